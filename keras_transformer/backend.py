@@ -1,0 +1,44 @@
+"""Starting Keras quietly, on a backend that is installed."""
+
+import importlib.util
+import logging
+import os
+import sys
+
+from keras_transformer.errors import InputError
+
+BACKENDS = ("tensorflow", "jax", "torch")
+PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
+
+
+def start_backend() -> str:
+    """Import Keras, and return its backend's name."""
+    if "keras" not in sys.modules:
+        _choose_backend()
+        quieten_frameworks()
+    import keras
+
+    if "tensorflow" in sys.modules and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    return keras.backend.backend()
+
+
+def quieten_frameworks() -> None:
+    """Users who want the frameworks' logs set TF_CPP_MIN_LOG_LEVEL=0."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+
+def _choose_backend() -> None:
+    installed = [name for name in BACKENDS if importlib.util.find_spec(name)]
+    chosen = os.environ.get("KERAS_BACKEND")
+    if chosen and chosen not in BACKENDS:
+        raise InputError(f"KERAS_BACKEND is {chosen!r}. Set it to one of: {', '.join(BACKENDS)}.")
+    if chosen and chosen not in installed:
+        raise InputError(
+            f"KERAS_BACKEND is {chosen!r}, which is not installed. Run: pip install {chosen}"
+        )
+    if not installed:
+        raise InputError(f"Keras needs a backend. Install one of: {', '.join(BACKENDS)}.")
+    if not chosen and "tensorflow" not in installed:  # Keras's own default would fail.
+        os.environ["KERAS_BACKEND"] = installed[0]

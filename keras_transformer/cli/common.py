@@ -1,0 +1,130 @@
+"""What every command shares: its parser, its errors and its output."""
+
+import argparse
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+
+from keras_transformer import files
+from keras_transformer.backend import PRECISIONS, quieten_frameworks, start_backend
+from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, LENGTH_PENALTY, SearchOptions
+from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
+from keras_transformer.model_folder import find_model
+
+if TYPE_CHECKING:
+    from keras_transformer.decoding.translator import Translator
+
+MODEL_HELP = "a run folder or a model folder"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today could become ambiguous in a later release.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See: {self.prog} --help\n")
+
+
+def run_command(command: Callable[[], None]) -> None:
+    """Run `command`; a user's mistake gives one message and exit status 2."""
+    quieten_frameworks()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", InputWarning)
+            warnings.showwarning = _show_warning
+            command()
+            sys.stdout.flush()
+    except BrokenPipeError:  # As in `| head`. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except KeyboardInterrupt as interruption:
+        sys.exit(getattr(interruption, "exit_status", 130))
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, InputWarning):
+        say(f"warning: {message}")
+    elif sys.warnoptions:  # The frameworks' warnings, for those who ask with -W.
+        say(f"{category.__name__}: {message}")
+
+
+def add_search_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--beam-size", type=int, default=BEAM_SIZE, metavar="K", help="1 is greedy (%(default)s)"
+    )
+    parser.add_argument(
+        "--length-penalty",
+        type=float,
+        default=LENGTH_PENALTY,
+        metavar="ALPHA",
+        help="higher favours longer translations (%(default)s)",
+    )
+
+
+def add_translation_options(parser: argparse.ArgumentParser) -> None:
+    add_search_options(parser)
+    parser.add_argument(
+        "--batch-size",
+        type=int,
+        default=BATCH_SIZE,
+        metavar="N",
+        help="sentences searched at once (%(default)s)",
+    )
+    parser.add_argument(
+        "--precision", choices=PRECISIONS[1:], default="float32", help="(%(default)s)"
+    )
+
+
+def search_options(options: argparse.Namespace, count: int = 1) -> SearchOptions:
+    check_at_least(1, **{"--beam-size": options.beam_size, "--n-best": count})
+    check_at_least(1, **{"--batch-size": getattr(options, "batch_size", None)})
+    check_at_least(0, **{"--length-penalty": options.length_penalty})
+    return SearchOptions(options.beam_size, options.length_penalty, count)
+
+
+def add_output_options(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--output", type=Path, metavar="FILE", help=what)
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing --output")
+
+
+def check_output(options: argparse.Namespace) -> None:
+    path = options.output
+    if path and path.is_dir():
+        raise InputError(f"--output {path} is a folder. Give the path of a file.")
+    if path and path.is_file() and not options.overwrite:
+        files.refuse_to_overwrite(path, "Choose another --output, or pass --overwrite.")
+
+
+@contextlib.contextmanager
+def open_output(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    is_device = path.exists() and not path.is_file()  # /dev/null or a pipe must not be replaced.
+    with (
+        contextlib.nullcontext(path) if is_device else files.atomic_path(path) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        yield file
+
+
+def load_translator(path: Path, precision: str = "float32") -> "Translator":
+    folder = find_model(path)
+    start_backend()
+    from keras_transformer.decoding.translator import Translator
+
+    translator = Translator.load(folder, precision=precision)
+    if translator._synthetic:
+        warn("This model was trained on the demo's synthetic corpus, and knows only its words.")
+    return translator

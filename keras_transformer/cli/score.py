@@ -1,0 +1,39 @@
+"""Print log P(target | source) for each pair of lines."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from keras_transformer.cli import common
+from keras_transformer.data.lines import aligned_lines
+
+_PAIRS_AT_ONCE = 2_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    parser.add_argument("--sources", type=Path, required=True, metavar="FILE", help="source text")
+    parser.add_argument(
+        "--targets", type=Path, required=True, metavar="FILE", help="its translations"
+    )
+    parser.add_argument(
+        "--length-penalty",
+        type=float,
+        default=0.0,
+        metavar="ALPHA",
+        help="normalise by length as the search does (%(default)s)",
+    )
+    common.add_output_options(parser, "where the scores go (stdout)")
+
+
+def run(options: argparse.Namespace) -> None:
+    common.check_output(options)
+    translator = common.load_translator(options.model)
+    pairs = aligned_lines(options.sources, options.targets)
+    with common.open_output(options.output) as output:
+        line = 1
+        while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
+            sources, targets = zip(*block, strict=True)
+            scores = translator._score_lines(sources, targets, options.length_penalty, line)
+            output.writelines(f"{score:.6f}\n" for score in scores)
+            line += len(block)

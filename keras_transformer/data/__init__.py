@@ -1,0 +1,1 @@
+"""From text files to packed rows of ids. Nothing here needs Keras."""

@@ -1,0 +1,161 @@
+"""Tokenising and packing a corpus once, into a cache that later runs map into memory."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import random
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import numpy as np
+from tqdm import tqdm
+
+from keras_transformer import files
+from keras_transformer.data.corpus import Corpus, Pair, digest
+from keras_transformer.data.packing import pack
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.errors import InputError, say, warn
+from keras_transformer.tokens import PAD_ID
+
+FORMAT_VERSION = 1
+VOCABULARY_SAMPLE_PAIRS = 300_000
+_LONGEST_SAMPLED_PAIR = 4_000  # Characters. Bounds the sample's memory.
+_WINDOW_PAIRS = 20_000  # Packed together. Enough to fill rows to 99%.
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keras-transformer"
+
+
+class PreparedCorpus:
+    """A folder with `corpus.json` and `rows.bin`, which holds what `pack` returns."""
+
+    def __init__(self, folder: Path) -> None:
+        facts = files.read_json(folder / "corpus.json", FORMAT_VERSION, "Delete that folder.")
+        try:
+            self.pairs: int = facts["pairs"]
+            self.dropped: dict[str, int] = facts["dropped"]
+            self.target_tokens: int = facts["target_tokens"]
+            self.unigram_entropy: float = facts["unigram_entropy"]
+            shape = (facts["rows"], 2, facts["row_length"])
+            self.rows = np.memmap(folder / "rows.bin", facts["dtype"], "r", shape=shape)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"The prepared corpus {folder} is damaged ({error}).") from error
+
+    def describe(self) -> str:
+        filled = self.target_tokens / self.rows[:, 1].size
+        return (
+            f"{self.pairs:,} pairs, {self.target_tokens:,} target tokens, rows {filled:.0%} full; "
+            f"dropped: {describe_dropped(self.dropped)}"
+        )
+
+
+def describe_dropped(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {why}" for why, count in dropped.items() if count) or "none"
+
+
+def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: Path) -> Tokenizer:
+    key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary_size, exact)
+    path = cache / f"vocabulary-{key}.model"
+    with _locked(path):
+        if path.exists():
+            with contextlib.suppress(InputError):
+                return Tokenizer.load(path)
+        sentences = [sentence for pair in _sample(corpus) for sentence in pair]
+        if not sentences:
+            raise InputError(f"{corpus.name} is empty: no pair has a sentence on both sides.")
+        say(f"Learning a vocabulary from {len(sentences):,} sentences")
+        tokenizer = Tokenizer.train(sentences, vocabulary_size=vocabulary_size, exact=exact)
+        tokenizer.save(path)
+        return tokenizer
+
+
+def prepare_corpus(
+    corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path
+) -> PreparedCorpus:
+    vocabulary = hashlib.sha256(bytes(tokenizer)).hexdigest()
+    folder = cache / f"corpus-{digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length)}"
+    with _locked(folder):
+        if folder.exists():
+            try:
+                return PreparedCorpus(folder)
+            except files.NewerFormatError:
+                raise
+            except InputError:
+                warn(f"The prepared corpus {folder} is damaged; preparing it again.")
+        with files.atomic_folder(folder) as scratch:
+            _write(corpus, tokenizer, row_length, scratch)
+        return PreparedCorpus(folder)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Runs that want the same entry take turns, so that it is made once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(f"{path}.lock"):
+        for leftover in files.unfinished(path.parent, path.name):
+            files.remove(leftover)
+        yield
+
+
+def _counted(corpus: Corpus, activity: str) -> Iterator[Pair]:
+    yield from tqdm(corpus, activity, unit=" pairs", unit_scale=True, leave=False, disable=None)
+
+
+def _sample(corpus: Corpus) -> list[Pair]:
+    """A uniform sample of bounded size, in one pass (reservoir sampling)."""
+    chance = random.Random(0)
+    usable = (
+        (source, target)
+        for source, target in _counted(corpus, "Sampling")
+        if source and target and len(source) + len(target) <= _LONGEST_SAMPLED_PAIR
+    )
+    sample = list(itertools.islice(usable, VOCABULARY_SAMPLE_PAIRS))
+    for seen, pair in enumerate(usable, len(sample) + 1):
+        if (slot := int(chance.random() * seen)) < len(sample):
+            sample[slot] = pair
+    return sample
+
+
+def _write(corpus: Corpus, tokenizer: Tokenizer, row_length: int, folder: Path) -> None:
+    dtype = "<u2" if tokenizer.vocabulary_size <= 2**16 else "<u4"
+    pairs = row_count = 0
+    dropped: Counter[str] = Counter()
+    frequencies = np.zeros(tokenizer.vocabulary_size, "int64")
+    stream = _counted(corpus, "Tokenising")
+    with (folder / "rows.bin").open("wb") as file:
+        while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
+            whole = [pair for pair in window if all(pair)]
+            sources = tokenizer.encode([source for source, _ in whole])
+            targets = tokenizer.encode([target for _, target in whole])
+            encoded = zip(sources, targets, strict=True)
+            kept = [pair for pair in encoded if max(map(len, pair)) <= row_length]
+            dropped["with an empty side"] += len(window) - len(whole)
+            dropped[f"longer than {row_length} tokens"] += len(whole) - len(kept)
+            rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length)
+            file.write(rows.astype(dtype).tobytes())
+            frequencies += np.bincount(rows[:, 1].ravel(), minlength=len(frequencies))
+            pairs, row_count = pairs + len(kept), row_count + len(rows)
+    if not pairs:
+        raise InputError(
+            f"{corpus.name} is empty or has no usable pair (dropped: {describe_dropped(dropped)}). "
+            "Check the files, or raise --max-length."
+        )
+    frequencies[PAD_ID] = 0
+    shares = frequencies[frequencies > 0] / frequencies.sum()
+    files.write_json(
+        folder / "corpus.json",
+        {
+            "format_version": FORMAT_VERSION,
+            "rows": row_count,
+            "row_length": row_length,
+            "dtype": dtype,
+            "pairs": pairs,
+            "dropped": dropped,
+            "target_tokens": int(frequencies.sum()),
+            "unigram_entropy": float(-(shares * np.log(shares)).sum()),
+        },
+    )

@@ -1,0 +1,169 @@
+"""The joint byte-pair vocabulary (section 5.1), through SentencePiece."""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import sentencepiece
+
+from keras_transformer import files
+from keras_transformer.errors import InputError
+from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+
+# SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These
+# rules, stored in the model, hide it behind two Unicode noncharacters. Nothing else is changed.
+_ESCAPES = {"2581": "FDD0 FDD1", "FDD0": "FDD0 FDD0"}
+
+
+def pad(sentences: Sequence[Sequence[int]], shape: tuple[int, int] | None = None) -> np.ndarray:
+    padded = np.full(
+        shape or (len(sentences), max(map(len, sentences), default=0)), PAD_ID, "int32"
+    )
+    for row, ids in zip(padded, sentences, strict=False):
+        row[: len(ids)] = ids
+    return padded
+
+
+def shifted(labels: Sequence[int]) -> list[int]:
+    """What the decoder reads while it predicts `labels`."""
+    return [START_ID, *labels[:-1]]
+
+
+def check_sentences(sentences: Iterable[str], name: str) -> list[str]:
+    if isinstance(sentences, str | bytes):
+        raise InputError(f"{name} must be a list of strings. Wrap a single sentence: [sentence].")
+    sentences = list(sentences)
+    for number, sentence in enumerate(sentences, 1):
+        if not isinstance(sentence, str):
+            raise InputError(f"Item {number} of {name} is {type(sentence).__name__}, not a string.")
+        if not sentence.isascii() and re.search("[\ud800-\udfff]", sentence):
+            raise InputError(f"Item {number} of {name} is not valid Unicode. Decode it as UTF-8.")
+    return sentences
+
+
+class Tokenizer:
+    """Text to ids and back, without loss. 0 is padding, 2 starts a target, 3 ends a sentence.
+
+    Args:
+        model: The bytes of a SentencePiece model that reserves those ids.
+    """
+
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self._processor.load_from_serialized_proto(model)
+        except (RuntimeError, TypeError) as error:
+            raise InputError("This is not a SentencePiece model, or a damaged one.") from error
+        ours = self._processor
+        reserved = (ours.pad_id(), ours.unk_id(), ours.bos_id(), ours.eos_id())
+        if reserved != (PAD_ID, UNKNOWN_ID, START_ID, END_ID):
+            raise InputError(
+                f"The SentencePiece model has pad, unk, bos and eos ids {reserved}. Train it "
+                "with pad_id=0, unk_id=1, bos_id=2, eos_id=3, or use Tokenizer.train."
+            )
+
+    @classmethod
+    def train(
+        cls, sentences: Iterable[str], *, vocabulary_size: int, exact: bool = True
+    ) -> "Tokenizer":
+        """Learn pieces from sentences of both languages.
+
+        Without `exact`, text too small for `vocabulary_size` gives a smaller vocabulary.
+        """
+        sentences = [each for each in check_sentences(sentences, "sentences") if each.strip()]
+        if not sentences:
+            raise InputError("There is no text to learn a vocabulary from.")
+        try:
+            return cls(_train_sentencepiece(sentences, vocabulary_size, exact))
+        except RuntimeError as error:
+            if most := re.search(r"too high.*<= (\d+)", str(error)):
+                advice = f"too large for this text. Set it to at most {most[1]}, or add text"
+            elif least := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+                advice = f"too small for this text's characters. Set it above {least[1]}"
+            else:
+                advice = f"not possible for this text ({error})"
+            raise InputError(f"A --vocabulary-size of {vocabulary_size} is {advice}.") from error
+
+    @classmethod
+    def load(cls, path: files.PathLike) -> "Tokenizer":
+        try:
+            return cls(Path(path).read_bytes())
+        except (OSError, InputError) as error:
+            raise InputError(f"Cannot load the tokenizer {path}: {error}") from error
+
+    def save(self, path: files.PathLike) -> None:
+        with files.atomic_path(Path(path)) as scratch:
+            scratch.write_bytes(self._model)
+
+    def __bytes__(self) -> bytes:
+        return self._model
+
+    @property
+    def vocabulary_size(self) -> int:
+        return self._processor.get_piece_size()
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        """Each sentence's ids, with the end token."""
+        sentences = check_sentences(sentences, "sentences")
+        threads = min(os.cpu_count() or 1, 1 + len(sentences) // 256)
+        return self._processor.encode(sentences, add_eos=True, num_threads=threads)
+
+    def decode(self, sentences: Iterable[Iterable[int]]) -> list[str]:
+        """The text of each row of ids. Padding, start and end tokens leave no trace."""
+        return [self._processor.decode([int(each) for each in ids]) for ids in sentences]
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        return [self._processor.id_to_piece(int(each)) for each in ids]
+
+    def _never_output(self) -> list[int]:
+        """Ids that are no text, or that would turn one line into two."""
+        pieces = enumerate(self.pieces(range(self.vocabulary_size)))
+        breaks = [index for index, piece in pieces if re.search(r"[\r\n]|^<0x0[AD]>$", piece)]
+        return [PAD_ID, UNKNOWN_ID, START_ID, *breaks]
+
+    def encode_pairs(
+        self, sources: Sequence[str], targets: Sequence[str]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Padded `(inputs, labels)` for a `Transformer`'s `fit`."""
+        source_ids, labels = self.encode(sources), self.encode(targets)
+        if len(source_ids) != len(labels):
+            raise InputError(f"There are {len(source_ids)} sources but {len(labels)} targets.")
+        target_ids = [shifted(ids) for ids in labels]
+        return {"source_ids": pad(source_ids), "target_ids": pad(target_ids)}, pad(labels)
+
+
+def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool) -> bytes:
+    from sentencepiece import sentencepiece_model_pb2
+
+    output = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder:
+        escape, unescape = Path(folder, "escape.tsv"), Path(folder, "unescape.tsv")
+        escape.write_text("".join(f"{plain}\t{code}\n" for plain, code in _ESCAPES.items()))
+        unescape.write_text("".join(f"{code}\t{plain}\n" for plain, code in _ESCAPES.items()))
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences),
+            model_writer=output,
+            model_type="bpe",
+            vocab_size=vocabulary_size,
+            hard_vocab_limit=exact,
+            byte_fallback=True,
+            character_coverage=0.9999,
+            normalization_rule_tsv=str(escape),
+            denormalization_rule_tsv=str(unescape),
+            remove_extra_whitespaces=False,
+            pad_id=PAD_ID,
+            unk_id=UNKNOWN_ID,
+            bos_id=START_ID,
+            eos_id=END_ID,
+            minloglevel=2,
+        )
+    # The rules are compiled in. Without their files' paths, equal text gives equal bytes.
+    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())
+    model.normalizer_spec.ClearField("normalization_rule_tsv")
+    model.denormalizer_spec.ClearField("normalization_rule_tsv")
+    return model.SerializeToString()

@@ -1,0 +1,1 @@
+"""From text to text: search, the cache and `Translator`."""

@@ -1,0 +1,48 @@
+"""How the package tells users about their own input."""
+
+import importlib
+import sys
+import warnings
+from types import ModuleType
+
+from tqdm import tqdm
+
+
+class InputError(ValueError):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class InputWarning(UserWarning):
+    """Something about the user's input that they should know, though work goes on."""
+
+
+def say(message: str) -> None:
+    """Report progress on stderr, above any progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def require(module: str, purpose: str, package: str, extra: str | None = None) -> ModuleType:
+    """Import an optional module, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        remedy = f"pip install {package}"
+        if extra:
+            remedy += f" (or, in a clone, the extra: pip install '.[{extra}]')"
+        raise InputError(f"{purpose} needs {package} ({error}). Run: {remedy}") from error
+
+
+def check_at_least(minimum: float, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value >= minimum:
+            raise InputError(f"{name} must be at least {minimum}, but is {value}.")
+
+
+def check_fraction(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not 0 <= value < 1:
+            raise InputError(f"{name} must be at least 0 and below 1, but is {value}.")

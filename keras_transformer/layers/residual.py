@@ -1,0 +1,38 @@
+"""The connection around each sublayer (sections 3.1 and 5.4)."""
+
+from typing import Any
+
+import keras
+
+from keras_transformer.layers.common import Tensor
+
+
+class Residual(keras.layers.Layer):
+    """Used as `residual(x, sublayer(residual.branch(x)))`.
+
+    That is the paper's LayerNorm(x + Dropout(Sublayer(x))) or, with `normalize_first`,
+    x + Dropout(Sublayer(LayerNorm(x))).
+    """
+
+    def __init__(
+        self, width: int, *, dropout: float, epsilon: float, normalize_first: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.normalize_first = normalize_first
+        self.width = width
+        self.norm = keras.layers.LayerNormalization(
+            epsilon=epsilon, dtype=self.dtype_policy, name="norm"
+        )
+        self.update_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy, name="dropout")
+        self.build()
+
+    def build(self, inputs_shape: object = None) -> None:
+        self.norm.build((None, None, self.width))
+
+    def branch(self, inputs: Tensor) -> Tensor:
+        return self.norm(inputs) if self.normalize_first else inputs
+
+    def call(self, inputs: Tensor, update: Tensor, training: bool | None = None) -> Tensor:
+        total = inputs + self.update_dropout(update, training=training)
+        return total if self.normalize_first else self.norm(total)

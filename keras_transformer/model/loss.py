@@ -1,0 +1,59 @@
+"""Label-smoothed cross-entropy per real token (section 5.4)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_transformer.errors import check_fraction
+from keras_transformer.layers.common import Tensor, serializable
+from keras_transformer.tokens import PAD_ID
+
+
+def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+    """`(batch, length)`: 0 at padding, elsewhere 1 or the weight of the token or of its row."""
+    weights = ops.cast(ops.not_equal(labels, PAD_ID), "float32")
+    if sample_weight is None:
+        return weights
+    sample_weight = ops.cast(sample_weight, "float32")
+    return weights * (sample_weight[:, None] if ops.ndim(sample_weight) == 1 else sample_weight)
+
+
+def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) -> Tensor:
+    """`(batch, length)` losses. The smoothed target is never built: its part is a mean."""
+    logits = ops.cast(logits, "float32")
+    indices = ops.cast(labels, "int32")[..., None]
+    target = ops.take_along_axis(logits, indices, axis=-1)[..., 0]
+    if label_smoothing:
+        target = (1 - label_smoothing) * target + label_smoothing * ops.mean(logits, axis=-1)
+    return ops.logsumexp(logits, axis=-1) - target
+
+
+@serializable
+class TranslationLoss(keras.losses.Loss):
+    """The mean cross-entropy of all labels that are not padding, from logits.
+
+    Args:
+        label_smoothing: The share of probability spread evenly over the whole vocabulary.
+
+    Example:
+        >>> loss = TranslationLoss()(keras.ops.array([[3, 0]]), keras.ops.zeros((1, 2, 10)))
+        >>> round(float(loss), 4)  # log(10)
+        2.3026
+    """
+
+    def __init__(self, *, label_smoothing: float = 0.1, name: str = "translation_loss") -> None:
+        super().__init__(name=name, reduction="mean_with_sample_weight", dtype="float32")
+        check_fraction(label_smoothing=label_smoothing)
+        self.label_smoothing = label_smoothing
+
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
+        return super().__call__(y_true, y_pred, token_weights(y_true, sample_weight))
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return cross_entropy(y_true, y_pred, self.label_smoothing)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"label_smoothing": self.label_smoothing, "name": self.name}

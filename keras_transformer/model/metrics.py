@@ -1,0 +1,45 @@
+"""Metrics in which every real token counts once, whatever batch or replica it is in."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_transformer.layers.common import Tensor, serializable
+from keras_transformer.model.loss import cross_entropy, token_weights
+
+
+class _TokenMean(keras.metrics.Mean):
+    def update_state(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> None:
+        labels, logits = ops.cast(y_true, "int32"), ops.convert_to_tensor(y_pred)
+        super().update_state(self._measure(labels, logits), token_weights(labels, sample_weight))
+
+    def _measure(self, labels: Tensor, logits: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@serializable
+class Perplexity(_TokenMean):
+    """exp of the mean cross-entropy per token, without label smoothing, from logits."""
+
+    def __init__(self, *, name: str = "perplexity", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+
+    def _measure(self, labels: Tensor, logits: Tensor) -> Tensor:
+        return cross_entropy(labels, logits)
+
+    def result(self) -> Tensor:
+        return ops.exp(super().result())
+
+
+@serializable
+class TokenAccuracy(_TokenMean):
+    """The share of real tokens that have the highest logit."""
+
+    def __init__(self, *, name: str = "accuracy", **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+
+    def _measure(self, labels: Tensor, logits: Tensor) -> Tensor:
+        return ops.cast(ops.equal(ops.argmax(logits, axis=-1), labels), "float32")

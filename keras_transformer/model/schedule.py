@@ -1,0 +1,48 @@
+"""The learning rate (section 5.3)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_transformer.errors import check_at_least
+from keras_transformer.layers.common import Tensor, serializable
+
+
+@serializable
+class TransformerSchedule(keras.optimizers.schedules.LearningRateSchedule):
+    """hidden_dim^-0.5 * min(step^-0.5, step * warmup_steps^-1.5), with steps counted from 1.
+
+    Args:
+        hidden_dim: The model's width.
+        warmup_steps: Updates over which the rate rises.
+        peak_rate: The rate at the end of the warm-up, in place of the one that the width gives.
+
+    Example:
+        >>> round(float(TransformerSchedule(512)(3999)), 7)
+        0.0006988
+    """
+
+    def __init__(
+        self, hidden_dim: int, *, warmup_steps: int = 4000, peak_rate: float | None = None
+    ) -> None:
+        check_at_least(1, hidden_dim=hidden_dim, warmup_steps=warmup_steps)
+        check_at_least(0, peak_rate=peak_rate)
+        self.hidden_dim = hidden_dim
+        self.warmup_steps = warmup_steps
+        self.peak_rate = peak_rate
+
+    def __call__(self, step: Tensor) -> Tensor:
+        peak = self.peak_rate
+        if peak is None:
+            peak = (self.hidden_dim * self.warmup_steps) ** -0.5
+        # Keras passes the number of updates already made.
+        progress = (ops.cast(step, "float32") + 1) / self.warmup_steps
+        return peak * ops.minimum(progress, ops.rsqrt(progress))
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "hidden_dim": self.hidden_dim,
+            "warmup_steps": self.warmup_steps,
+            "peak_rate": self.peak_rate,
+        }

@@ -1,0 +1,77 @@
+"""The step on JAX. Under `DataParallel` its arrays are global, so sums span all devices."""
+
+from typing import Any
+
+import jax
+import keras
+
+from keras_transformer.layers.common import Tensor
+from keras_transformer.model.steps import passes
+from keras_transformer.model.steps.passes import Batch
+
+Values = list[Tensor]
+
+
+def train_step(model: keras.Model, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+    weights, frozen, optimizer_state, metric_state = state
+    batch = Batch.unpack(data)
+    step_tokens = batch.tokens()
+
+    def objective(weights: Values, index: Tensor, part: Batch) -> tuple[Tensor, Any]:
+        known = _mapping(model, weights, frozen)
+        known += zip(model.optimizer.variables, optimizer_state, strict=True)
+        with keras.StatelessScope(known):
+            seeds = passes.dropout_seeds(model, passes.pass_number(model, index))
+        with keras.StatelessScope(known + seeds, collect_losses=True):
+            logits, loss = passes.forward(model, part, training=True)
+            scaled = model.optimizer.scale_loss(loss * passes.share_of(part, step_tokens))
+        return scaled, (logits, loss)
+
+    def one_pass(index: Tensor, metric_state: Values) -> tuple[Values, Values]:
+        part = batch.micro_batch(index, model._micro_batches)
+        gradients, (logits, loss) = jax.grad(objective, has_aux=True)(weights, index, part)
+        return gradients, _record(model, metric_state, part, logits, loss)
+
+    def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
+        gradients, metric_state = one_pass(index, sums[1])
+        return jax.tree.map(jax.numpy.add, sums[0], gradients), metric_state
+
+    if model._micro_batches == 1:
+        gradients, metric_state = one_pass(0, metric_state)
+    else:
+        start = (jax.tree.map(jax.numpy.zeros_like, weights), list(metric_state))
+        gradients, metric_state = jax.lax.fori_loop(0, model._micro_batches, accumulate, start)
+    weights, optimizer_state = model.optimizer.stateless_apply(optimizer_state, gradients, weights)
+    return _logs(model, metric_state), (weights, frozen, optimizer_state, metric_state)
+
+
+def test_step(model: keras.Model, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+    weights, frozen, metric_state = state
+    batch = Batch.unpack(data)
+
+    def one_pass(index: Tensor, metric_state: Values) -> Values:
+        part = batch.micro_batch(index, model._micro_batches)
+        with keras.StatelessScope(_mapping(model, weights, frozen), collect_losses=True):
+            logits, loss = passes.forward(model, part, training=False)
+        return _record(model, metric_state, part, logits, loss)
+
+    metric_state = jax.lax.fori_loop(0, model._micro_batches, one_pass, list(metric_state))
+    return _logs(model, metric_state), (weights, frozen, metric_state)
+
+
+def _mapping(model: keras.Model, weights: Values, frozen: Values) -> list[Any]:
+    variables = [*model.trainable_variables, *model.non_trainable_variables]
+    return list(zip(variables, [*weights, *frozen], strict=True))
+
+
+def _record(
+    model: keras.Model, state: Values, batch: Batch, logits: Tensor, loss: Tensor
+) -> Values:
+    with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
+        passes.record(model.metrics, batch, logits, loss)
+    return [scope.get_current_value(variable) for variable in model.metrics_variables]
+
+
+def _logs(model: keras.Model, state: Values) -> dict[str, Tensor]:
+    with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))):
+        return model.get_metrics_result()

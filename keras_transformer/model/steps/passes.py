@@ -1,0 +1,82 @@
+"""The part of a step that is the same on every backend: one pass over one micro-batch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_transformer.layers.common import Tensor
+from keras_transformer.model.loss import token_weights
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Tensor]
+    labels: Tensor
+    sample_weight: Tensor | None
+
+    @classmethod
+    def unpack(cls, data: Any) -> "Batch":
+        inputs, labels, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+        if labels is None:
+            raise ValueError("The batch has no labels. Pass `(inputs, labels)` to `fit`.")
+        return cls(inputs, labels, sample_weight)
+
+    def tokens(self) -> Tensor:
+        return ops.sum(token_weights(self.labels, self.sample_weight))
+
+    def micro_batch(self, index: Tensor | int, count: int) -> "Batch":
+        """Every `count`th row, so that a batch sharded over devices stays evenly spread."""
+        if count == 1:
+            return self
+
+        def rows(tensor: Tensor | None) -> Tensor | None:
+            if tensor is None:
+                return None
+            size, *rest = ops.shape(tensor)
+            padded = ops.pad(tensor, [(0, -size % count), *[(0, 0) for _ in rest]])
+            grouped = ops.reshape(padded, ((size + count - 1) // count, count, *rest))
+            return ops.take(grouped, index, axis=1)
+
+        inputs = {name: rows(tensor) for name, tensor in self.inputs.items()}
+        return Batch(inputs, rows(self.labels), rows(self.sample_weight))
+
+
+def dropout_seeds(model: keras.Model, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
+    """Seed states for one pass, as a mapping for `keras.StatelessScope`.
+
+    The variables never change. Masks are a function of the update, micro-batch and replica,
+    so replicas differ from each other and a resumed run repeats an unbroken one.
+    """
+    weights = {id(weight) for weight in model.weights}
+    seeds = [each for each in model.non_trainable_variables if id(each) not in weights]
+    offset = ops.stack([ops.zeros_like(pass_number), pass_number])
+    return [(seed, ops.add(seed, ops.cast(offset, seed.dtype))) for seed in seeds]
+
+
+def pass_number(
+    model: keras.Model, index: Tensor | int, replica: Tensor | int = 0, replicas: int = 1
+) -> Tensor:
+    update = ops.cast(model.optimizer.iterations, "int32")
+    return (update * model._micro_batches + index) * replicas + replica
+
+
+def forward(
+    model: keras.Model, batch: Batch, training: bool, wrapper: Any = None
+) -> tuple[Tensor, Tensor]:
+    """The logits, and the mean loss of the batch's own tokens."""
+    logits = (model if wrapper is None else wrapper)(batch.inputs, training=training)
+    loss = model.compute_loss(batch.inputs, batch.labels, logits, batch.sample_weight, training)
+    return logits, loss
+
+
+def record(metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: Tensor) -> None:
+    for metric in metrics:
+        if metric.name == "loss":
+            metric.update_state(loss, sample_weight=batch.tokens())
+        else:
+            metric.update_state(batch.labels, logits, sample_weight=batch.sample_weight)
+
+
+def share_of(batch: Batch, step_tokens: Tensor) -> Tensor:
+    return ops.divide_no_nan(batch.tokens(), step_tokens)

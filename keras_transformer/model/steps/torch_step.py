@@ -1,0 +1,51 @@
+"""The step on torch, alone or as one rank of `DistributedDataParallel`."""
+
+import contextlib
+from typing import Any
+
+import keras
+import torch
+
+from keras_transformer.errors import InputError
+from keras_transformer.layers.common import Tensor
+from keras_transformer.model.steps import passes
+from keras_transformer.model.steps.passes import Batch
+
+
+def train_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
+    batch = Batch.unpack(data)
+    step_tokens = batch.tokens()
+    rank, ranks = 0, 1
+    wrapper: Any = getattr(model, "ddp_model", None)
+    if torch.distributed.is_initialized():
+        if wrapper is None:
+            raise InputError("Training under torchrun needs Keras 3.16. Run: pip install -U keras")
+        rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        torch.distributed.all_reduce(step_tokens)
+
+    model.zero_grad()
+    for index in range(model._micro_batches):
+        part = batch.micro_batch(index, model._micro_batches)
+        seeds = passes.dropout_seeds(model, passes.pass_number(model, index, rank, ranks))
+        more_to_come = wrapper is not None and index < model._micro_batches - 1
+        with wrapper.no_sync() if more_to_come else contextlib.nullcontext():
+            with keras.StatelessScope(seeds, collect_losses=True):
+                logits, loss = passes.forward(model, part, training=True, wrapper=wrapper)
+            # DDP takes the mean of the ranks' gradients, and we want their sum.
+            share = passes.share_of(part, step_tokens) * ranks
+            model.optimizer.scale_loss(loss * share).backward()
+        with torch.no_grad():
+            passes.record(model.metrics, part, logits.detach(), loss.detach())
+
+    weights = model.trainable_weights
+    with torch.no_grad():
+        model.optimizer.apply([weight.value.grad for weight in weights], weights)
+    return model.get_metrics_result()
+
+
+def test_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
+    batch = Batch.unpack(data)
+    for index in range(model._micro_batches):
+        part = batch.micro_batch(index, model._micro_batches)
+        passes.record(model.metrics, part, *passes.forward(model, part, training=False))
+    return model.get_metrics_result()

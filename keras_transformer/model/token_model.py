@@ -1,0 +1,104 @@
+"""`compile`, `fit` and `evaluate` that count tokens, on any number of devices."""
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_transformer.errors import InputError, check_at_least, warn
+from keras_transformer.model.loss import TranslationLoss
+
+
+class TokenModel(keras.Model):
+    """With `TranslationLoss` it runs the steps of `model/steps`; with another loss, Keras's."""
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: Any = None,
+        *args: Any,
+        micro_batches: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        """Keras's `compile`, with one more argument.
+
+        Args:
+            micro_batches: Run each replica's batch in this many passes, to save memory.
+                The update is that of the whole batch.
+        """
+        check_at_least(1, micro_batches=micro_batches)
+        if micro_batches > 1 and not isinstance(loss, TranslationLoss):
+            raise InputError("micro_batches needs loss=TranslationLoss(), which counts tokens.")
+        self._micro_batches = micro_batches
+        self._jit_compile_replicas = False
+        self._counts_tokens = isinstance(loss, TranslationLoss)
+        if self._counts_tokens:
+            _refuse_keras_accumulation(optimizer)
+            if keras.backend.backend() == "tensorflow":
+                kwargs = self._tensorflow_options(kwargs)
+        super().compile(optimizer, loss, *args, **kwargs)
+
+    def _tensorflow_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Keras's "auto" leaves XLA off on a CPU and under a strategy; both gain from it."""
+        use_xla = bool(options.get("jit_compile", "auto")) and not options.get("run_eagerly")
+        if not _steps().is_distributed(self):
+            return options | {"jit_compile": use_xla}
+        if options.get("steps_per_execution", 1) != 1:
+            warn("Keras cannot run several steps_per_execution under a strategy; using 1.")
+        self._jit_compile_replicas = use_xla
+        return options | {"jit_compile": False, "steps_per_execution": 1}
+
+    def make_train_function(self, force: bool = False) -> None:
+        if not self.optimizer.built:  # Else TensorFlow traces the whole step twice.
+            self.optimizer.build(self.trainable_variables)
+        super().make_train_function(force)
+
+    def train_step(self, *args: Any) -> Any:
+        if self._counts_tokens:
+            return _steps().train_step(self, *args)
+        return super().train_step(*args)
+
+    def test_step(self, *args: Any) -> Any:
+        if self._counts_tokens:
+            return _steps().test_step(self, *args)
+        return super().test_step(*args)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Our one use of private Keras API. Under a strategy Keras averages the replicas' first
+        # batches to learn their shape, which fails on uneven batches and across workers
+        # (keras issue 20585). Any batch of ids will do as well.
+        if self._counts_tokens:
+            ids = np.ones((1, 1), "int32")
+            iterator, data_batch = None, ({"source_ids": ids, "target_ids": ids}, ids)
+        super()._maybe_symbolic_build(iterator=iterator, data_batch=data_batch)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        if not config:
+            return config
+        # Saved under a strategy, XLA was on although Keras was told otherwise.
+        xla = {"jit_compile": "auto"} if self._jit_compile_replicas else {}
+        return config | xla | {"micro_batches": self._micro_batches}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        options = keras.saving.deserialize_keras_object(config)
+        if keras.backend.backend() == "torch":
+            options["jit_compile"] = "auto"  # Another backend's XLA must not mean `torch.compile`.
+        self.compile(**options)
+        self.optimizer.build(self.trainable_variables)
+
+
+def _steps() -> ModuleType:
+    return importlib.import_module(f"keras_transformer.model.steps.{keras.backend.backend()}_step")
+
+
+def _refuse_keras_accumulation(optimizer: Any) -> None:
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if steps := getattr(inner, "gradient_accumulation_steps", None):
+        raise InputError(
+            "The optimizer's gradient_accumulation_steps averages means, runs the schedule too "
+            f"fast and fails under a strategy. Make batches {steps} times as large, and pass "
+            f"micro_batches={steps} to compile."
+        )

@@ -1,0 +1,1 @@
+"""A training run: settings, `fit`, checkpoints and logs."""

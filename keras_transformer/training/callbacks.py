@@ -1,0 +1,130 @@
+"""Watching `fit` without making it wait for the device, and stopping it between steps."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from tqdm import tqdm
+
+from keras_transformer.errors import say
+from keras_transformer.training.distribution.cluster import Cluster
+
+_STEPS_BETWEEN_VOTES = 10
+_SECONDS_BETWEEN_LOG_LINES = 30
+_BAR = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after a checkpoint."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__()
+        self.exit_status = 128 + signal_number
+
+
+class Stopper(keras.callbacks.Callback):
+    """Ends `fit` after a signal or a loss that is not finite, at one step in all processes."""
+
+    async_safe = True
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self.signal_number: int | None = None
+        self.steps_taken = 0
+        self._diverged = False
+
+    @contextlib.contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        def stop_soon(number: int, _frame: object) -> None:
+            # torchrun passes on a Ctrl-C that the terminal has sent to every process already.
+            if self.signal_number == number == signal.SIGINT and self._cluster.workers == 1:
+                raise KeyboardInterrupt
+            self.signal_number = number
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        before = {number: signal.signal(number, stop_soon) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        # Unlike the end of a batch, this hook runs in step with `fit`, and waits for nothing.
+        self.steps_taken = batch + 1
+        may_vote = self._cluster.workers == 1 or batch % _STEPS_BETWEEN_VOTES == 0
+        if may_vote and self._cluster.anyone(self._diverged or self.signal_number is not None):
+            self.model.stop_training = True
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._diverged |= not math.isfinite(logs["loss"])
+
+
+class Progress(keras.callbacks.Callback):
+    """Loss, tokens a second and time left: a bar on a terminal, a line now and then in a file."""
+
+    async_safe = True
+
+    def __init__(self, step: int, steps: int, tokens_per_step: float, visible: bool) -> None:
+        super().__init__()
+        self._visible = visible
+        self._bar = tqdm(
+            initial=step,
+            total=steps,
+            bar_format=_BAR,
+            leave=False,
+            dynamic_ncols=True,
+            disable=None if visible else True,
+        )
+        self._step, self._steps, self._tokens_per_step = step, steps, tokens_per_step
+        self._lock = threading.Lock()
+        self._last_line = -math.inf
+        self.tokens_per_second = math.nan
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._first_step = self._step
+        self._shown = (0, 0.0)
+        self._began = self._last_shown = time.monotonic()
+        self._first_report: tuple[int, float] | None = None
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        with self._lock:
+            done, now = batch + 1, time.monotonic()
+            if self._first_step + done <= self._step:
+                return  # Keras's threads deliver reports out of order.
+            self._step = self._first_step + done
+            # The first step holds the compilation, so the clock starts after it.
+            first_done, first_time = self._first_report = self._first_report or (done, now)
+            steps, seconds = done - first_done, now - first_time
+            if not steps or not seconds:
+                steps, seconds = done, now - self._began
+            self.tokens_per_second = steps * self._tokens_per_step / seconds
+            if done > first_done and now - self._last_shown >= 0.5:
+                self._show(done, float(logs["loss"]), now)
+
+    def _show(self, done: int, mean_loss: float, now: float) -> None:
+        # Keras reports the mean since `fit` began; this is the mean since we last looked.
+        shown_steps, shown_total = self._shown
+        loss = (mean_loss * done - shown_total) / (done - shown_steps)
+        self._shown, self._last_shown = (done, mean_loss * done), now
+        left = (self._steps - self._step) * self._tokens_per_step / self.tokens_per_second
+        figures = (
+            f"loss {loss:.3f}, {self.tokens_per_second:,.0f} tokens/s, "
+            f"{tqdm.format_interval(left)} left"
+        )
+        if not self._bar.disable:
+            self._bar.n = self._step
+            self._bar.set_postfix_str(figures)
+        elif self._visible and now - self._last_line >= _SECONDS_BETWEEN_LOG_LINES:
+            self._last_line = now
+            say(f"step {self._step}/{self._steps}, {figures}")
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,11 @@
+"""The devices and processes of a run, through each framework's own engine."""
+
+import importlib
+
+from keras_transformer.backend import start_backend
+from keras_transformer.training.distribution.cluster import Cluster
+
+
+def start_cluster(devices: int | None) -> Cluster:
+    module = importlib.import_module(f"{__name__}.{start_backend()}_cluster")
+    return module.start(devices)

@@ -1,0 +1,39 @@
+"""`keras.distribution.DataParallel` over the devices of one host."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import keras
+
+from keras_transformer.training.distribution.cluster import Cluster, first_gpus, too_late
+
+
+@dataclass
+class JaxCluster(Cluster):
+    distribution: Any = None
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return self.distribution.scope()
+
+
+def start(devices: int | None) -> Cluster:
+    if devices and devices > 1:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", devices)
+    if jax.default_backend() == "cpu":
+        chosen, generation = jax.devices()[: devices or 1], None
+        if len(chosen) < (devices or 1):
+            raise too_late(devices)
+        names = ["CPU"] * len(chosen)
+    else:
+        chosen = first_gpus(jax.local_devices(), devices)
+        # An accelerator that is no CUDA GPU, such as a TPU, has bfloat16.
+        capabilities = [str(getattr(device, "compute_capability", "")) for device in chosen]
+        generation = min(int(float(each)) if "." in each else 8 for each in capabilities)
+        names = [device.device_kind for device in chosen]
+    if len(chosen) == 1:
+        return Cluster(names, generation)
+    distribution = keras.distribution.DataParallel(devices=chosen)
+    return JaxCluster(names, generation, "DataParallel", distribution=distribution)

@@ -1,0 +1,103 @@
+"""`MirroredStrategy` on one host, and `MultiWorkerMirroredStrategy` from `TF_CONFIG`."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.data.packing import ModelBatch, model_batch
+from keras_transformer.errors import InputError
+from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus, too_late
+
+
+@dataclass
+class TensorFlowCluster(Cluster):
+    strategy: Any = None
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return self.strategy.scope() if self.strategy else super().scope()
+
+    def dataset(self, steps: Steps) -> Any:
+        def local_batches() -> Iterator[ModelBatch]:
+            for rows in steps():
+                ours = np.split(rows, self.workers)[self.worker]
+                yield from map(model_batch, np.split(ours, len(self.device_names)))
+
+        def local_dataset(_context: object = None) -> tf.data.Dataset:
+            signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
+            dataset = tf.data.Dataset.from_generator(local_batches, output_signature=signature)
+            return dataset.prefetch(2 * len(self.device_names))
+
+        first = tf.nest.map_structure(tf.constant, next(local_batches()))
+        if self.strategy:
+            return self.strategy.distribute_datasets_from_function(local_dataset)
+        return local_dataset()
+
+    def anyone(self, vote: bool) -> bool:
+        if self.workers == 1:
+            return vote
+        votes = self.strategy.run(lambda: tf.constant(float(vote)))
+        return bool(self.strategy.reduce("SUM", votes, axis=None))
+
+
+def start(devices: int | None) -> Cluster:
+    workers, worker = _place_in_cluster()
+    gpus = tf.config.list_physical_devices("GPU")
+    if gpus:
+        gpus = first_gpus(gpus, devices)
+        details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
+        names = [each.get("device_name", "GPU") for each in details]
+        generation = min(each.get("compute_capability", (0, 0))[0] for each in details)
+        if workers > 1:
+            tf.config.set_visible_devices(gpus, "GPU")
+    else:
+        names, generation = ["CPU"] * (devices or 1), None
+        if len(names) > 1 and workers > 1:
+            raise InputError("Under TF_CONFIG each worker has one CPU device. Leave --devices out.")
+        _split_cpu(len(names))
+
+    strategy: Any = None
+    if workers > 1:
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    elif len(names) > 1:
+        kind = "GPU" if gpus else "CPU"
+        strategy = tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(len(names))])
+    if strategy is None:
+        return TensorFlowCluster(names, generation)
+    engine = "MultiWorkerMirroredStrategy" if workers > 1 else "MirroredStrategy"
+    return TensorFlowCluster(names, generation, engine, workers, worker, strategy)
+
+
+def _split_cpu(count: int) -> None:
+    if count == 1:
+        return
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    with contextlib.suppress(RuntimeError):
+        parts = [tf.config.LogicalDeviceConfiguration()] * count
+        tf.config.set_logical_device_configuration(cpu, parts)
+    if len(tf.config.list_logical_devices("CPU")) < count:
+        raise too_late(count)
+
+
+def _place_in_cluster() -> tuple[int, int]:
+    """The number of workers, and ours. A task named chief comes first."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not config:
+            return 1, 0
+        tasks = [
+            (kind, index)
+            for kind in ("chief", "worker")
+            for index in range(len(config["cluster"].get(kind, [])))
+        ]
+        return len(tasks), tasks.index((config["task"]["type"], int(config["task"]["index"])))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"TF_CONFIG is not valid ({error}). Give it the form "
+            '{"cluster": {"worker": ["host:port", ...]}, "task": {"type": "worker", "index": 0}}'
+        ) from error

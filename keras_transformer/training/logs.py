@@ -1,0 +1,92 @@
+"""The CSV log, TensorBoard events and learning curve of a run."""
+
+import csv
+import html
+import importlib.util
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_transformer import files
+from keras_transformer.errors import warn
+from keras_transformer.training.checkpoints import History
+
+SCALARS = (
+    "loss",
+    "perplexity",
+    "learning_rate",
+    "tokens_per_second",
+    "valid_loss",
+    "valid_perplexity",
+    "valid_bleu",
+)
+_OPTIONAL = {"tensorboardX": "TensorBoard logs", "matplotlib": "learning curve"}
+
+
+class Logs:
+    def __init__(self, folder: Path, title: str) -> None:
+        self._folder, self._title = folder, title
+        self._events: Any = None
+        self._missing = {name for name in _OPTIONAL if not importlib.util.find_spec(name)}
+        for name in sorted(self._missing):
+            warn(f"This run will have no {_OPTIONAL[name]}. For that, run: pip install {name}")
+
+    def write(self, history: History) -> None:
+        """The table and picture are made anew, so a resumed run repeats no row."""
+        with (
+            files.atomic_path(self._folder / "log.csv") as scratch,
+            scratch.open("w", newline="") as file,
+        ):
+            table = csv.DictWriter(file, ("step", *SCALARS), extrasaction="ignore")
+            table.writeheader()
+            table.writerows(history)
+        if "matplotlib" not in self._missing:
+            self._draw(history)
+
+    def add_events(self, row: dict[str, Any], samples: Sequence[tuple[str, str, str]]) -> None:
+        """`samples` are (source, reference, translation)."""
+        text = "\n\n".join(f"source: {s}\nreference: {r}\ntranslation: {t}" for s, r, t in samples)
+        if samples:
+            files.write_lines(self._folder / "samples.txt", [f"step {row['step']}\n\n{text}"])
+        if "tensorboardX" in self._missing:
+            return
+        # Not `SummaryWriter`: on a full disk its thread dies, and the next call hangs.
+        from tensorboardX import event_file_writer, summary
+        from tensorboardX.proto.event_pb2 import Event
+
+        if self._events is None:
+            folder = self._folder.resolve() / "tensorboard"
+            folder.mkdir(exist_ok=True)
+            self._events = event_file_writer.EventsWriter(str(folder / "events"))
+        entries = [summary.scalar(name, row[name]) for name in SCALARS if row[name] is not None]
+        if samples:
+            entries.append(summary.text("samples", f"<pre>{html.escape(text)}</pre>"))
+        for entry in entries:
+            self._events.write_event(Event(wall_time=time.time(), step=row["step"], summary=entry))
+        self._events.flush()
+
+    def close(self) -> None:
+        if self._events is not None:
+            self._events.close()
+
+    def _draw(self, history: History) -> None:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(9, 3.5), layout="constrained")
+        figure.suptitle(self._title)
+        losses, bleu = figure.subplots(1, 2)
+        for axes, column, label in (
+            (losses, "loss", "training (smoothed labels, dropout)"),
+            (losses, "valid_loss", "validation"),
+            (bleu, "valid_bleu", "validation"),
+        ):
+            rows = [row for row in history if row[column] is not None]
+            axes.plot(
+                [row["step"] for row in rows], [row[column] for row in rows], ".-", label=label
+            )
+        losses.set(xlabel="step", ylabel="loss per token")
+        bleu.set(xlabel="step", ylabel="validation sacreBLEU, greedy")
+        losses.legend()
+        with files.atomic_path(self._folder / "learning_curve.png") as scratch:
+            figure.savefig(scratch, format="png")

@@ -1,0 +1,80 @@
+"""`train`: from settings to a scored model."""
+
+import contextlib
+import errno
+from typing import TYPE_CHECKING
+
+from keras_transformer.errors import InputError, say, warn
+from keras_transformer.presets import PAPER_PRESETS
+from keras_transformer.training import run_folder
+from keras_transformer.training.distribution import start_cluster
+from keras_transformer.training.distribution.cluster import Cluster
+from keras_transformer.training.plan import Plan
+from keras_transformer.training.preparation import prepare_run
+from keras_transformer.training.settings import TrainingSettings, flag
+
+if TYPE_CHECKING:
+    from keras_transformer.decoding.translator import Translator
+
+
+def train(settings: TrainingSettings) -> "Translator":
+    """Train a model, or resume its run, then translate and score the test set if there is one.
+
+    Everything is written to `settings.output`. Returns the final, averaged model.
+    """
+    return run_plan(Plan(settings))[0]
+
+
+def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
+    cluster = _start(plan)
+    from keras_transformer.training.loop import TrainingLoop  # The backend has started, quietly.
+
+    try:
+        with contextlib.ExitStack() as held:
+            cluster.on_chief(lambda: held.enter_context(run_folder.claim(plan.output)))
+            texts = cluster.on_chief(lambda: prepare_run(plan))
+            loop = TrainingLoop(plan, cluster, texts)
+            loop.train()
+            return loop.finish(), cluster
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(
+            f"The disk is full ({error}). Any checkpoint in {plan.output} is whole: "
+            "free some space there and in --cache-dir, and run the same command again."
+        ) from error
+
+
+def dry_run(plan: Plan) -> str:
+    """What the run would do. No text is read, and nothing is written."""
+    cluster = _start(plan)
+    from keras_transformer.model.transformer import Transformer
+    from keras_transformer.training.fitting import step_shape
+
+    settings, architecture = plan.settings, plan.architecture
+    rows = max(1, round(settings.tokens_per_step / architecture["max_length"]))
+    shape = step_shape(rows, settings, architecture, cluster)
+    facts = {flag(name): value for name, value in plan.options().items() if value is not None}
+    facts |= {name: corpus.name for name, corpus in plan.data._asdict().items() if corpus}
+    facts |= {
+        "output": plan.output,
+        "parameters": f"{Transformer(**architecture).count_params():,}",
+        "devices": f"{cluster.describe()}, {cluster.precision(settings.precision)}",
+        "tokens a step": f"{settings.tokens_per_step:,}: about {shape.describe()}",
+    }
+    return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
+
+
+def _start(plan: Plan) -> Cluster:
+    cluster = start_cluster(plan.settings.devices)
+    if cluster.is_chief:
+        from keras import backend
+
+        precision = cluster.precision(plan.settings.precision)
+        say(f"Devices     {cluster.describe()}, {backend.backend()}, {precision}")
+        if cluster.gpu_generation is None and plan.settings.preset in PAPER_PRESETS:
+            warn(
+                f"No GPU was found, and the preset {plan.settings.preset} takes weeks on a CPU. "
+                "If there is a GPU, install the extra cuda (or jax-cuda); if not, try --preset tiny."
+            )
+    return cluster

@@ -1,0 +1,112 @@
+"""Everything that defines a training run."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from keras_transformer.backend import PRECISIONS
+from keras_transformer.data.corpus import Corpus
+from keras_transformer.decoding.options import BEAM_SIZE, LENGTH_PENALTY
+from keras_transformer.errors import InputError, check_at_least, check_fraction
+from keras_transformer.files import PathLike
+from keras_transformer.presets import find_preset
+
+Data = Sequence[PathLike] | Corpus
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _option(default: Any, help: str, *, may_change: bool = False, of_model: bool = False) -> Any:
+    """A setting with a flag of the same name. A resumed run refuses changes, bar `may_change`."""
+    metadata = {"help": help, "may_change": may_change, "of_model": of_model}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """The argument of `train`. A setting left at None takes the preset's value, or is off.
+
+    `train`, `valid` and `test` are lists of files, as on the command line.
+    """
+
+    source: str
+    target: str
+    train: Data
+    valid: Data
+    test: Data | None = None
+    output: PathLike
+
+    preset: str = _option("base", "base, big, small, tiny, or a row of the paper's Table 3")
+    initial_model: str | None = _option(
+        None, "fine-tune this run or model folder, keeping its architecture and vocabulary"
+    )
+    vocabulary_size: int | None = _option(None, "pieces in the joint vocabulary")
+    max_length: int | None = _option(None, "tokens in a row; longer pairs are dropped (128)")
+    num_layers: int | None = _option(None, "blocks in each stack", of_model=True)
+    hidden_dim: int | None = _option(None, "the model's width", of_model=True)
+    intermediate_dim: int | None = _option(None, "the feed-forward width", of_model=True)
+    num_heads: int | None = _option(None, "attention heads", of_model=True)
+    normalize_first: bool | None = _option(None, "use pre-norm blocks", of_model=True)
+    learned_positions: bool | None = _option(None, "learn the positions", of_model=True)
+    dropout: float | None = _option(None, "dropout on embeddings and sublayers", of_model=True)
+    attention_dropout: float | None = _option(None, "dropout on attention weights", of_model=True)
+
+    steps: int | None = _option(None, "updates in all; more extend a run", may_change=True)
+    tokens_per_step: int | None = _option(None, "real target tokens in an update, on all devices")
+    warmup_steps: int | None = _option(None, "updates over which the learning rate rises")
+    peak_rate: float | None = _option(None, "the highest learning rate (the paper's formula)")
+    label_smoothing: float | None = _option(None, "probability spread over the vocabulary")
+    clip_norm: float | None = _option(None, "clip the gradient to this global norm (off)")
+    moving_average: float | None = _option(
+        None, "translate with a moving average of the weights, with this decay (off)"
+    )
+    seed: int = _option(1, "seed of the weights, the dropout and the order of the data")
+
+    devices: int | None = _option(
+        None, "GPUs to use (all); without a GPU, logical CPU devices", may_change=True
+    )
+    micro_batch_tokens: int = _option(
+        6_400, "most tokens that a device takes at once; lower it to save memory", may_change=True
+    )
+    precision: str = _option("auto", ", ".join(PRECISIONS))
+
+    checkpoint_every: int | None = _option(None, "updates between checkpoints", may_change=True)
+    average_last: int | None = _option(None, "checkpoints averaged into the final model")
+    patience: int | None = _option(
+        None, "stop after this many validations without a lower loss (off)", may_change=True
+    )
+    valid_bleu_sentences: int = _option(
+        500, "validation sentences translated at each checkpoint", may_change=True
+    )
+    beam_size: int = _option(BEAM_SIZE, "beam for the test set")
+    length_penalty: float = _option(LENGTH_PENALTY, "length penalty for the test set")
+    cache_dir: str | None = _option(
+        None, "folder for prepared corpora (~/.cache/keras-transformer)", may_change=True
+    )
+
+    def __post_init__(self) -> None:
+        def named(names: str) -> dict[str, Any]:
+            return {flag(name): getattr(self, name) for name in names.split()}
+
+        find_preset(self.preset)
+        check_at_least(0, **named("seed valid_bleu_sentences length_penalty"))
+        check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
+        check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
+        check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))
+        check_at_least(8, **named("max_length"))
+        check_at_least(1e-30, **named("peak_rate clip_norm"))
+        check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
+        if self.seed >= 2**32:
+            raise InputError(f"--seed must be below {2**32}, but is {self.seed}.")
+        if self.precision not in PRECISIONS:
+            raise InputError(f"--precision is {self.precision!r}. Choose one of {PRECISIONS}.")
+        for name, code in named("source target").items():
+            if not re.fullmatch(r"[\w-]+", code):
+                raise InputError(f"{name} is {code!r}. Give a language code, such as en or pt-BR.")
+
+
+OPTIONS = [field for field in dataclasses.fields(TrainingSettings) if field.metadata]
