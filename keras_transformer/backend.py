@@ -1,9 +1,12 @@
 """Starting Keras quietly, on a backend that is installed."""
 
+import contextlib
 import importlib.util
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 from keras_transformer.errors import InputError
 
@@ -16,7 +19,8 @@ def start_backend() -> str:
     if "keras" not in sys.modules:
         _choose_backend()
         quieten_frameworks()
-    import keras
+    with without_start_up_noise():
+        import keras
 
     if "tensorflow" in sys.modules and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
@@ -27,6 +31,23 @@ def quieten_frameworks() -> None:
     """Users who want the frameworks' logs set TF_CPP_MIN_LOG_LEVEL=0."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+
+@contextlib.contextmanager
+def without_start_up_noise() -> Iterator[None]:
+    """While it loads, TensorFlow writes to stderr before it has read its own log level."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3" or sys.__stderr__ is None:
+        yield
+        return
+    sys.__stderr__.flush()
+    original = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
 
 
 def _choose_backend() -> None:

@@ -1,6 +1,6 @@
 """Named model sizes, and the training settings that go with each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from keras_transformer.errors import InputError
@@ -8,11 +8,11 @@ from keras_transformer.errors import InputError
 
 @dataclass(frozen=True)
 class Preset:
-    """Arguments of `Transformer`, defaults of `TrainingSettings`, and the paper's figures."""
+    """Arguments of `Transformer`, defaults of `TrainingSettings`, and the paper's result."""
 
     model: dict[str, Any]
     training: dict[str, Any]
-    table_3: dict[str, float] = field(default_factory=dict)
+    table_3_bleu: float | None = None
 
 
 _BASE_MODEL = {
@@ -33,19 +33,16 @@ _BASE_TRAINING = {
 }
 
 
-def _table_3_row(perplexity: float, bleu: float, **changes: Any) -> Preset:
+def _table_3_row(bleu: float, **changes: Any) -> Preset:
     """The base model with `changes`, and its published result on newstest2013."""
     training = {name: value for name, value in changes.items() if name in _BASE_TRAINING}
     model = {name: value for name, value in changes.items() if name not in training}
-    return Preset(
-        _BASE_MODEL | model, _BASE_TRAINING | training, {"perplexity": perplexity, "bleu": bleu}
-    )
+    return Preset(_BASE_MODEL | model, _BASE_TRAINING | training, bleu)
 
 
 PAPER_PRESETS = {
-    "base": _table_3_row(4.92, 25.8),
+    "base": _table_3_row(25.8),
     "big": _table_3_row(
-        4.33,
         26.4,
         hidden_dim=1024,
         intermediate_dim=4096,
@@ -55,24 +52,24 @@ PAPER_PRESETS = {
         checkpoint_every=600,
         average_last=20,
     ),
-    "a-heads-1": _table_3_row(5.29, 24.9, num_heads=1),
-    "a-heads-4": _table_3_row(5.00, 25.5, num_heads=4),
-    "a-heads-16": _table_3_row(4.91, 25.8, num_heads=16),
-    "a-heads-32": _table_3_row(5.01, 25.4, num_heads=32),
-    "b-keys-16": _table_3_row(5.16, 25.1, key_dim=16),
-    "b-keys-32": _table_3_row(5.01, 25.4, key_dim=32),
-    "c-layers-2": _table_3_row(6.11, 23.7, num_layers=2),
-    "c-layers-4": _table_3_row(5.19, 25.3, num_layers=4),
-    "c-layers-8": _table_3_row(4.88, 25.5, num_layers=8),
-    "c-width-256": _table_3_row(5.75, 24.5, hidden_dim=256),
-    "c-width-1024": _table_3_row(4.66, 26.0, hidden_dim=1024),
-    "c-feed-forward-1024": _table_3_row(5.12, 25.4, intermediate_dim=1024),
-    "c-feed-forward-4096": _table_3_row(4.75, 26.2, intermediate_dim=4096),
-    "d-dropout-0.0": _table_3_row(5.77, 24.6, dropout=0.0),
-    "d-dropout-0.2": _table_3_row(4.95, 25.5, dropout=0.2),
-    "d-smoothing-0.0": _table_3_row(4.67, 25.3, label_smoothing=0.0),
-    "d-smoothing-0.2": _table_3_row(5.47, 25.7, label_smoothing=0.2),
-    "e-learned-positions": _table_3_row(4.92, 25.7, learned_positions=True),
+    "a-heads-1": _table_3_row(24.9, num_heads=1),
+    "a-heads-4": _table_3_row(25.5, num_heads=4),
+    "a-heads-16": _table_3_row(25.8, num_heads=16),
+    "a-heads-32": _table_3_row(25.4, num_heads=32),
+    "b-keys-16": _table_3_row(25.1, key_dim=16),
+    "b-keys-32": _table_3_row(25.4, key_dim=32),
+    "c-layers-2": _table_3_row(23.7, num_layers=2),
+    "c-layers-4": _table_3_row(25.3, num_layers=4),
+    "c-layers-8": _table_3_row(25.5, num_layers=8),
+    "c-width-256": _table_3_row(24.5, hidden_dim=256),
+    "c-width-1024": _table_3_row(26.0, hidden_dim=1024),
+    "c-feed-forward-1024": _table_3_row(25.4, intermediate_dim=1024),
+    "c-feed-forward-4096": _table_3_row(26.2, intermediate_dim=4096),
+    "d-dropout-0.0": _table_3_row(24.6, dropout=0.0),
+    "d-dropout-0.2": _table_3_row(25.5, dropout=0.2),
+    "d-smoothing-0.0": _table_3_row(25.3, label_smoothing=0.0),
+    "d-smoothing-0.2": _table_3_row(25.7, label_smoothing=0.2),
+    "e-learned-positions": _table_3_row(25.7, learned_positions=True),
 }
 
 # Pre-norm, because it stays stable under the short warm-up that a small corpus wants.

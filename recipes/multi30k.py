@@ -7,7 +7,8 @@ from keras_transformer.data.multi30k import STEMS, multi30k_splits
 QUICK = {
     "preset": "tiny",
     "max_length": 64,
-    "steps": 2_500,
+    "steps": 2_250,
+    "checkpoint_every": 750,
     "peak_rate": 0.004,
     "moving_average": 0.99,
     "valid_bleu_sentences": 200,

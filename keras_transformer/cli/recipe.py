@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.cli.common import Parser, run_command
+from keras_transformer.cli.common import Parser, load_translator, run_command
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
 from keras_transformer.data.corpus import Splits, folder_splits
 from keras_transformer.data.prepared import default_cache
 from keras_transformer.data.synthetic import synthetic_splits
+from keras_transformer.model_folder import checkpoint_folders
+from keras_transformer.presets import find_preset
 from keras_transformer.training.plan import Plan
-from keras_transformer.training.settings import TrainingSettings
+from keras_transformer.training.settings import TrainingSettings, flag
 
 _DEMO_SETTINGS = {
     "preset": "tiny",
@@ -29,6 +31,9 @@ _DEMO_SETTINGS = {
     "valid_bleu_sentences": 32,
 }
 
+# Settings in which a run may differ and still be the paper's experiment.
+_FREE = "seed devices micro_batch_tokens precision patience valid_bleu_sentences cache_dir".split()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -41,6 +46,7 @@ class Recipe:
     file_stems: Sequence[str] = ("train", "valid", "test")
     settings: dict[str, Any] = field(default_factory=dict)
     settings_by_preset: dict[str, dict[str, Any]] = field(default_factory=dict)
+    paper_bleu: dict[str, float] = field(default_factory=dict)  # By preset.
 
 
 def recipe_parser(description: str | None) -> Parser:
@@ -61,9 +67,40 @@ def run_recipe(recipe: Recipe, options: argparse.Namespace) -> None:
 
 def _run(recipe: Recipe, options: argparse.Namespace) -> None:
     plan = plan_recipe(recipe, options, given_settings(options))
-    outcome = train_and_report(plan, options.dry_run)
-    if outcome and options.demo:
+    results = train_and_report(plan, options.dry_run)
+    if results and options.demo:
         print("These scores are on synthetic sentences. They show only that the pipeline works.")
+    elif results and recipe.paper_bleu:
+        print(beside_the_paper(recipe, options, plan, results))
+
+
+def beside_the_paper(
+    recipe: Recipe, options: argparse.Namespace, plan: Plan, results: dict[str, Any]
+) -> str:
+    preset = plan.settings.preset
+    table_3 = find_preset(preset).table_3_bleu if recipe.target == "de" else None
+    papers = plan_recipe(recipe, options, {"preset": preset}).options()
+    ours = plan.options() | {"steps": results["steps"]}
+    differences = [flag(name) for name in ours if ours[name] != papers[name] and name not in _FREE]
+    if preset not in recipe.paper_bleu and not table_3:
+        differences.insert(0, "--preset")
+    if options.data_dir:
+        differences.insert(0, "--data-dir")
+    if differences:
+        return f"Not comparable with the paper, because of: {', '.join(differences)}."
+    if preset in recipe.paper_bleu:
+        score, published = results["paper_bleu"], recipe.paper_bleu[preset]
+        return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
+    score, published = _table_3_bleu(plan), table_3
+    return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {published}"
+
+
+def _table_3_bleu(plan: Plan) -> float:
+    from keras_transformer.evaluation.scores import paper_bleu
+
+    sources, references = zip(*plan.data.valid, strict=True)
+    translations = load_translator(checkpoint_folders(plan.output)[-1]).translate(sources)
+    return paper_bleu(translations, references, plan.settings.target)
 
 
 def plan_recipe(recipe: Recipe, options: argparse.Namespace, given: dict[str, Any]) -> Plan:

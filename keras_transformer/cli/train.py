@@ -4,13 +4,10 @@ import argparse
 import json
 import typing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS, TrainingSettings, flag
-
-if TYPE_CHECKING:
-    from keras_transformer.decoding.translator import Translator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +46,8 @@ def run(options: argparse.Namespace) -> None:
     train_and_report(Plan(TrainingSettings(**data, **given_settings(options))), options.dry_run)
 
 
-def train_and_report(plan: Plan, is_dry_run: bool) -> "tuple[Translator, dict[str, Any]] | None":
-    """The model and the results, in the one process that reports them."""
+def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
+    """The results, in the one process that reports them."""
     from keras_transformer.evaluation.scores import describe
     from keras_transformer.training.run import dry_run, run_plan
     from keras_transformer.training.run_folder import RESULTS
@@ -58,7 +55,7 @@ def train_and_report(plan: Plan, is_dry_run: bool) -> "tuple[Translator, dict[st
     if is_dry_run:
         print(dry_run(plan))
         return None
-    translator, cluster = run_plan(plan)
+    _, cluster = run_plan(plan)
     if not cluster.is_chief:
         return None
     results = json.loads((plan.output / RESULTS).read_bytes())
@@ -69,4 +66,4 @@ def train_and_report(plan: Plan, is_dry_run: bool) -> "tuple[Translator, dict[st
     )
     if "bleu" in results:
         print(f"Scores on {results['test']}:\n{describe(results)}")
-    return translator, results
+    return results

@@ -82,7 +82,7 @@ def set_aside_damaged(run: Path) -> None:
 
 
 def steps_to_average(history: History, count: int) -> list[int]:
-    """The last step, and the regular ones before it: where a run once paused makes no difference."""
+    """The last step and the regular ones before it, wherever the run may have paused."""
     regular = [row["step"] for row in history[:-1] if row["regular"]]
     return [*regular, *(row["step"] for row in history[-1:])][-count:]
 

@@ -75,6 +75,6 @@ def _start(plan: Plan) -> Cluster:
         if cluster.gpu_generation is None and plan.settings.preset in PAPER_PRESETS:
             warn(
                 f"No GPU was found, and the preset {plan.settings.preset} takes weeks on a CPU. "
-                "If there is a GPU, install the extra cuda (or jax-cuda); if not, try --preset tiny."
+                "If you have one, install the extra cuda (or jax-cuda); if not, try --preset tiny."
             )
     return cluster

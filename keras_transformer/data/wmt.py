@@ -1,0 +1,84 @@
+"""WMT14 through TensorFlow Datasets (section 5.1)."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.errors import InputError, require, say
+
+_DOWNLOAD_SIZES = {"de": "1.7 GB", "fr": "6.2 GiB"}
+_SPLIT_NAMES = {"train": "WMT14", "validation": "newstest2013", "test": "newstest2014"}
+_VERSION = "1.0.0"
+_SECONDS_OF_SILENCE = 15
+_RETRIES = 3
+
+
+class _WmtCorpus(Corpus):
+    """One split from English, downloaded when it is first read."""
+
+    def __init__(self, target: str, split: str) -> None:
+        self.name = _SPLIT_NAMES[split]
+        self.target, self.split = target, split
+
+    def _read(self) -> Iterator[Pair]:
+        # By name: `as_supervised` would give the reverse of the paper's direction. Every split
+        # is shuffled, so a reference is only ever taken from the example of its source.
+        dataset = _prepared_builder(self.target).as_dataset(self.split, shuffle_files=False)
+        for batch in dataset.batch(10_000).as_numpy_iterator():
+            for source, target in zip(batch["en"], batch[self.target], strict=True):
+                yield source.decode(), target.decode()
+
+    @property
+    def fingerprint(self) -> str:
+        return digest("wmt14_translate", _VERSION, self.target, self.split)
+
+
+def wmt14_splits(source: str, target: str, cache: Path) -> Splits:
+    """English to `de` or `fr`. The files go to TFDS's own folder, `TFDS_DATA_DIR`."""
+    return Splits(*(_WmtCorpus(target, split) for split in _SPLIT_NAMES))
+
+
+def _prepared_builder(target: str) -> Any:
+    tensorflow = require("tensorflow", "WMT14 without --data-dir", "tensorflow")
+    tfds = require("tensorflow_datasets", "WMT14 without --data-dir", "tensorflow-datasets")
+    require("importlib_resources", "WMT14 without --data-dir", "importlib_resources")
+    if os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow":
+        with contextlib.suppress(RuntimeError):  # Reading text must not take the GPUs' memory.
+            tensorflow.config.set_visible_devices([], "GPU")
+
+    builder = tfds.builder(f"wmt14_translate/{target}-en:{_VERSION}")
+    if builder.is_prepared():
+        return builder
+    say(
+        f"Downloading WMT14 en-{target} ({_DOWNLOAD_SIZES[target]}) from statmt.org, "
+        f"with TensorFlow Datasets, into {builder.data_dir_root}"
+    )
+    try:
+        with _impatient_downloads():
+            builder.download_and_prepare()
+    except Exception as error:  # TFDS passes on whatever its helpers raise.
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"Could not get WMT14 ({cause}). Try again later, pass --data-dir with your own copy, "
+            "or run --demo, which needs no download."
+        ) from error
+    return builder
+
+
+@contextlib.contextmanager
+def _impatient_downloads() -> Iterator[None]:
+    """TFDS waits for a silent host for ever, retries for minutes, and has no option for either."""
+    import requests
+    from tensorflow_datasets.core.download import downloader
+
+    timed_get = functools.partialmethod(requests.Session.get, timeout=_SECONDS_OF_SILENCE)
+    with (
+        mock.patch.object(requests.Session, "get", timed_get),
+        mock.patch.object(downloader, "MAX_RETRIES", _RETRIES, create=True),
+    ):
+        yield

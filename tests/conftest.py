@@ -1,0 +1,64 @@
+import os
+import tempfile
+
+import pytest
+
+from keras_transformer.backend import start_backend
+
+CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = CACHE.name
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+BACKEND = start_backend()
+
+# Two logical devices, for the tests of replicas. They must exist before the backend first runs.
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+elif BACKEND == "jax":
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", 2)
+else:
+    import torch
+
+    torch.set_num_threads(1)  # Faster on such small models, above all beside another test run.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_collection_modifyitems(config, items):
+    def belongs_here(item):
+        marker = item.get_closest_marker("only_on")
+        return marker is None or BACKEND in marker.args
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
+    items[:] = filter(belongs_here, items)
+
+
+@pytest.fixture(scope="session")
+def translator():
+    import keras_transformer as kt
+    from tests.helpers import MODEL
+
+    return kt.Translator.load(MODEL)
+
+
+@pytest.fixture
+def run_cli(capsys, monkeypatch):
+    """Run `keras-transformer` in this process. Gives (status, stdout, stderr)."""
+    import io
+
+    from keras_transformer.cli.main import main
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from keras_transformer.evaluation.scores import evaluate, paper_tokens
+from tests.helpers import backend_free, shared_data
+
+
+@backend_free
+@pytest.mark.parametrize(
+    ("hypotheses", "references", "published"),
+    [
+        ("wmt14-filtered.hypothesis", "outputs/wmt14-filtered.reference", 29.8241),
+        ("wmt13.system-a", "wmt-en-de/valid", 28.0884),
+        ("wmt13.system-b", "wmt-en-de/valid", 28.8061),
+    ],
+)
+def test_published_scores_are_reproduced(hypotheses, references, published, run_cli):
+    files = shared_data(f"outputs/{hypotheses}.de.gz"), shared_data(f"{references}.de.gz")
+    _, output, _ = run_cli(
+        "evaluate", "--hypotheses", files[0], "--references", files[1], "--target", "de", "--json"
+    )
+    scores = json.loads(output)
+    assert scores["bleu"] == pytest.approx(published, abs=1e-4)
+    assert scores["signature"].startswith("nrefs:1|case:mixed|eff:no|tok:13a")
+
+
+def test_the_papers_tokens():
+    assert paper_tokens(["Er sagte: „EU-Gipfel“."], "de") == [
+        "Er sagte : &quot; EU ##AT##-##AT## Gipfel &quot; ."
+    ]
+    assert paper_tokens(["Peut-être l'an."], "fr") == ["Peut-être l&apos; an ."]
+
+
+def test_bleu_is_the_geometric_mean_of_precisions():
+    scores = evaluate(["a b c d e x"], ["a b c d e f"], "de")
+    expected = 100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25
+    assert (scores["bleu"], scores["paper_bleu"]) == pytest.approx((expected, expected))

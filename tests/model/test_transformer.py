@@ -1,0 +1,127 @@
+import keras
+import numpy as np
+import pytest
+
+import keras_transformer as kt
+from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.presets import PAPER_PRESETS
+from tests.helpers import (
+    array,
+    assert_close,
+    backend_free,
+    flat_weights,
+    padded_batch,
+    random_sentences,
+    relative_error,
+    small_model,
+    weights_of,
+)
+from tests.paper import PaperModel
+
+SOURCES, TARGETS = random_sentences([6, 1, 4, 3], seed=1), random_sentences([3, 5, 1, 7], seed=2)
+INPUTS, LABELS = padded_batch(SOURCES, TARGETS)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"normalize_first": True}, {"learned_positions": True, "key_dim": 3, "value_dim": 5}],
+)
+def test_logits_are_the_papers(options):
+    model = small_model(num_layers=2, **options)
+    oracle = PaperModel(weights_of(model), pre_norm=options.get("normalize_first"))
+    for logits, source, target in zip(array(model(INPUTS)), SOURCES, TARGETS, strict=True):
+        assert_close(logits[: len(target)], oracle.logits(source, [2, *target[:-1]]), 1e-5)
+
+
+@backend_free
+@pytest.mark.parametrize(("preset", "count"), [("base", 63_082_496), ("big", 214_245_376)])
+def test_parameter_counts(preset, count):
+    assert kt.Transformer.from_preset(preset, vocabulary_size=37_000).count_params() == count
+
+
+@pytest.mark.only_on("jax")
+@pytest.mark.parametrize(
+    ("preset", "millions"),
+    [("a-heads-32", 65), ("b-keys-16", 58), ("c-layers-2", 36), ("c-width-256", 28)],
+)
+def test_rows_of_table_3_are_near_the_papers_sizes(preset, millions):
+    model = kt.Transformer.from_preset(preset, vocabulary_size=37_000)
+    assert model.count_params() / 1e6 == pytest.approx(millions, abs=2.5)
+    assert len(PAPER_PRESETS) == 20
+
+
+def test_no_position_sees_the_future():
+    model = small_model()
+    before = array(model(INPUTS))[3]
+    for position in range(1, 7):
+        changed = INPUTS["target_ids"].copy()
+        changed[3, position:] = 1
+        after = array(model(INPUTS | {"target_ids": changed}))[3]
+        assert_close(after[:position], before[:position], 1e-6)
+        assert not np.allclose(after[position], before[position], atol=1e-5)
+
+
+@pytest.mark.parametrize(("left", "right"), [(0, 5), (3, 0)])
+def test_padding_changes_nothing(left, right):
+    model = small_model()
+    padded = {name: np.pad(ids, [(0, 1), (left, right)]) for name, ids in INPUTS.items()}
+    logits = array(model(padded))
+    assert np.isfinite(logits).all()
+    assert_close(logits[:4, left : left + 7][LABELS > 0], array(model(INPUTS))[LABELS > 0])
+
+
+def test_packed_loss_and_gradients_equal_unpacked_ones():
+    def loss_and_gradient(inputs, labels):
+        model = small_model()
+        start = flat_weights(model)
+        model.compile(keras.optimizers.SGD(1.0), kt.TranslationLoss(), run_eagerly=True)
+        return model.train_on_batch(inputs, labels), start - flat_weights(model)
+
+    rows = pack(SOURCES, TARGETS, 10)
+    assert len(rows) == 2
+    (loss, gradient), expected = (
+        loss_and_gradient(*model_batch(rows)),
+        loss_and_gradient(INPUTS, LABELS),
+    )
+    assert loss == pytest.approx(expected[0], rel=1e-6)
+    assert relative_error(gradient, expected[1]) < 1e-5
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
+def test_fits_padded_arrays_then_saves_and_loads(policy, tmp_path):
+    model = small_model(dropout=0.1, dtype=policy)
+    optimizer = keras.optimizers.Adam(kt.TransformerSchedule(8, warmup_steps=5, peak_rate=0.05))
+    model.compile(optimizer, kt.TranslationLoss(), metrics=[kt.Perplexity(), kt.TokenAccuracy()])
+    assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer) == (
+        "_float16" in policy
+    )
+    history = model.fit(INPUTS, LABELS, batch_size=4, epochs=20, verbose=0).history
+    assert history["loss"][-1] < 0.9 * history["loss"][0]
+    assert history["perplexity"][-1] < history["perplexity"][0]
+
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert_close(loaded(INPUTS), model(INPUTS), 0)
+    assert loaded.optimizer.iterations.numpy() == model.optimizer.iterations.numpy() > 0
+
+
+def test_another_loss_gets_the_stock_step():
+    model = small_model()
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
+    expected = float(kt.TranslationLoss(label_smoothing=0)(LABELS, array(model(INPUTS))))
+    model.compile("sgd", loss, run_eagerly=True)
+    assert model.train_on_batch(INPUTS, LABELS) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: kt.Transformer.from_preset("huge", vocabulary_size=9), "no preset 'huge'.*base"),
+        (lambda: kt.Transformer(9, hidden_dim=10, num_heads=4), "multiple of num_heads"),
+        (lambda: small_model()({"source": LABELS}), "source_ids"),
+        (lambda: small_model()(INPUTS | {"source_segments": LABELS}), "need both"),
+    ],
+)
+def test_mistakes_are_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
