@@ -10,6 +10,8 @@ import wrapt
 
 if TYPE_CHECKING:
     from keras_transformer.data.tokenizer import Tokenizer
+    from keras_transformer.decoding.cache import CachedDecoder
+    from keras_transformer.decoding.search import beam_search
     from keras_transformer.decoding.translator import Translator
     from keras_transformer.errors import InputError, InputWarning
     from keras_transformer.layers.attention import MultiHeadAttention
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 __version__ = "1.0.0"
 __all__ = [
+    "CachedDecoder",
     "InputError",
     "InputWarning",
     "MultiHeadAttention",
@@ -39,11 +42,13 @@ __all__ = [
     "TransformerSchedule",
     "TranslationLoss",
     "Translator",
+    "beam_search",
     "train",
 ]
 
 # Names load on first use, so that `--help` and scoring never wait for a backend.
 _MODULES = {
+    "CachedDecoder": "decoding.cache",
     "InputError": "errors",
     "InputWarning": "errors",
     "MultiHeadAttention": "layers.attention",
@@ -58,6 +63,7 @@ _MODULES = {
     "TransformerSchedule": "model.schedule",
     "TranslationLoss": "model.loss",
     "Translator": "decoding.translator",
+    "beam_search": "decoding.search",
     "train": "training.run",
 }
 

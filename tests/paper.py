@@ -21,7 +21,7 @@ class PaperModel:
         self.w = {name: value.astype("float64") for name, value in weights.items()}
         self.pre_norm = pre_norm
         self.layers = sum(name.endswith("cross_attention/query/bias") for name in weights)
-        self.attention_weights = {}
+        self.attention = {}
 
     def multi_head(self, name, x, memory, causal=False):
         def project(part, inputs, head):
@@ -29,14 +29,14 @@ class PaperModel:
             return inputs @ w[f"{name}/{part}/kernel"][:, head] + w[f"{name}/{part}/bias"][head]
 
         w_o = self.w[f"{name}/output/kernel"]
-        heads, self.attention_weights[name] = [], []
+        heads, self.attention[name] = [], []
         for head in range(len(w_o)):
             q, k = project("query", x, head), project("key", memory, head)
             scores = q @ k.T / np.sqrt(k.shape[1])
             if causal:
                 scores[np.triu_indices(len(x), 1)] = -np.inf
-            self.attention_weights[name].append(np.exp(log_softmax(scores)))
-            heads.append(self.attention_weights[name][-1] @ project("value", memory, head))
+            self.attention[name].append(np.exp(log_softmax(scores)))
+            heads.append(self.attention[name][-1] @ project("value", memory, head))
         return np.hstack(heads) @ np.vstack(w_o) + self.w[f"{name}/output/bias"]
 
     def feed_forward(self, name, x):

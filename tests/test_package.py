@@ -1,8 +1,10 @@
 import ast
 import doctest
 import importlib
+import re
 import subprocess
 import sys
+import tomllib
 
 import keras
 import pytest
@@ -13,8 +15,8 @@ from tests.helpers import MODEL, ROOT, STORED, backend_free, train_arguments
 PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
 ORDER = (
-    "errors files tokens presets backend layers model data model_folder decoding evaluation "
-    "training export cli __main__"
+    "errors files tokens presets backend layers model data model_folder attention decoding "
+    "evaluation training export cli __main__"
 ).split()
 
 
@@ -85,7 +87,9 @@ def test_one_backend_alone_trains_and_translates(tmp_path):
     absent = {"tensorflow", "tensorflow_text", "jax", "torch", "matplotlib", "tensorboardX"}
     absent.remove(keras.backend.backend())
     done = python(
-        f"import os, sys; sys.modules.update(dict.fromkeys({absent}))\n"
+        "import os, sys; from importlib.machinery import PathFinder; find = PathFinder.find_spec\n"
+        f"PathFinder.find_spec = lambda name, *more: None if name in {absent} "
+        "else find(name, *more)\n"
         "del os.environ['KERAS_BACKEND']; from keras_transformer.cli.main import main\n"
         "main(sys.argv[2:]); main(['translate', sys.argv[1]])",
         MODEL,
@@ -93,3 +97,13 @@ def test_one_backend_alone_trains_and_translates(tmp_path):
     )
     assert done.stdout.endswith("Ein Hund sieht eine Katze.\n")
     assert "pip install matplotlib" in done.stderr
+
+
+def test_the_oldest_environment_and_the_install_page_follow_pyproject():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    oldest = (ROOT / "tests/oldest-requirements.txt").read_text().replace(".*", "").split()
+    for requirement in project["dependencies"]:
+        assert requirement.split(";")[0].replace(">=", "==") in oldest
+    names = [re.split("[>;]", requirement)[0] for requirement in project["dependencies"]]
+    without_tensorflow = " ".join(names[: names.index("matplotlib")])
+    assert without_tensorflow in (ROOT / "docs/install.md").read_text(encoding="utf-8")

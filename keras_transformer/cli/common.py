@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
@@ -59,7 +59,7 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
         say(f"{category.__name__}: {message}")
 
 
-def add_search_options(parser: argparse.ArgumentParser) -> None:
+def add_search_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--beam-size", type=int, default=BEAM_SIZE, metavar="K", help="1 is greedy (%(default)s)"
     )
@@ -83,6 +83,14 @@ def add_translation_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--precision", choices=PRECISIONS[1:], default="float32", help="(%(default)s)"
+    )
+    parser.add_argument(
+        "--ensemble",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="RUN",
+        help="more models with the same vocabulary, to translate with together",
     )
 
 
@@ -119,12 +127,14 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
         yield file
 
 
-def load_translator(path: Path, precision: str = "float32") -> "Translator":
+def load_translator(
+    path: Path, precision: str = "float32", ensemble: Sequence[Path] = ()
+) -> "Translator":
     folder = find_model(path)
     start_backend()
     from keras_transformer.decoding.translator import Translator
 
-    translator = Translator.load(folder, precision=precision)
+    translator = Translator.load(folder, precision=precision, ensemble=ensemble)
     if translator._synthetic:
         warn("This model was trained on the demo's synthetic corpus, and knows only its words.")
     return translator

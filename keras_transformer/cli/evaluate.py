@@ -2,68 +2,87 @@
 
 import argparse
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli import common
-from keras_transformer.data.corpus import FileCorpus
-from keras_transformer.data.lines import aligned_lines
+from keras_transformer.data.corpus import whole_pairs
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
+
+# The named systems' translations, their references, and the language of both.
+Texts = tuple[list[tuple[str, list[str]]], list[str], str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, nargs="?", metavar="RUN", help=common.MODEL_HELP)
+    several: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument("--test", help="sources and references, in any known format", **several)
     parser.add_argument(
-        "--test", type=Path, nargs="+", metavar="FILE", help="with RUN: source and reference text"
+        "--hypotheses",
+        help="finished translations; several are tested against the first",
+        **several,
     )
-    parser.add_argument("--hypotheses", type=Path, metavar="FILE", help="finished translations")
-    parser.add_argument("--references", type=Path, metavar="FILE", help="their references")
+    parser.add_argument("--references", type=Path, metavar="FILE", help="as text or SGML")
     parser.add_argument("--source", metavar="LANG", help="source language (the model's)")
     parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
+    parser.add_argument(
+        "--confidence", action="store_true", help="give confidence intervals for one system too"
+    )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     common.add_translation_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from keras_transformer.evaluation.scores import describe
+    from keras_transformer.evaluation.scores import describe, evaluate
+    from keras_transformer.evaluation.significance import compare, describe_comparison
 
-    with_model = (options.model, options.test)
-    with_files = (options.hypotheses, options.references)
-    if all(with_model) and not any(with_files):
-        scores = _score_model(options)
-    elif all(with_files) and options.target and not any(with_model):
-        scores = _score_files(options)
+    given = {name for name in ("model", "test", "hypotheses", "references") if vars(options)[name]}
+    if given == {"model", "test"}:
+        systems, references, target = _translate(options)
+    elif options.target and (
+        given == {"hypotheses", "references"}
+        or (given == {"hypotheses", "test"} and options.source)
+    ):
+        systems, references, target = _read(options)
     else:
         raise InputError(
-            "Give either RUN --test FILE [FILE], or --hypotheses FILE --references FILE "
-            "--target LANG."
+            "Give either RUN --test FILE [FILE], or --hypotheses FILE --target LANG with "
+            "--references FILE or with --test FILE --source LANG."
         )
-    print(json.dumps(scores, indent=2) if options.json else describe(scores))
+    scores = evaluate(systems[0][1], references, target)
+    text = describe(scores)
+    if len(systems) > 1 or options.confidence:
+        scores |= compare(systems, references, target)
+        text = describe_comparison(scores)
+    print(json.dumps(scores, indent=2) if options.json else text)
 
 
-def _score_files(options: argparse.Namespace) -> dict[str, Any]:
-    from keras_transformer.evaluation.scores import evaluate
+def _read(options: argparse.Namespace) -> Texts:
+    if options.test:
+        corpus = FileCorpus(options.test, options.source, options.target)
+        name, references = corpus.name, [reference for _, reference in whole_pairs(corpus)]
+    else:
+        name, references = options.references, list(read_sentences(options.references))
+    systems = [(str(path), list(read_sentences(path))) for path in options.hypotheses]
+    for path, lines in systems:
+        if len(lines) != len(references):
+            raise InputError(
+                f"{path} has {len(lines):,} lines but {name} has {len(references):,}. "
+                "Give one translation for each reference, in the same order."
+            )
+    if not any(references):
+        raise InputError(f"{name} is empty, so there is nothing to score.")
+    return systems, references, options.target
 
-    pairs = aligned_lines(options.hypotheses, options.references)
-    return evaluate(*_columns(list(pairs), options.references), options.target)
 
-
-def _score_model(options: argparse.Namespace) -> dict[str, Any]:
-    from keras_transformer.evaluation.scores import evaluate
-
+def _translate(options: argparse.Namespace) -> Texts:
     search = common.search_options(options)
-    translator = common.load_translator(options.model, options.precision)
+    translator = common.load_translator(options.model, options.precision, options.ensemble)
     source, target = options.source or translator.source, options.target or translator.target
     if not source or not target:
         raise InputError("The model does not name its languages. Pass --source and --target.")
-    corpus = FileCorpus(options.test, source, target)
-    sources, references = _columns(list(corpus), corpus.name)
+    sources, references = zip(*whole_pairs(FileCorpus(options.test, source, target)), strict=True)
     found = translator._search_lines(sources, search, options.batch_size)
-    return evaluate([candidates[0].text for candidates in found], references, target)
-
-
-def _columns(pairs: list[tuple[str, str]], name: object) -> tuple[Sequence[str], Sequence[str]]:
-    if not any(reference for _, reference in pairs):
-        raise InputError(f"{name} is empty, so there is nothing to score.")
-    return [left for left, _ in pairs], [right for _, right in pairs]
+    return [(str(options.model), [best.text for best, *_ in found])], list(references), target

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from keras_transformer import __version__
-from keras_transformer.cli import average, evaluate, score, train, translate
+from keras_transformer.cli import (
+    attention,
+    average,
+    corpus,
+    evaluate,
+    export,
+    score,
+    train,
+    translate,
+)
 from keras_transformer.cli.common import Parser, run_command
 
 COMMANDS = {
@@ -12,6 +21,9 @@ COMMANDS = {
     "score": score,
     "evaluate": evaluate,
     "average": average,
+    "export": export,
+    "corpus": corpus,
+    "attention": attention,
 }
 
 

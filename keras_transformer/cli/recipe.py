@@ -8,7 +8,8 @@ from typing import Any
 
 from keras_transformer.cli.common import Parser, load_translator, run_command
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
-from keras_transformer.data.corpus import Splits, folder_splits
+from keras_transformer.data.corpus import Splits
+from keras_transformer.data.file_corpus import folder_splits
 from keras_transformer.data.prepared import default_cache
 from keras_transformer.data.synthetic import synthetic_splits
 from keras_transformer.model_folder import checkpoint_folders
@@ -91,8 +92,8 @@ def beside_the_paper(
     if preset in recipe.paper_bleu:
         score, published = results["paper_bleu"], recipe.paper_bleu[preset]
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
-    score, published = _table_3_bleu(plan), table_3
-    return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {published}"
+    score = _table_3_bleu(plan)
+    return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"
 
 
 def _table_3_bleu(plan: Plan) -> float:

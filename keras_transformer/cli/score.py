@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 from keras_transformer.cli import common
+from keras_transformer.data.formats import read_sentences
 from keras_transformer.data.lines import aligned_lines
 
 _PAIRS_AT_ONCE = 2_000
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     common.check_output(options)
     translator = common.load_translator(options.model)
-    pairs = aligned_lines(options.sources, options.targets)
+    pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:
         line = 1
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):

@@ -12,8 +12,10 @@ from keras_transformer.training.settings import OPTIONS, TrainingSettings, flag
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     data: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
-    parser.add_argument("--train", required=True, help="source and target text", **data)
-    parser.add_argument("--valid", required=True, help="validation text", **data)
+    parser.add_argument(
+        "--train", required=True, help="one or more corpora, in any known format", **data
+    )
+    parser.add_argument("--valid", help="validation text (a sample held out of --train)", **data)
     parser.add_argument("--test", help="text to translate and score at the end", **data)
     parser.add_argument("--source", required=True, metavar="LANG", help="such as en")
     parser.add_argument("--target", required=True, metavar="LANG", help="such as de")
@@ -27,7 +29,7 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("settings", "The preset supplies those that are left out.")
     for field in OPTIONS:
-        kind = (typing.get_args(field.type) or [field.type])[0]
+        kind: Any = (typing.get_args(field.type) or [field.type])[0]
         default = "" if field.default is None else f" ({field.default})"
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if kind is not bool:

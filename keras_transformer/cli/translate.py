@@ -1,13 +1,18 @@
 """Translate text, one output line for each input line."""
 
 import argparse
+import itertools
 import json
 import sys
 from pathlib import Path
 
 from keras_transformer.cli import common
+from keras_transformer.data.formats import read_sentences
 from keras_transformer.data.lines import line_blocks, read_line_blocks
-from keras_transformer.errors import InputError
+from keras_transformer.decoding.options import SearchOptions
+from keras_transformer.errors import InputError, check_at_least
+
+_LINES_AT_ONCE = 2_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,18 +29,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--split-sentences", action="store_true", help="treat each line as a paragraph"
     )
+    sampling = parser.add_argument_group("sampling", "In place of the beam. Needs keras-nlp.")
+    sampling.add_argument("--top-k", type=int, metavar="K", help="among the K likeliest tokens")
+    sampling.add_argument("--top-p", type=float, metavar="P", help="among those that make up P")
+    sampling.add_argument("--seed", type=int, default=1, metavar="N", help="(%(default)s)")
+
+
+def _wants_sampling(options: argparse.Namespace) -> bool:
+    check_at_least(1, **{"--top-k": options.top_k})
+    check_at_least(0, **{"--seed": options.seed})
+    if options.top_p is not None and not 0 < options.top_p <= 1:
+        raise InputError(f"--top-p must be above 0 and at most 1, but is {options.top_p}.")
+    if (options.top_k or options.top_p) and options.n_best:
+        raise InputError("--n-best needs the beam. Leave out --top-k and --top-p.")
+    return bool(options.top_k or options.top_p)
 
 
 def run(options: argparse.Namespace) -> None:
     search = common.search_options(options, 1 if options.n_best is None else options.n_best)
+    is_sampling = _wants_sampling(options)
     common.check_output(options)
     if options.input is None:
         blocks = line_blocks(sys.stdin.buffer, "standard input")
+    elif options.input.is_file():
+        sentences = read_sentences(options.input)
+        blocks = iter(lambda: list(itertools.islice(sentences, _LINES_AT_ONCE)), [])
     elif options.input.exists():
         blocks = read_line_blocks(options.input)
     else:
         raise InputError(f"--input {options.input} does not exist. Check the path.")
-    translator = common.load_translator(options.model, options.precision)
+    translator = common.load_translator(options.model, options.precision, options.ensemble)
+    if is_sampling:
+        from keras_transformer.decoding.sampling import make_sampler
+
+        sampler = make_sampler(options.top_k, options.top_p, options.seed)
+        search = SearchOptions(1, options.length_penalty, 1, sampler)
     with common.open_output(options.output) as output:
         line = 1
         for block in blocks:

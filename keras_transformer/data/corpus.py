@@ -5,12 +5,10 @@ import functools
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from keras_transformer import files
-from keras_transformer.data.lines import aligned_lines, clean
-from keras_transformer.errors import InputError
+from keras_transformer.data.lines import clean
+from keras_transformer.errors import InputError, warn
 
 Pair = tuple[str, str]
 
@@ -39,6 +37,17 @@ class Splits(NamedTuple):
     test: Corpus | None
 
 
+def whole_pairs(test: Corpus) -> list[Pair]:
+    """The pairs of a test set that can be scored."""
+    pairs = list(test)
+    whole = list(filter(all, pairs))
+    if not whole:
+        raise InputError(f"{test.name} is empty: no pair has a sentence on both sides.")
+    if len(whole) < len(pairs):
+        warn(f"{test.name}: left out {len(pairs) - len(whole):,} pairs with an empty side.")
+    return whole
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
@@ -53,57 +62,3 @@ class ListCorpus(Corpus):
     @functools.cached_property
     def fingerprint(self) -> str:
         return digest(self.pairs)
-
-
-class FileCorpus(Corpus):
-    """Line-aligned files, two by two."""
-
-    def __init__(self, paths: Sequence[files.PathLike], source: str, target: str) -> None:
-        self.paths = [Path(path) for path in paths]
-        self.languages = (source, target)
-        self.name = " + ".join(map(str, self.paths))
-        for path in self.paths:
-            if not path.is_file():
-                problem = "is not a regular file" if path.exists() else "does not exist"
-                raise InputError(f"{path} {problem}. Give the path of a text file.")
-        if not self.paths or len(self.paths) % 2:
-            raise InputError(
-                f"Aligned text comes in two files, {source} then {target}, but got: {self.name}"
-            )
-
-    def _read(self) -> Iterator[Pair]:
-        for first, second in zip(self.paths[::2], self.paths[1::2], strict=True):
-            yield from aligned_lines(*self._in_order(first, second))
-
-    def _in_order(self, first: Path, second: Path) -> tuple[Path, Path]:
-        """Names such as train.de and train.en outrank the order in which they were given."""
-        source, target = (f".{language.lower()}" for language in self.languages)
-        left, right = ({suffix.lower() for suffix in path.suffixes} for path in (first, second))
-        is_swapped = target in left - right and source in right - left
-        return (second, first) if is_swapped else (first, second)
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return digest(self.languages, [files.sha256(path) for path in self.paths])
-
-
-def folder_splits(
-    folder: Path, source: str, target: str, stems: Sequence[str] = ("train", "valid", "test")
-) -> Splits:
-    """The corpora of a folder that holds `train.en`, `train.de` and so on, each maybe `.gz`."""
-
-    def find(name: str) -> Path:
-        for path in (folder / name, folder / f"{name}.gz"):
-            if path.exists():
-                return path
-        raise InputError(
-            f"{folder} holds neither {name} nor {name}.gz. --data-dir needs "
-            f"{', '.join(stems)}, each as .{source} and .{target}."
-        )
-
-    return Splits(
-        *(
-            FileCorpus([find(f"{stem}.{source}"), find(f"{stem}.{target}")], source, target)
-            for stem in stems
-        )
-    )

@@ -53,6 +53,14 @@ def open_bytes(path: Path) -> Iterator[Any]:
             raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
 
 
+def first_text(path: Path) -> str:
+    """The start of a file, decoded well enough to tell its format."""
+    with open_bytes(path) as stream:
+        start = stream.read(16 * 1024)
+    mark = next((mark for mark in _BYTE_ORDER_MARKS if start.startswith(mark)), b"")
+    return start[len(mark) :].decode(_BYTE_ORDER_MARKS.get(mark, "utf-8"), "ignore")
+
+
 def read_lines(path: Path) -> Iterator[str]:
     return itertools.chain.from_iterable(read_line_blocks(path))
 
@@ -90,6 +98,8 @@ def text_blocks(stream: Any, name: str) -> Iterator[str]:
             break
         block += more
     mark = next((mark for mark in _BYTE_ORDER_MARKS if block.startswith(mark)), b"")
+    if block.startswith(b"PK\x03\x04"):
+        raise InputError(f"{name} is a ZIP archive or a workbook. Unpack it, or save it as CSV.")
     if not mark and block.count(0) > max(2, len(block) // 16):
         raise InputError(
             f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."
@@ -112,9 +122,11 @@ def text_blocks(stream: Any, name: str) -> Iterator[str]:
         ) from error
 
 
-def aligned_lines(first: Path, second: Path) -> Iterator[tuple[str, str]]:
+def aligned_lines(
+    first: Path, second: Path, *, read: Callable[[Path], Iterator[str]] = read_lines
+) -> Iterator[tuple[str, str]]:
     """The lines of two files side by side. Unequal counts are an error."""
-    both: Iterable[tuple[Any, Any]] = itertools.zip_longest(read_lines(first), read_lines(second))
+    both: Iterable[tuple[Any, Any]] = itertools.zip_longest(read(first), read(second))
     for count, (left, right) in enumerate(both):
         if left is None or right is None:
             longer = count + 1 + sum(1 for _ in both)

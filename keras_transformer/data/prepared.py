@@ -23,6 +23,7 @@ from keras_transformer.tokens import PAD_ID
 FORMAT_VERSION = 1
 VOCABULARY_SAMPLE_PAIRS = 300_000
 _LONGEST_SAMPLED_PAIR = 4_000  # Characters. Bounds the sample's memory.
+_SEGMENTATIONS = 10
 _WINDOW_PAIRS = 20_000  # Packed together. Enough to fill rows to 99%.
 
 
@@ -74,10 +75,11 @@ def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: 
 
 
 def prepare_corpus(
-    corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path
+    corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path, subword_dropout: float = 0.0
 ) -> PreparedCorpus:
     vocabulary = hashlib.sha256(bytes(tokenizer)).hexdigest()
-    folder = cache / f"corpus-{digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length)}"
+    key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length, subword_dropout)
+    folder = cache / f"corpus-{key}"
     with _locked(folder):
         if folder.exists():
             try:
@@ -87,7 +89,7 @@ def prepare_corpus(
             except InputError:
                 warn(f"The prepared corpus {folder} is damaged; preparing it again.")
         with files.atomic_folder(folder) as scratch:
-            _write(corpus, tokenizer, row_length, scratch)
+            _write(corpus, tokenizer, row_length, subword_dropout, scratch)
         return PreparedCorpus(folder)
 
 
@@ -120,21 +122,42 @@ def _sample(corpus: Corpus) -> list[Pair]:
     return sample
 
 
-def _write(corpus: Corpus, tokenizer: Tokenizer, row_length: int, folder: Path) -> None:
+def _windows(
+    corpus: Corpus, tokenizer: Tokenizer, subword_dropout: float
+) -> Iterator[tuple[int, list[list[int]], list[list[int]]]]:
+    """The number of pairs read, and the ids of those with both sides."""
+    seeds = itertools.count(1)
+
+    def encode(sentences: list[str]) -> list[list[int]]:
+        if subword_dropout:
+            return tokenizer._sample(sentences, subword_dropout, next(seeds))
+        return tokenizer.encode(sentences)
+
+    # Stored segmentations keep batches a pure function of the step.
+    for _ in range(_SEGMENTATIONS if subword_dropout else 1):
+        stream = _counted(corpus, "Tokenising")
+        while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
+            whole = [pair for pair in window if all(pair)]
+            yield (
+                len(window),
+                encode([pair[0] for pair in whole]),
+                encode([pair[1] for pair in whole]),
+            )
+
+
+def _write(
+    corpus: Corpus, tokenizer: Tokenizer, row_length: int, subword_dropout: float, folder: Path
+) -> None:
     dtype = "<u2" if tokenizer.vocabulary_size <= 2**16 else "<u4"
     pairs = row_count = 0
     dropped: Counter[str] = Counter()
     frequencies = np.zeros(tokenizer.vocabulary_size, "int64")
-    stream = _counted(corpus, "Tokenising")
     with (folder / "rows.bin").open("wb") as file:
-        while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
-            whole = [pair for pair in window if all(pair)]
-            sources = tokenizer.encode([source for source, _ in whole])
-            targets = tokenizer.encode([target for _, target in whole])
+        for count, sources, targets in _windows(corpus, tokenizer, subword_dropout):
             encoded = zip(sources, targets, strict=True)
             kept = [pair for pair in encoded if max(map(len, pair)) <= row_length]
-            dropped["with an empty side"] += len(window) - len(whole)
-            dropped[f"longer than {row_length} tokens"] += len(whole) - len(kept)
+            dropped["with an empty side"] += count - len(sources)
+            dropped[f"longer than {row_length} tokens"] += len(sources) - len(kept)
             rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length)
             file.write(rows.astype(dtype).tobytes())
             frequencies += np.bincount(rows[:, 1].ravel(), minlength=len(frequencies))

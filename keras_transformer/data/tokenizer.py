@@ -113,6 +113,13 @@ class Tokenizer:
         threads = min(os.cpu_count() or 1, 1 + len(sentences) // 256)
         return self._processor.encode(sentences, add_eos=True, num_threads=threads)
 
+    def _sample(self, sentences: list[str], dropout: float, seed: int) -> list[list[int]]:
+        """`encode` with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
+        sentencepiece.set_random_generator_seed(seed)
+        return self._processor.encode(  # On one thread, or the seed would not repeat it.
+            sentences, add_eos=True, enable_sampling=True, alpha=dropout, num_threads=1
+        )
+
     def decode(self, sentences: Iterable[Iterable[int]]) -> list[str]:
         """The text of each row of ids. Padding, start and end tokens leave no trace."""
         return [self._processor.decode([int(each) for each in ids]) for ids in sentences]
@@ -163,7 +170,7 @@ def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool
             minloglevel=2,
         )
     # The rules are compiled in. Without their files' paths, equal text gives equal bytes.
-    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())
+    model = vars(sentencepiece_model_pb2)["ModelProto"].FromString(output.getvalue())
     model.normalizer_spec.ClearField("normalization_rule_tsv")
     model.denormalizer_spec.ClearField("normalization_rule_tsv")
     return model.SerializeToString()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from keras_transformer.backend import without_start_up_noise
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
 from keras_transformer.errors import InputError, require, say
 
@@ -44,14 +45,17 @@ def wmt14_splits(source: str, target: str, cache: Path) -> Splits:
 
 
 def _prepared_builder(target: str) -> Any:
-    tensorflow = require("tensorflow", "WMT14 without --data-dir", "tensorflow")
+    with without_start_up_noise():
+        tensorflow = require("tensorflow", "WMT14 without --data-dir", "tensorflow")
     tfds = require("tensorflow_datasets", "WMT14 without --data-dir", "tensorflow-datasets")
     require("importlib_resources", "WMT14 without --data-dir", "importlib_resources")
     if os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow":
         with contextlib.suppress(RuntimeError):  # Reading text must not take the GPUs' memory.
             tensorflow.config.set_visible_devices([], "GPU")
 
-    builder = tfds.builder(f"wmt14_translate/{target}-en:{_VERSION}")
+    builder = tfds.builder(
+        f"wmt14_translate/{target}-en:{_VERSION}", data_dir=os.environ.get("TFDS_DATA_DIR")
+    )
     if builder.is_prepared():
         return builder
     say(

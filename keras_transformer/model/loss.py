@@ -29,6 +29,12 @@ def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) 
     return ops.logsumexp(logits, axis=-1) - target
 
 
+def symmetric_divergence(first_logits: Tensor, second_logits: Tensor) -> Tensor:
+    """`(batch, length)`: KL(p || q) + KL(q || p). The softmaxes' constants cancel out."""
+    difference = ops.softmax(first_logits) - ops.softmax(second_logits)
+    return ops.sum(difference * (first_logits - second_logits), axis=-1)
+
+
 @serializable
 class TranslationLoss(keras.losses.Loss):
     """The mean cross-entropy of all labels that are not padding, from logits.

@@ -20,17 +20,22 @@ class TokenModel(keras.Model):
         loss: Any = None,
         *args: Any,
         micro_batches: int = 1,
+        r_drop: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        """Keras's `compile`, with one more argument.
+        """Keras's `compile`, with two more arguments.
 
         Args:
             micro_batches: Run each replica's batch in this many passes, to save memory.
                 The update is that of the whole batch.
+            r_drop: Run each sentence under two dropout masks, and add this much of the
+                divergence between the two predictions: alpha in R-Drop (arXiv 2106.14448).
         """
+        check_at_least(0, r_drop=r_drop)
         check_at_least(1, micro_batches=micro_batches)
-        if micro_batches > 1 and not isinstance(loss, TranslationLoss):
-            raise InputError("micro_batches needs loss=TranslationLoss(), which counts tokens.")
+        if (micro_batches > 1 or r_drop) and not isinstance(loss, TranslationLoss):
+            raise InputError("micro_batches and r_drop need loss=TranslationLoss(). Pass that.")
+        self._r_drop = r_drop
         self._micro_batches = micro_batches
         self._jit_compile_replicas = False
         self._counts_tokens = isinstance(loss, TranslationLoss)
@@ -80,7 +85,7 @@ class TokenModel(keras.Model):
             return config
         # Saved under a strategy, XLA was on although Keras was told otherwise.
         xla = {"jit_compile": "auto"} if self._jit_compile_replicas else {}
-        return config | xla | {"micro_batches": self._micro_batches}
+        return config | xla | {"micro_batches": self._micro_batches, "r_drop": self._r_drop}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         options = keras.saving.deserialize_keras_object(config)

@@ -59,6 +59,7 @@ class Fitter:
                 TranslationLoss(label_smoothing=settings.label_smoothing),
                 metrics=[Perplexity()],
                 micro_batches=self.shape.micro_batches,
+                r_drop=settings.r_drop or 0.0,
             )
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
@@ -139,7 +140,7 @@ class Fitter:
             for slot in ("momentum", "velocity", "average")
         }
         outer = self.model.optimizer
-        inner = getattr(outer, "inner_optimizer", outer)
+        inner: Any = getattr(outer, "inner_optimizer", outer)
         scaling = [each for each in outer.variables if each.name in _LOSS_SCALE]
         return {ours.get(each.name, each.name): each for each in [*inner.variables, *scaling]}
 
@@ -151,15 +152,21 @@ class Fitter:
             text = f"{type(error).__name__} {error}".lower()
             if not isinstance(error, MemoryError) and not any(s in text for s in _OUT_OF_MEMORY):
                 raise
-            tokens = self.shape.rows_per_pass * self.model.get_config()["max_length"]
+            tokens = self.shape.rows_per_pass * _tokens_per_row(
+                self._settings, self.model.get_config()
+            )
             raise InputError(
                 f"Out of memory with {tokens:,} tokens on a device at once. Run the command again "
                 f"with --micro-batch-tokens {tokens // 2}; the updates stay the same."
             ) from error
 
 
+def _tokens_per_row(settings: Any, architecture: dict[str, Any]) -> int:
+    return architecture["max_length"] * (2 if settings.r_drop else 1)
+
+
 def step_shape(
     rows: int, settings: Any, architecture: dict[str, Any], cluster: Cluster
 ) -> StepShape:
-    most_rows = settings.micro_batch_tokens // architecture["max_length"]
+    most_rows = settings.micro_batch_tokens // _tokens_per_row(settings, architecture)
     return StepShape.fitting(rows, cluster.replicas, most_rows)

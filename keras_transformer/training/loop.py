@@ -15,7 +15,12 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.translator import Translator
 from keras_transformer.errors import InputError, InputWarning, say, warn
 from keras_transformer.evaluation import scores
-from keras_transformer.model.weights import architecture_of, assign_values, named_weights
+from keras_transformer.model.weights import (
+    architecture_of,
+    assign_values,
+    model_with,
+    named_weights,
+)
 from keras_transformer.model_folder import Arrays, StoredModel, checkpoint_folders
 from keras_transformer.training import checkpoints, run_folder
 from keras_transformer.training.callbacks import Interrupted, Progress, Stopper
@@ -185,7 +190,7 @@ class TrainingLoop:
 
     def _write_results(self, translator: Translator, valid_loss: float) -> None:
         settings = self._settings
-        results = {
+        results: dict[str, Any] = {
             "format_version": run_folder.FORMAT_VERSION,
             "steps": self._step,
             "valid_loss": valid_loss,
@@ -208,7 +213,9 @@ class TrainingLoop:
     def _translator_with(self, model: StoredModel) -> Translator:
         """A model of its own, on one device, so that its search is compiled just once."""
         if self._translator is None:
-            self._translator = Translator._from_stored(model)
+            self._translator = Translator._from_stored(
+                model, model_with(model.architecture, model.weights)
+            )
         else:
             assign_values(named_weights(self._translator.model), model.weights)
         return self._translator

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer import files
-from keras_transformer.data.corpus import Corpus, FileCorpus, Splits
+from keras_transformer.data.corpus import Corpus, Splits
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.holdout import hold_out
 from keras_transformer.data.prepared import default_cache
 from keras_transformer.errors import InputError
 from keras_transformer.model_folder import CONFIG, StoredModel, find_model
@@ -19,7 +21,7 @@ _MAY_CHANGE_IN_FINE_TUNING = ("dropout", "attention_dropout", "max_length")
 
 
 class Plan:
-    """Reads no text and needs no backend, so that a mistake in the settings shows at once."""
+    """Reads no corpus and needs no backend, so that a mistake in the settings shows at once."""
 
     def __init__(self, given: TrainingSettings) -> None:
         preset = find_preset(given.preset)
@@ -32,7 +34,11 @@ class Plan:
         self.output = Path(given.output)
         self.cache = Path(given.cache_dir) if given.cache_dir else default_cache()
         test = None if given.test is None else self._corpus(given.test)
-        self.data = Splits(self._corpus(given.train), self._corpus(given.valid), test)
+        train = self._corpus(given.train)
+        if given.valid is None:
+            self.data = Splits(*hold_out(train, given.seed), test)
+        else:
+            self.data = Splits(train, self._corpus(given.valid), test)
 
         names = [field.name for field in OPTIONS if field.metadata["of_model"]]
         overrides = {

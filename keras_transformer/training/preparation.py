@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from keras_transformer.data.corpus import Pair
+from keras_transformer.data.corpus import Pair, whole_pairs
 from keras_transformer.data.prepared import PreparedCorpus, prepare_corpus, prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, say
@@ -34,9 +34,7 @@ def prepare_run(plan: Plan) -> Texts:
                 f"{plan.output} is already at step {newest.step}. Raise --steps to at least that."
             )
     sacrebleu_for(settings.target)
-    test = [] if data.test is None else list(data.test)
-    if data.test is not None and not any(map(all, test)):
-        raise InputError(f"{data.test.name} is empty: no pair has a sentence on both sides.")
+    test = [] if data.test is None else whole_pairs(data.test)
 
     if resuming:
         tokenizer = newest.model.tokenizer
@@ -59,4 +57,5 @@ def prepared_corpora(plan: Plan, tokenizer: Tokenizer) -> tuple[PreparedCorpus, 
     length = plan.architecture["max_length"]
     # The small one first, so that a fault in it shows soon.
     valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
-    return prepare_corpus(plan.data.train, tokenizer, length, plan.cache), valid
+    dropout = plan.settings.subword_dropout or 0.0
+    return prepare_corpus(plan.data.train, tokenizer, length, plan.cache, dropout), valid

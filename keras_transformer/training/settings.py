@@ -30,13 +30,14 @@ def _option(default: Any, help: str, *, may_change: bool = False, of_model: bool
 class TrainingSettings:
     """The argument of `train`. A setting left at None takes the preset's value, or is off.
 
-    `train`, `valid` and `test` are lists of files, as on the command line.
+    `train`, `valid` and `test` are lists of files, as on the command line. Without `valid`,
+    a seeded sample of `train` is held out.
     """
 
     source: str
     target: str
     train: Data
-    valid: Data
+    valid: Data | None = None
     test: Data | None = None
     output: PathLike
 
@@ -63,6 +64,10 @@ class TrainingSettings:
     clip_norm: float | None = _option(None, "clip the gradient to this global norm (off)")
     moving_average: float | None = _option(
         None, "translate with a moving average of the weights, with this decay (off)"
+    )
+    r_drop: float | None = _option(None, "R-Drop's alpha; every step costs twice as much (off)")
+    subword_dropout: float | None = _option(
+        None, "train on ten segmentations, each skipping this share of the merges (off)"
     )
     seed: int = _option(1, "seed of the weights, the dropout and the order of the data")
 
@@ -93,13 +98,14 @@ class TrainingSettings:
             return {flag(name): getattr(self, name) for name in names.split()}
 
         find_preset(self.preset)
-        check_at_least(0, **named("seed valid_bleu_sentences length_penalty"))
+        check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
         check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
         check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))
         check_at_least(8, **named("max_length"))
         check_at_least(1e-30, **named("peak_rate clip_norm"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
+        check_fraction(**named("subword_dropout"))
         if self.seed >= 2**32:
             raise InputError(f"--seed must be below {2**32}, but is {self.seed}.")
         if self.precision not in PRECISIONS:

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from keras_transformer import InputError
-from keras_transformer.data.corpus import FileCorpus
+from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.lines import MAX_LINE_CHARACTERS, line_blocks, read_lines
 
 LINES = ["Grüße\ra", "", "b\u2028c\x85d\x0be\x0c", "\tf 😀 "]

@@ -29,12 +29,9 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
     oracle = PaperModel(weights_of(translator.model), pre_norm=True)
     (source,) = translator.tokenizer.encode([DOG])
     options = SearchOptions(count=4)
-    ids, scores = translator._compiled_search(options)(
-        np.array([source + [0] * (16 - len(source))], "int32")
-    )
-    hypotheses = [row[row > 0].tolist() for row in ids[0]]
+    hypotheses, scores = zip(*translator._engine.search([source], options, 1)[0], strict=True)
     expected = [oracle.log_probability(source, h) / ((5 + len(h)) / 6) ** 0.6 for h in hypotheses]
-    assert scores[0] == pytest.approx(expected, abs=1e-4)
+    assert list(scores) == pytest.approx(expected, abs=1e-4)
     assert expected == sorted(expected, reverse=True) and len(set(map(tuple, hypotheses))) == 4
 
     best = translator.candidates([DOG])[0][0]
@@ -52,9 +49,9 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
 )
 def test_each_sentence_has_its_own_length_cap(translator, options, lengths):
     model = small_model(translator.tokenizer.vocabulary_size, **options)
-    search = kt.Translator(model, translator.tokenizer)._compiled_search(SearchOptions(1))
-    ids, _ = search(np.array([[9, 3] + [0] * 8, [9] * 9 + [3]], "int32"))
-    assert (ids[:, 0] > 0).sum(axis=1).tolist() == lengths
+    engine = kt.Translator(model, translator.tokenizer)._engine
+    found = engine.search([[9, 3], [9] * 9 + [3]], SearchOptions(1), 2)
+    assert [len(ids) for ((ids, _),) in found] == lengths
 
 
 @backend_free

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
+from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
 from tests.helpers import flat_weights, relative_error, small_model, weights_of
 from tests.paper import PaperModel, log_softmax
@@ -24,9 +25,9 @@ def on_one_device(clipping):
 def two_replicas():
     if keras.backend.backend() == "jax":
         return keras.distribution.DataParallel(devices=keras.distribution.list_devices()).scope()
-    import tensorflow as tf
-
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()
+    return start_cluster(
+        2
+    ).strategy.scope()  # A stock MirroredStrategy; a process may have only one.
 
 
 def assert_same(results, clipping):

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_transformer.layers.common import Tensor
-from keras_transformer.model.loss import token_weights
+from keras_transformer.model.loss import symmetric_divergence, token_weights
 
 
 class Batch(NamedTuple):
@@ -24,6 +24,12 @@ class Batch(NamedTuple):
 
     def tokens(self) -> Tensor:
         return ops.sum(token_weights(self.labels, self.sample_weight))
+
+    def doubled(self) -> "Batch":
+        """Each row twice, side by side, so that both stay on one device."""
+        return keras.tree.map_structure(
+            lambda rows: None if rows is None else ops.repeat(rows, 2, axis=0), self
+        )
 
     def micro_batch(self, index: Tensor | int, count: int) -> "Batch":
         """Every `count`th row, so that a batch sharded over devices stays evenly spread."""
@@ -62,12 +68,21 @@ def pass_number(
 
 
 def forward(
-    model: keras.Model, batch: Batch, training: bool, wrapper: Any = None
+    model: keras.Model, batch: Batch, training: bool, wrapper: Any = None, replicas: int = 1
 ) -> tuple[Tensor, Tensor]:
     """The logits, and the mean loss of the batch's own tokens."""
-    logits = (model if wrapper is None else wrapper)(batch.inputs, training=training)
-    loss = model.compute_loss(batch.inputs, batch.labels, logits, batch.sample_weight, training)
-    return logits, loss
+    runs_twice = training and model._r_drop
+    inputs, labels, sample_weight = batch.doubled() if runs_twice else batch
+    logits = (model if wrapper is None else wrapper)(inputs, training=training)
+    # Under a strategy Keras divides by the replicas, as if each held the same number of tokens.
+    loss = model.compute_loss(inputs, labels, logits, sample_weight, training) * replicas
+    if not runs_twice:
+        return logits, loss
+    first, second = ops.unstack(ops.reshape(logits, (-1, 2, *ops.shape(logits)[1:])), 2, axis=1)
+    weights = token_weights(batch.labels, batch.sample_weight)
+    divergence = ops.sum(symmetric_divergence(first, second) * weights)
+    # The paper adds alpha / 2 of it to the sum of both losses, where we have their mean.
+    return first, loss + model._r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
 
 
 def record(metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: Tensor) -> None:

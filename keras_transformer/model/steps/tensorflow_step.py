@@ -67,9 +67,8 @@ def is_distributed(model: keras.Model) -> bool:
 
 
 def _forward(model: keras.Model, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
-    logits, loss = passes.forward(model, batch, training)
-    # Keras has divided by the number of replicas, as if each held the same number of tokens.
-    return logits, loss * tf.distribute.get_strategy().num_replicas_in_sync
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    return passes.forward(model, batch, training, replicas=replicas)
 
 
 def _repeat(count: int, body: Callable[[Tensor, Values], Values], state: Values) -> Values:

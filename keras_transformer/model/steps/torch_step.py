@@ -1,6 +1,7 @@
 """The step on torch, alone or as one rank of `DistributedDataParallel`."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -29,7 +30,7 @@ def train_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
         seeds = passes.dropout_seeds(model, passes.pass_number(model, index, rank, ranks))
         more_to_come = wrapper is not None and index < model._micro_batches - 1
         with wrapper.no_sync() if more_to_come else contextlib.nullcontext():
-            with keras.StatelessScope(seeds, collect_losses=True):
+            with keras.StatelessScope(seeds, collect_losses=True), _torch_seeded(seeds):
                 logits, loss = passes.forward(model, part, training=True, wrapper=wrapper)
             # DDP takes the mean of the ranks' gradients, and we want their sum.
             share = passes.share_of(part, step_tokens) * ranks
@@ -41,6 +42,23 @@ def train_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
     with torch.no_grad():
         model.optimizer.apply([weight.value.grad for weight in weights], weights)
     return model.get_metrics_result()
+
+
+@contextlib.contextmanager
+def _torch_seeded(seeds: list[tuple[keras.Variable, Tensor]]) -> Iterator[None]:
+    """On torch, Keras's dropout ignores its seed state and draws from torch's own generator."""
+    if not seeds:
+        yield
+        return
+    state = seeds[0][1]
+    with torch.random.fork_rng([state.device] if state.is_cuda else []):
+        generator = (
+            torch.cuda.default_generators[state.device.index]
+            if state.is_cuda
+            else torch.default_generator
+        )
+        generator.manual_seed(hash(tuple(state.tolist())))
+        yield
 
 
 def test_step(model: keras.Model, data: Any) -> dict[str, Tensor]:

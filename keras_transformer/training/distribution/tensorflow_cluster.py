@@ -1,6 +1,7 @@
 """`MirroredStrategy` on one host, and `MultiWorkerMirroredStrategy` from `TF_CONFIG`."""
 
 import contextlib
+import functools
 import json
 import os
 from collections.abc import Iterator
@@ -61,16 +62,19 @@ def start(devices: int | None) -> Cluster:
             raise InputError("Under TF_CONFIG each worker has one CPU device. Leave --devices out.")
         _split_cpu(len(names))
 
-    strategy: Any = None
-    if workers > 1:
-        strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    elif len(names) > 1:
-        kind = "GPU" if gpus else "CPU"
-        strategy = tf.distribute.MirroredStrategy([f"{kind}:{i}" for i in range(len(names))])
-    if strategy is None:
+    if workers == len(names) == 1:
         return TensorFlowCluster(names, generation)
+    strategy = _strategy(workers, "GPU" if gpus else "CPU", len(names))
     engine = "MultiWorkerMirroredStrategy" if workers > 1 else "MirroredStrategy"
     return TensorFlowCluster(names, generation, engine, workers, worker, strategy)
+
+
+@functools.cache
+def _strategy(workers: int, kind: str, devices: int) -> Any:
+    """Made once: the all-reduces of two strategies in one process take the same keys, and fail."""
+    if workers > 1:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    return tf.distribute.MirroredStrategy([f"{kind}:{index}" for index in range(devices)])
 
 
 def _split_cpu(count: int) -> None:

@@ -1,0 +1,49 @@
+# Each target sets up what it needs, in virtual environments inside this folder.
+PYTHON ?= python3
+BIN := .venv/bin
+OLDEST := .venv-oldest/bin
+# Pinned for the tests alone. Set TORCH=torch for the newest release.
+TORCH ?= torch==2.13.0
+PYTEST := -m pytest -q -p no:cacheprovider
+
+.PHONY: demo test test-slow test-oldest lint $(addprefix test-,tensorflow jax torch)
+
+demo: .venv/installed
+	$(BIN)/python recipes/wmt_en_de.py --demo
+
+# A process has one backend, so each gets a run of its own, two at a time.
+test: .venv/installed-for-tests
+	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-tensorflow test-jax test-torch
+
+test-tensorflow test-jax test-torch: test-%: .venv/installed-for-tests
+	KERAS_BACKEND=$* $(BIN)/python $(PYTEST) $(ARGS)
+
+test-slow:
+	$(MAKE) --no-print-directory test ARGS="-m slow"
+
+# The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
+test-oldest: .venv/installed-for-tests .venv-oldest/installed
+	KERAS_BACKEND=tensorflow $(OLDEST)/python $(PYTEST) $(ARGS)
+	KERAS_BACKEND=jax $(OLDEST)/python $(PYTEST) tests/test_keras_nlp.py tests/layers tests/decoding
+	KERAS_BACKEND=tensorflow KERAS_TRANSFORMER_SERVER_PYTHON=$(abspath $(OLDEST))/python \
+		$(BIN)/python $(PYTEST) tests/export -k servers_tensorflow
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-for-tests: .venv/installed
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[test,lint]"
+	touch $@
+
+# This package is left out of it, so that an export can be shown to run without it.
+.venv-oldest/installed: tests/oldest-requirements.txt
+	$(PYTHON) -m venv .venv-oldest
+	$(OLDEST)/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,1 @@
+"""Where a model looks while it translates. Needs no Keras."""

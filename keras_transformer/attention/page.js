@@ -1,0 +1,111 @@
+"use strict";
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const range = (count) => [...Array(count).keys()];
+const shade = (weight) => `rgba(8, 69, 148, ${weight})`;
+const panel = () => data.panels[byId("kind").value];
+let chosen = 0;
+
+for (const each of Object.values(data.panels)) {
+  const bytes = Uint8Array.from(atob(each.weights), (character) => character.charCodeAt(0));
+  each.weights = new DataView(bytes.buffer);
+}
+
+function weight(head, query, key) {
+  const { queries, keys, weights } = panel();
+  const map = Number(byId("layer").value) * data.heads + head;
+  return weights.getUint16(2 * ((map * queries.length + query) * keys.length + key), true) / 65535;
+}
+
+// Sentences enter the page only through textContent, so they are never read as markup.
+function make(tag, text) {
+  return Object.assign(document.createElement(tag), { textContent: text });
+}
+
+function token(tag, text) {
+  const element = make(tag, text.trim() || "␣");
+  element.className = text.startsWith(" ") ? "token starts-word" : "token";
+  return element;
+}
+
+function queryButton(text, index) {
+  const button = token("button", text);
+  for (const event of ["pointermove", "focus", "click"]) {
+    button.addEventListener(event, () => index !== chosen && show(index));
+  }
+  return button;
+}
+
+function headButton(head) {
+  const button = make("button", `head ${head + 1}`);
+  button.append(make("canvas", ""));
+  button.addEventListener("click", () => {
+    byId("head").value = byId("head").value === String(head) ? "all" : head;
+    show(chosen);
+  });
+  return button;
+}
+
+function drawHead(canvas, head) {
+  const { queries, keys } = panel();
+  const cell = Math.max(2, Math.round(200 / keys.length));
+  Object.assign(canvas, { width: cell * keys.length, height: cell * queries.length });
+  const context = canvas.getContext("2d");
+  for (const query of range(queries.length)) {
+    for (const key of range(keys.length)) {
+      context.fillStyle = shade(weight(head, query, key));
+      context.fillRect(key * cell, query * cell, cell, cell);
+    }
+  }
+  context.strokeStyle = "#d99a00";
+  context.strokeRect(0.5, chosen * cell + 0.5, canvas.width - 1, cell - 1);
+}
+
+function show(query) {
+  chosen = query;
+  const { queries, keys } = panel();
+  const heads = byId("head").value === "all" ? range(data.heads) : [Number(byId("head").value)];
+  const row = keys.map(
+    (_, key) => heads.reduce((sum, head) => sum + weight(head, query, key), 0) / heads.length,
+  );
+  byId("keys").replaceChildren(...keys.map((text, key) => {
+    const element = token("span", text);
+    element.append(make("small", `${(100 * row[key]).toFixed(1)}%`));
+    element.style.background = shade(row[key]);
+    element.style.color = row[key] > 0.6 ? "#fff" : "#000";
+    return element;
+  }));
+  const strongest = keys[row.indexOf(Math.max(...row))];
+  byId("summary").textContent = `“${queries[query].trim()}” looks most at “${strongest.trim()}”`;
+  [...byId("queries").children].forEach((button, index) => {
+    button.setAttribute("aria-pressed", index === query);
+    button.tabIndex = index === query ? 0 : -1;
+  });
+  [...byId("heads").children].forEach((button, head) => {
+    button.setAttribute("aria-pressed", byId("head").value === String(head));
+    drawHead(button.lastChild, head);
+  });
+}
+
+function showKind() {
+  byId("queries").replaceChildren(...panel().queries.map(queryButton));
+  show(Math.min(chosen, panel().queries.length - 1));
+}
+
+byId("queries").addEventListener("keydown", (event) => {
+  const buttons = byId("queries").children;
+  const next = { ArrowLeft: chosen - 1, ArrowRight: chosen + 1, Home: 0, End: buttons.length - 1 };
+  if (event.key in next) {
+    event.preventDefault();
+    buttons[next[event.key]]?.focus();
+  }
+});
+
+for (const id of ["title", "source", "translation"]) byId(id).textContent = data[id];
+byId("layer").append(...range(data.layers).map((index) => new Option(index + 1, index)));
+byId("head").append(...range(data.heads).map((index) => new Option(index + 1, index)));
+byId("layer").value = data.layers - 1;
+byId("heads").append(...range(data.heads).map(headButton));
+byId("kind").addEventListener("change", showKind);
+for (const id of ["layer", "head"]) byId(id).addEventListener("change", () => show(chosen));
+showKind();

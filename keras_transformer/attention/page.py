@@ -1,0 +1,38 @@
+"""One HTML page that holds its data, styles and script, and so works offline."""
+
+import base64
+import json
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Panel(NamedTuple):
+    queries: list[str]
+    keys: list[str]
+    weights: np.ndarray  # (layers, heads, queries, keys)
+
+
+def render_page(title: str, source: str, translation: str, panels: dict[str, Panel]) -> str:
+    def encode(panel: Panel) -> dict[str, object]:
+        # Sixteen bits a weight keep a long sentence of a large model to a few megabytes.
+        levels = np.round(panel.weights.clip(0, 1) * 65_535).astype("<u2")
+        return panel._asdict() | {"weights": base64.b64encode(levels.tobytes()).decode()}
+
+    layers, heads = panels["cross"].weights.shape[:2]
+    data = {
+        "title": title,
+        "source": source,
+        "translation": translation,
+        "layers": layers,
+        "heads": heads,
+        "panels": {name: encode(panel) for name, panel in panels.items()},
+    }
+    # With no "<" in it, no sentence can end the element that holds the data.
+    text = json.dumps(data).replace("<", "\\u003c")
+    page, style, script = (
+        resources.files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8")
+        for kind in ("html", "css", "js")
+    )
+    return page.replace("/*style*/", style).replace("/*script*/", script).replace("/*data*/", text)

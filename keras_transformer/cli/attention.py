@@ -1,0 +1,25 @@
+"""Show where a model looks as it translates a sentence: an interactive page, or heat maps."""
+
+import argparse
+from pathlib import Path
+
+from keras_transformer.attention.maps import check_suffix
+from keras_transformer.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    parser.add_argument("sentence", metavar="SENTENCE", help="in the source language")
+    parser.add_argument("--translation", metavar="TEXT", help="use this one, not the model's")
+    common.add_output_options(parser, "an .html or .png file (%(default)s)")
+    parser.set_defaults(output=Path("attention.html"))
+
+
+def run(options: argparse.Namespace) -> None:
+    check_suffix(options.output)
+    common.check_output(options)
+    attention = common.load_translator(options.model).attention(
+        options.sentence, options.translation
+    )
+    attention.save(options.output)
+    print(attention.translation)

@@ -1,0 +1,41 @@
+"""Print a corpus's pairs as they are read, one JSON line each, and report on them."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.report import CorpusReport
+from keras_transformer.errors import InputError, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="in any known format")
+    parser.add_argument("--source", required=True, metavar="LANG", help="such as en")
+    parser.add_argument("--target", required=True, metavar="LANG", help="such as de")
+    parser.add_argument(
+        "--test", type=Path, nargs="+", metavar="FILE", help="count its sentences in the corpus"
+    )
+    parser.add_argument("--summary", action="store_true", help="print only the report, as JSON")
+
+
+def run(options: argparse.Namespace) -> None:
+    corpus = FileCorpus(options.files, options.source, options.target)
+    report = CorpusReport(options.test and FileCorpus(options.test, options.source, options.target))
+    for source, target in report.usable(corpus):
+        if not options.summary:
+            print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
+    facts = report.facts()
+    if not facts["pairs"]:
+        raise InputError(f"{corpus.name} is empty: no pair has a sentence on both sides.")
+    if options.summary:
+        print(json.dumps(facts, indent=2))
+    else:
+        say("\n".join(f"{name.replace('_', ' '):<22}{_words(x)}" for name, x in facts.items()))
+
+
+def _words(fact: Any) -> str:
+    if isinstance(fact, dict):
+        return ", ".join(f"{name.replace('_', ' ')} {x:,}" for name, x in fact.items()) or "none"
+    return f"{fact:,}"

@@ -1,0 +1,58 @@
+"""One small reader for each shape in which people hold parallel text."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from keras_transformer.data.formats import json_records, sgml, table, xml_units
+from keras_transformer.data.languages import Languages
+from keras_transformer.data.lines import first_text, read_lines
+from keras_transformer.errors import InputError
+
+Reader = Callable[[Path, Languages], Iterator[tuple[str, str]]]
+
+# Formats that hold both languages. Plain text and SGML hold one, and come two by two.
+READERS: dict[str, Reader] = {
+    "table": table.read,
+    "JSON": json_records.read,
+    "XML": xml_units.read,
+}
+_BY_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
+    **dict.fromkeys((".tmx", ".xlf", ".xliff", ".xml"), "XML"),
+    **dict.fromkeys((".sgm", ".sgml"), "SGML"),
+}
+
+
+def plain_name(path: Path) -> Path:
+    """The name without its compression's suffix, in lower case."""
+    return Path(re.sub(r"(?<=.)\.(gz|bz2|xz)$", "", path.name.lower()))
+
+
+def format_of(path: Path, languages: Languages | None = None) -> str:
+    """A key of `READERS`, "SGML" or "text". Without `languages`, no text is taken for data."""
+    start, suffix = first_text(path).lstrip(), plain_name(path).suffix
+    if start.startswith("<") and re.search("<(srcset|refset|tstset)", start, re.IGNORECASE):
+        return "SGML"
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if re.match(r"<(\?xml|!DOCTYPE tmx|tmx|xliff|dataset)\b", start):
+        return "XML"
+    if languages is None or languages.side_of(suffix[1:]) is not None:
+        return "text"
+    if re.match(r'(\[\s*)?\{\s*"[^"\n]*"\s*:', start):
+        return "JSON"
+    lines = [line for line in start.split("\n") if line.strip()]
+    return "table" if sum("\t" in line.strip() for line in lines) > len(lines) / 2 else "text"
+
+
+def read_sentences(path: Path) -> Iterator[str]:
+    """The sentences of a file in one language: its lines, or its SGML segments."""
+    kind = format_of(path) if path.is_file() else "text"  # A pipe cannot be read twice.
+    if kind in READERS:
+        raise InputError(
+            f"{path} looks like {kind} data, not one sentence a line. "
+            "`keras-transformer corpus` prints its pairs; if it is plain text, name it .txt."
+        )
+    return (text for _, text in sgml.segments(path)) if kind == "SGML" else read_lines(path)

@@ -1,0 +1,103 @@
+"""JSON Lines and JSON arrays, in Hugging Face's `translation` form or with flat keys."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ijson
+
+from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
+from keras_transformer.data.languages import Languages
+from keras_transformer.data.lines import first_text, open_bytes, read_lines, text_blocks
+from keras_transformer.data.tokenizer import check_sentences
+from keras_transformer.errors import InputError
+
+Records = Iterator[tuple[str, Any]]  # Where each is, and its value.
+_DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+
+
+def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    is_array = first_text(path).lstrip().startswith("[")
+    labels: list[str] = []
+    found = False
+    for place, record in _items(path) if is_array else _lines(path):
+        if not isinstance(record, dict):
+            raise InputError(f"{place}: not an object. Give each pair as {_example(languages)}.")
+        if isinstance(record.get("translation"), dict):
+            record = record["translation"]
+        keys = list(record)
+        indices = languages.find(keys, place)
+        labels, found = labels or keys, found or None not in indices
+        source, target = (None if index is None else record[keys[index]] for index in indices)
+        texts = ["" if text is None else text for text in (source, target)]
+        source, target = check_sentences(texts, f"the pair at {place}")
+        yield one_line(source), one_line(target)
+    if labels and not found:
+        raise languages.not_found(path, labels)
+
+
+def _example(languages: Languages) -> str:
+    return json.dumps(dict.fromkeys(languages, "..."))
+
+
+def _lines(path: Path) -> Records:
+    for number, line in enumerate(read_lines(path), 1):
+        if not (line := line.lstrip("\ufeff").strip()):
+            continue
+        place = f"{path}, line {number}"
+        try:
+            record = json.loads(line)
+        except RecursionError:
+            raise _too_deep(place) from None
+        except ValueError as error:
+            raise InputError(
+                f"{place}: not valid JSON ({getattr(error, 'msg', error)}). "
+                "Put one whole object on each line, or all of them in one array."
+            ) from error
+        if line.count("{") + line.count("[") > MAX_NESTING and _depth(record) > MAX_NESTING:
+            raise _too_deep(place)
+        yield place, record
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [x for each in level for x in (each.values() if isinstance(each, dict) else each)]
+    return depth
+
+
+def _items(path: Path) -> Records:
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, use_float=True)
+    builder, depth, number, size = ijson.ObjectBuilder(), 0, 1, 0
+    with open_bytes(path) as stream:
+        try:
+            for text in filter(None, text_blocks(stream, str(path))):
+                if (size := size + len(text)) > MAX_UNIT_SIZE:
+                    raise InputError(
+                        f"{path}, item {number}: longer than {MAX_UNIT_SIZE:,} characters. "
+                        "Split it."
+                    )
+                parser.send(text.encode())
+                for event, value in events:
+                    before, depth = depth, depth + _DEPTH_CHANGES.get(event, 0)
+                    if depth > MAX_NESTING:
+                        raise _too_deep(f"{path}, item {number}")
+                    if before and depth:  # Not the brackets of the whole array.
+                        builder.event(event, value)
+                        if depth == 1:
+                            yield f"{path}, item {number}", builder.value
+                            builder, number, size = ijson.ObjectBuilder(), number + 1, 0
+                events.clear()
+            parser.close()
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = " ".join(str(error).split("\n")[0].split())
+            raise InputError(
+                f"{path}, at or after item {number}: not valid JSON ({cause}). Mend it there."
+            ) from error
+
+
+def _too_deep(place: str) -> InputError:
+    return InputError(f"{place}: nested more than {MAX_NESTING} deep. Flatten the record.")

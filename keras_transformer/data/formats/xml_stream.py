@@ -1,0 +1,113 @@
+"""Reading XML one unit at a time, with no entity expanded and nothing fetched."""
+
+import codecs
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lxml import etree
+
+from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
+from keras_transformer.data.lines import open_bytes, text_blocks
+from keras_transformer.errors import InputError
+
+Element = Any
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_DECLARATION = re.compile(r"^\s*<\?xml[^>]*\?>")
+_OLDER_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)""", re.IGNORECASE)
+# In TMX and XLIFF these hold the original document's markup, not its words.
+_NATIVE_CODE = {"bpt", "ept", "ph", "it", "ut"}
+
+
+def name_of(element: Element) -> str:
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def children(element: Element, name: str) -> list[Element]:
+    return [child for child in element if name_of(child) == name]
+
+
+def text_of(element: Element) -> str:
+    """The words, without inline tags."""
+
+    def parts(element: Element) -> Iterator[str]:
+        if name_of(element) == "cp":  # XLIFF 2's form of a character that XML forbids.
+            yield " "
+        yield element.text or ""
+        for child in element:
+            if name_of(child) not in _NATIVE_CODE:
+                yield from parts(child)
+            yield child.tail or ""
+
+    return one_line("".join(parts(element)))
+
+
+def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element]]:
+    """The root's name with each element that `names` lists for that root."""
+    parser = etree.XMLPullParser(
+        ("start", "end"),
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
+    root, depth, size = "", 0, 0
+    try:
+        for block in itertools.chain(_blocks(path), [None]):
+            if block is None:
+                parser.close()
+            elif (size := size + len(block)) > MAX_UNIT_SIZE:
+                raise InputError(f"{path} has a unit of over {MAX_UNIT_SIZE:,} bytes. Split it.")
+            else:
+                parser.feed(block)
+            for event, element in parser.read_events():
+                depth += 1 if event == "start" else -1
+                root = root or name_of(element)
+                if root not in names:
+                    raise InputError(
+                        f"{path} is XML of the kind <{root}>. Give TMX, XLIFF or WMT XML."
+                    )
+                if depth > MAX_NESTING:
+                    raise InputError(
+                        f"{path}, line {element.sourceline}: nested more than {MAX_NESTING} deep. "
+                        "Remove the inline tags there."
+                    )
+                if event == "end" and name_of(element) in names[root]:
+                    for entity in element.iter(etree.Entity):
+                        raise InputError(
+                            f"{path}, line {element.sourceline}: the entity {entity.text} is not "
+                            "expanded, for safety. Write its text in its place."
+                        )
+                    yield root, element
+                    _forget(element)
+                    size = 0
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path} is not well-formed XML: {error.msg}. Mend it there.") from error
+
+
+def _forget(element: Element) -> None:
+    element.clear()
+    for finished in (element, *element.iterancestors()):
+        while finished.getprevious() is not None and finished.getparent() is not None:
+            del finished.getparent()[0]
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """An editor changes a file's encoding and leaves its declaration, so the bytes outrank it."""
+    with open_bytes(path) as stream:
+        start = stream.read(2**16)
+    is_older = bool(_OLDER_ENCODING.match(start))
+    if is_older and not start.isascii():
+        with contextlib.suppress(UnicodeDecodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(start)
+            is_older = False
+    with open_bytes(path) as stream:
+        if is_older:
+            yield from iter(lambda: stream.read(2**16), b"")
+            return
+        for index, text in enumerate(text_blocks(stream, str(path))):
+            yield (text if index else _DECLARATION.sub("", text)).encode()

@@ -1,0 +1,75 @@
+"""TMX 1.1 to 1.4, XLIFF 1 and 2, and WMT's XML from 2021 on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_transformer.data.formats.xml_stream import (
+    XML_LANG,
+    Element,
+    children,
+    name_of,
+    text_of,
+    units,
+)
+from keras_transformer.data.languages import Languages
+
+# A unit's versions: each a language, and its sentences by their ids.
+Versions = list[tuple[str, dict[str, str]]]
+_UNITS = {"tmx": {"tu"}, "xliff": {"trans-unit", "segment"}, "dataset": {"doc"}}
+
+
+def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    seen: dict[str, None] = {}
+    found = False
+    for root, unit in units(path, _UNITS):
+        versions = {"tmx": _tmx, "xliff": _xliff, "dataset": _wmt}[root](unit, languages)
+        codes = [code for code, _ in versions]
+        indices = languages.find(codes, f"{path}, line {unit.sourceline}")
+        found = found or None not in indices
+        if not found:
+            seen |= dict.fromkeys(codes)
+        sources, targets = ({} if index is None else versions[index][1] for index in indices)
+        for key in sources | targets:
+            yield sources.get(key, ""), targets.get(key, "")
+    if seen and not found:
+        raise languages.not_found(path, seen)
+
+
+def _tmx(unit: Element, _: Languages) -> Versions:
+    return [
+        (each.get(XML_LANG) or each.get("lang", ""), {"": _text_in(each, "seg")})
+        for each in children(unit, "tuv")
+    ]
+
+
+def _xliff(unit: Element, languages: Languages) -> Versions:
+    def language(side: str, *attributes: str) -> str | None:
+        own = (each.get(XML_LANG) for each in children(unit, side))
+        outer = (each.get(name) for each in unit.iterancestors() for name in attributes)
+        return next(filter(None, (*own, *outer)), None)
+
+    source = language("source", "source-language", "srcLang") or languages.source
+    # The target's language is optional: then it is the one that the source is not.
+    other = languages.source if languages.side_of(source) == 1 else languages.target
+    target = language("target", "target-language", "trgLang") or other
+    text = _text_in(unit, "source"), _text_in(unit, "target")
+    is_placeholder = text[0] == text[1] and any(
+        each.get("state") in ("new", "needs-translation") for each in children(unit, "target")
+    )
+    return [(source, {"": text[0]}), (target, {"": "" if is_placeholder else text[1]})]
+
+
+def _wmt(document: Element, _: Languages) -> Versions:
+    """The source and the references, of which the first in a language counts. No system output."""
+    return [
+        (
+            each.get("lang", ""),
+            {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(each.iter("{*}seg"))},
+        )
+        for each in document
+        if name_of(each) in ("src", "ref")
+    ]
+
+
+def _text_in(element: Element, name: str) -> str:
+    return "".join(map(text_of, children(element, name)[:1]))

@@ -1,0 +1,108 @@
+"""A model folder as CTranslate2 loads it. Needs no Keras."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_transformer import files
+from keras_transformer.decoding.options import EXTRA_TOKENS
+from keras_transformer.errors import InputError, require
+from keras_transformer.model_folder import TOKENIZER, Arrays, StoredModel
+
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
+_POSITIONS = 1024  # CTranslate2's default limit on its input.
+_FILES = {"config.json", "model.bin", "shared_vocabulary.json", TOKENIZER}
+
+
+def export_ctranslate2(
+    model: StoredModel, destination: Path, quantization: str | None, overwrite: bool
+) -> None:
+    ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
+    architecture = model.architecture
+    _check_expressible(architecture)
+    if not destination.is_dir() or {path.name for path in destination.iterdir()} != _FILES:
+        files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
+    elif not overwrite:
+        files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")
+
+    spec = ctranslate2.specs.TransformerSpec.from_config(
+        architecture["num_layers"],
+        architecture["num_heads"],
+        pre_norm=architecture["normalize_first"],
+        activation=ctranslate2.specs.Activation[_ACTIVATIONS[architecture["activation"]]],
+    )
+    _set_weights(spec, model.weights, architecture)
+    pieces = model.tokenizer.pieces(range(model.tokenizer.vocabulary_size))
+    spec.register_source_vocabulary(pieces)
+    spec.register_target_vocabulary(pieces)
+    spec.config.add_source_eos = True
+    spec.validate()
+    spec.optimize(quantization=quantization)
+    with files.atomic_folder(destination) as scratch:
+        spec.save(str(scratch))
+        model.tokenizer.save(scratch / TOKENIZER)
+        ctranslate2.Translator(str(scratch))  # It must load before it takes its place.
+
+
+def _check_expressible(architecture: dict[str, Any]) -> None:
+    head_dim = architecture["hidden_dim"] / architecture["num_heads"]
+    allowed = {
+        "key_dim": (None, head_dim),
+        "value_dim": (None, head_dim),
+        "activation": tuple(_ACTIVATIONS),
+    }
+    for name, values in allowed.items():
+        if architecture[name] not in values:
+            raise InputError(
+                f"CTranslate2 cannot express this model's {name}={architecture[name]!r}. "
+                "Export it with --format saved-model."
+            )
+
+
+def _set_weights(spec: Any, weights: Arrays, architecture: dict[str, Any]) -> None:
+    def set_linear(linear: Any, *names: str) -> None:
+        """CTranslate2 stacks projections of one input, each as (outputs, inputs)."""
+        biases = [weights[f"{name}/bias"].ravel() for name in names]
+        kernels = [weights[f"{name}/kernel"].reshape(-1, biases[0].size).T for name in names]
+        linear.weight = np.ascontiguousarray(np.concatenate(kernels))
+        linear.bias = np.concatenate(biases)
+
+    def set_norm(norm: Any, name: str) -> None:
+        norm.gamma, norm.beta = weights[f"{name}/gamma"], weights[f"{name}/beta"]
+
+    def set_attention(attention: Any, name: str, *groups: str) -> None:
+        for linear, group in zip(attention.linear, groups, strict=True):
+            set_linear(linear, *(f"{name}/{part}" for part in group.split()))
+        set_norm(attention.layer_norm, f"{name}_residual/norm")
+
+    table = weights["embedding/embeddings"]
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
+    spec.decoder.projection.weight = table
+    for side in ("encoder", "decoder"):
+        stack = getattr(spec, side)
+        stack.position_encodings.encodings = _positions(weights, architecture)
+        if architecture["normalize_first"]:
+            set_norm(stack.layer_norm, f"{side}_norm")
+        for index, layer in enumerate(stack.layer):
+            name = f"{side}_{index}"
+            set_attention(
+                layer.self_attention, f"{name}/self_attention", "query key value", "output"
+            )
+            if side == "decoder":
+                set_attention(
+                    layer.attention, f"{name}/cross_attention", "query", "key value", "output"
+                )
+            set_linear(layer.ffn.linear_0, f"{name}/feed_forward/expand")
+            set_linear(layer.ffn.linear_1, f"{name}/feed_forward/narrow")
+            set_norm(layer.ffn.layer_norm, f"{name}/feed_forward_residual/norm")
+
+
+def _positions(weights: Arrays, architecture: dict[str, Any]) -> np.ndarray:
+    """Always a table: CTranslate2's own sinusoids are laid out unlike the paper's."""
+    if architecture["learned_positions"]:
+        return weights["embedding/position_embeddings"]
+    columns = np.arange(architecture["hidden_dim"])
+    positions = np.arange(max(_POSITIONS, architecture["max_length"]) + EXTRA_TOKENS)
+    angles = np.outer(positions, 10_000.0 ** (-(columns - columns % 2) / len(columns)))
+    return np.where(columns % 2, np.cos(angles), np.sin(angles)).astype("float32")

@@ -1,0 +1,118 @@
+"""The serving signatures: `Translator`'s own search, between a tokenizer and a detokenizer."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from keras_transformer.decoding.options import (
+    BATCH_SIZE,
+    EXTRA_TOKENS,
+    SCORING_BATCH_SIZE,
+    SearchOptions,
+)
+from keras_transformer.decoding.translator import Translator
+from keras_transformer.export.serving_text import EMPTY, NOT_FINITE, OK, GraphTokenizer
+from keras_transformer.layers.common import Tensor
+
+# JSON has no infinity, and the server's REST interface would write one all the same.
+NO_SCORE = -1e9
+
+
+def serving_module(
+    translator: Translator, options: SearchOptions, use_xla: bool
+) -> tuple[tf.Module, dict[str, Any]]:
+    """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
+    module = tf.Module()
+    # Not the Keras model: that would hide variables from the server's graph-mode loader.
+    module.weights = [weight.value for weight in translator.model.weights]
+    module.tokenizer = tokenizer = GraphTokenizer(translator.tokenizer)
+    inference, max_length = translator._engine.inference, translator._engine.max_length
+    longest_output = max_length + EXTRA_TOKENS
+    in_groups = functools.partial(_in_groups, xla_length=max_length if use_xla else None)
+
+    def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        def search(source_ids: Tensor) -> list[Tensor]:
+            wanted = SearchOptions(options.beam_size, options.length_penalty, count)
+            ids, scores = inference.search(source_ids, options=wanted)
+            return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
+
+        sources, status = tokenizer.encode(text, max_length)
+        blanks = [tf.zeros((count, longest_output), "int32"), tf.fill([count], float("-inf"))]
+        ids, scores = in_groups(search, [sources], status == OK, BATCH_SIZE, blanks)
+        is_found = tf.math.is_finite(scores)
+        status = tf.where((status == OK) & ~is_found[:, 0], NOT_FINITE, status)
+        is_blank = (status == EMPTY)[:, None] & (tf.range(count) == 0)
+        scores = tf.where(is_found, scores, tf.where(is_blank, 0.0, NO_SCORE))
+        return tf.where(is_found, tokenizer.decode(ids), ""), scores, status
+
+    def translate(text: Tensor) -> dict[str, Tensor]:
+        translations, scores, status = candidates(text, 1)
+        return {"translation": translations[:, 0], "score": scores[:, 0], "status": status}
+
+    def n_best(text: Tensor) -> dict[str, Tensor]:
+        translations, scores, status = candidates(text, options.count)
+        return {"translations": translations, "scores": scores, "status": status}
+
+    def score(source: Tensor, target: Tensor) -> dict[str, Tensor]:
+        def log_probability(*ids: Tensor) -> list[Tensor]:
+            return [inference.log_probability(*ids)]
+
+        tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
+        sources, targets = (tokenizer.encode(text, max_length) for text in (source, target))
+        status = tf.where(sources.status == OK, targets.status, sources.status)
+        (scores,) = in_groups(
+            log_probability,
+            [sources.ids, targets.ids],
+            status == OK,
+            SCORING_BATCH_SIZE,
+            [tf.constant(NO_SCORE)],
+        )
+        is_finite = tf.math.is_finite(scores)
+        return {
+            "score": tf.where(is_finite, scores, NO_SCORE),
+            "status": tf.where(is_finite, status, NOT_FINITE),
+        }
+
+    def signature(function: Callable[..., Any], *names: str) -> Any:
+        inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
+        return tf.function(function, autograph=False).get_concrete_function(*inputs)
+
+    return module, {
+        "serving_default": signature(translate, "text"),
+        "n_best": signature(n_best, "text"),
+        "score": signature(score, "source", "target"),
+    }
+
+
+def _in_groups(
+    function: Callable[..., list[Tensor]],
+    columns: list[tf.RaggedTensor],
+    is_wanted: Tensor,
+    group_size: int,
+    blanks: list[Tensor],
+    xla_length: int | None,
+) -> list[Tensor]:
+    """Apply `function` to the wanted rows, a few of like length at a time, which bounds memory.
+
+    Every other row gets `blanks`. XLA gets one fixed shape, so that it compiles only once.
+    """
+    if xla_length:
+        function = tf.function(function, jit_compile=True, autograph=False)
+    wanted = tf.where(is_wanted)[:, 0]
+    order = tf.gather(wanted, tf.argsort(tf.gather(columns[0].row_lengths(), wanted)))
+
+    def one_group(start: Tensor, results: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        rows = order[start : start + group_size]
+        shape = (group_size, xla_length) if xla_length else None
+        outputs = function(*(tf.gather(column, rows).to_tensor(shape=shape) for column in columns))
+        return start + group_size, [
+            tf.tensor_scatter_nd_update(result, rows[:, None], output[: tf.size(rows)])
+            for result, output in zip(results, outputs, strict=True)
+        ]
+
+    results = [tf.broadcast_to(blank, (tf.size(is_wanted), *blank.shape)) for blank in blanks]
+    return tf.while_loop(
+        lambda start, _: start < tf.size(order), one_group, (0, results), parallel_iterations=1
+    )[1]

@@ -1,0 +1,58 @@
+"""What the two language-model recipes share: English captions, and a bigram model to beat."""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import keras_transformer as kt
+from keras_transformer.data.file_corpus import folder_splits
+from keras_transformer.data.multi30k import STEMS, multi30k_splits
+from keras_transformer.data.prepared import default_cache
+
+ROW_LENGTH, END_ID = 32, 3
+
+
+class Captions(NamedTuple):
+    """Rows of ids, in which one caption follows another's end token."""
+
+    tokenizer: kt.Tokenizer
+    train: np.ndarray
+    test: np.ndarray
+
+
+def parse_options(description: str | None, epochs: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=Path, help="Multi30k's files (downloaded otherwise)")
+    parser.add_argument("--epochs", type=int, default=epochs, help="(%(default)s)")
+    return parser.parse_args()
+
+
+def load_captions(folder: Path | None) -> Captions:
+    if folder:
+        splits = folder_splits(folder, "en", "de", STEMS)
+    else:
+        splits = multi30k_splits("en", "de", default_cache())
+    train, test = ([english for english, _ in split or ()] for split in (splits.train, splits.test))
+    tokenizer = kt.Tokenizer.train(train, vocabulary_size=2_000, exact=False)
+
+    def rows(sentences: list[str]) -> np.ndarray:
+        ids = np.concatenate(tokenizer.encode(sentences)).astype("int32")
+        return ids[: len(ids) - len(ids) % ROW_LENGTH].reshape(-1, ROW_LENGTH)
+
+    return Captions(tokenizer, rows(train), rows(test))
+
+
+def bigram_table(captions: Captions) -> np.ndarray:
+    """P(column | row), with interpolated Kneser-Ney smoothing."""
+    size, ids, discount = captions.tokenizer.vocabulary_size, captions.train.ravel(), 0.75
+    counts = np.zeros((size, size))
+    np.add.at(counts, (ids[:-1], ids[1:]), 1)
+    contexts = (counts > 0).sum(axis=0) + 0.1
+    kept = np.maximum(counts - discount, 0) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return kept + (1 - kept.sum(axis=1, keepdims=True)) * contexts / contexts.sum()
+
+
+def perplexity(probabilities: np.ndarray) -> float:
+    return float(np.exp(-np.log(probabilities).mean()))

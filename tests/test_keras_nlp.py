@@ -1,0 +1,82 @@
+"""Runs where keras-nlp can be imported, as under `make test-oldest`."""
+
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+import keras_transformer as kt
+from tests.helpers import MODEL, array, assert_close, randomize, small_model
+
+DOG = "The dog sees a cat."
+chance = np.random.default_rng(0)
+TARGET, SOURCE = (chance.normal(size=(2, length, 8)).astype("float32") for length in (4, 5))
+PADDING = np.array([[1, 1, 1, 0, 0], [1] * 5], bool)
+
+
+@pytest.fixture(scope="module")
+def keras_nlp():
+    return pytest.importorskip("keras_nlp", exc_type=ImportError)
+
+
+@pytest.mark.parametrize("options", [{}, {"normalize_first": True, "activation": "gelu"}])
+@pytest.mark.parametrize(
+    ("name", "inputs", "masks"),
+    [
+        ("TransformerEncoder", [SOURCE], {"padding_mask": PADDING}),
+        ("TransformerDecoder", [SOURCE], {"decoder_padding_mask": PADDING}),
+        ("TransformerDecoder", [TARGET, SOURCE], {"encoder_padding_mask": PADDING}),
+    ],
+)
+def test_its_blocks_weights_give_equal_outputs(keras_nlp, name, inputs, masks, options):
+    theirs, ours = (getattr(package, name)(12, 2, **options) for package in (keras_nlp.layers, kt))
+    theirs(*inputs), ours(*inputs)
+    ours.set_weights(randomize(theirs).get_weights())
+    assert_close(ours(*inputs, **masks), theirs(*inputs, **masks))
+
+
+def test_its_tokenizers_and_packers_feed_our_layers(keras_nlp, translator):
+    tokenizer = keras_nlp.tokenizers.SentencePieceTokenizer(bytes(translator.tokenizer))
+    packer = keras_nlp.layers.StartEndPacker(16, end_value=3, return_padding_mask=True)
+    ids, is_real = packer(tokenizer([DOG, "A dog."]))
+    embedding = kt.PositionalEmbedding(translator.tokenizer.vocabulary_size, 8)
+    block = kt.TransformerEncoder(12, 2)
+    alone = block(embedding(np.array(translator.tokenizer.encode([DOG]))))[0]
+    for outputs in (block(embedding(ids)), block(embedding(ids) * 1, padding_mask=is_real)):
+        assert_close(outputs[0, : len(alone)], alone)
+
+
+def test_its_samplers_draw_from_the_models_distribution(keras_nlp, translator):
+    tokenizer = translator.tokenizer
+    # Two positions: one free token, then the end.
+    model = randomize(
+        small_model(tokenizer.vocabulary_size, learned_positions=True, max_length=2), scale=0.8
+    )
+    source = np.array(tokenizer.encode(["a"]))
+    logits = array(model({"source_ids": source, "target_ids": np.array([[2]])}))[0, 0].copy()
+    logits[[3, *tokenizer._never_output()]] = -np.inf
+    best = np.argsort(-logits)[:3]
+    sampler = keras_nlp.samplers.TopKSampler(3, seed=1)
+    drawn = kt.Translator(model, tokenizer).translate(["a"] * 640, sampler=sampler)
+    shares = [drawn.count(text) / 640 for text in tokenizer.decode(best[:, None])]
+    assert shares == pytest.approx(np.exp(logits[best]) / np.exp(logits[best]).sum(), abs=0.06)
+    assert sum(shares) == pytest.approx(1) and drawn[:32] != drawn[32:64]
+
+
+def test_sampling_is_seeded_and_a_narrow_one_is_greedy(keras_nlp, translator, run_cli):
+    def sample(*options):
+        return run_cli("translate", MODEL, *options, stdin=f"{DOG}\n".encode() * 8)[1].splitlines()
+
+    assert sample("--top-p", 0.01) == translator.translate([DOG] * 8, beam_size=1)
+    assert sample("--top-k", 400) == sample("--top-k", 400) != sample("--top-k", 400, "--seed", 2)
+    with pytest.raises(kt.InputError, match="BeamSampler does not choose"):
+        translator.translate([DOG], sampler=keras_nlp.samplers.BeamSampler())
+
+
+def test_where_it_cannot_be_imported_the_message_says_so(run_cli, monkeypatch, tmp_path):
+    (tmp_path / "keras_nlp.py").write_text("from keras import what_this_release_lacks")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "keras_nlp", raising=False)
+    status, _, errors = run_cli("translate", MODEL, "--top-k", 5)
+    assert status == 2 and f"cannot be imported with Keras {keras.version()}" in errors
