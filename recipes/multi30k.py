@@ -42,5 +42,6 @@ if __name__ == "__main__":
         download=multi30k_splits,
         file_stems=STEMS,
         settings=QUICK if options.quick else FULL,
+        prints_lower_cased_bleu=True,
     )
     run_recipe(recipe, options)

@@ -10,6 +10,7 @@ from keras_transformer.cli.common import Parser, load_translator, run_command
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
 from keras_transformer.data.corpus import Splits
 from keras_transformer.data.file_corpus import folder_splits
+from keras_transformer.data.lines import read_lines
 from keras_transformer.data.prepared import default_cache
 from keras_transformer.data.synthetic import synthetic_splits
 from keras_transformer.model_folder import checkpoint_folders
@@ -48,6 +49,7 @@ class Recipe:
     settings: dict[str, Any] = field(default_factory=dict)
     settings_by_preset: dict[str, dict[str, Any]] = field(default_factory=dict)
     paper_bleu: dict[str, float] = field(default_factory=dict)  # By preset.
+    prints_lower_cased_bleu: bool = False
 
 
 def recipe_parser(description: str | None) -> Parser:
@@ -73,6 +75,14 @@ def _run(recipe: Recipe, options: argparse.Namespace) -> None:
         print("These scores are on synthetic sentences. They show only that the pipeline works.")
     elif results and recipe.paper_bleu:
         print(beside_the_paper(recipe, options, plan, results))
+    elif results and recipe.prints_lower_cased_bleu:
+        from keras_transformer.evaluation.scores import lower_cased_bleu
+
+        translations, references = (
+            list(read_lines(plan.output / f"test.{kind}.txt")) for kind in ("translation", "reference")
+        )
+        score = lower_cased_bleu(translations, references, recipe.target)
+        print(f"lc.tok BLEU{score:6.2f}  lower-cased Moses tokens, as papers on Multi30k report")
 
 
 def beside_the_paper(

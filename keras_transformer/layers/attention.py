@@ -8,6 +8,7 @@ from keras import ops
 from keras_transformer.errors import check_at_least, check_fraction
 from keras_transformer.layers import dot_product, masks
 from keras_transformer.layers.common import Shape, Tensor, serializable, width_of
+from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.projection import Projection
 
 
@@ -93,7 +94,7 @@ class MultiHeadAttention(keras.layers.Layer):
         self.key_projection = projection("key", (key_width,), keys)
         self.value_projection = projection("value", (value_width,), values)
         self.output_projection = projection("output", values, (self.output_dim or width,))
-        self.weights_dropout = keras.layers.Dropout(
+        self.weights_dropout = Dropout(
             self.dropout, seed=self.seed, dtype=self.dtype_policy, name="dropout"
         )
 

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 
 from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.dropout import Dropout
 
 
 class Residual(keras.layers.Layer):
@@ -24,7 +25,7 @@ class Residual(keras.layers.Layer):
         self.norm = keras.layers.LayerNormalization(
             epsilon=epsilon, dtype=self.dtype_policy, name="norm"
         )
-        self.update_dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy, name="dropout")
+        self.update_dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
         self.build()
 
     def build(self, inputs_shape: object = None) -> None:

@@ -10,6 +10,7 @@ from keras_transformer.layers import masks
 from keras_transformer.layers.block import LAYER_NORM_EPSILON
 from keras_transformer.layers.common import Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder
+from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.encoder import TransformerEncoder
 from keras_transformer.model.token_model import TokenModel
@@ -105,7 +106,7 @@ class Transformer(TokenModel):
 
         def stack(side: str, block: type, ids: Tensor, segments: Tensor, **context: Any) -> Tensor:
             hidden = embedding(ids, segment_ids=segments)
-            hidden = keras.layers.Dropout(dropout, dtype=dtype, name=f"{side}_dropout")(hidden)
+            hidden = Dropout(dropout, dtype=dtype, name=f"{side}_dropout")(hidden)
             for index in range(num_layers):
                 layer = block(**block_options, dtype=dtype, name=f"{side}_{index}")
                 hidden = layer(hidden, **context)

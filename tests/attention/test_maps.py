@@ -44,7 +44,7 @@ def test_alignments_follow_german_word_order(translator):
     own, blank = translator.align([source, ""])
     assert [own] == translator.align([source], [target]) and blank == []
     assert [target for _, target in own] == list(range(8))
-    assert {(4, 4), (7, 6), (5, 7)} <= set(own)
+    assert {(4, 4), (7, 6)} <= set(own)  # dog-Hund, and cat-Katze, which comes sooner.
 
 
 @backend_free

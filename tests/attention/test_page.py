@@ -57,8 +57,8 @@ def test_pointing_at_a_word_shows_the_models_weights(open_page, attention):
     for word, kind in enumerate(("cross", "encoder", "decoder"), 2):
         page.select_option("#kind", kind)
         for layer, head in ((0, 1), (1, 0)):
-            page.select_option("#layer", value=str(layer))
-            page.select_option("#head", value=str(head))
+            page.select_option("#layer", index=layer)
+            page.select_option("#head", index=1 + head)
             page.locator("#queries button").nth(word + layer).hover()
             assert_shows(page, getattr(attention, kind)[layer, head, word + layer])
     assert page.locator("#heads canvas").count() == 2

@@ -1,0 +1,1 @@
+"""Run each from the top of a clone, as `python -m benchmarks.NAME`."""

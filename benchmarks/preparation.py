@@ -1,0 +1,54 @@
+"""Time and memory of preparing a big corpus, made by repeating a small one, and of its batches."""
+
+import argparse
+import itertools
+import tempfile
+from pathlib import Path
+
+from benchmarks import harness
+from keras_transformer.data.batches import ShuffledRows, StepShape, rows_for_tokens
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.lines import read_lines
+from keras_transformer.data.packing import model_batch
+from keras_transformer.data.prepared import prepare_corpus, prepare_tokenizer
+
+
+def measure(originals: list[str], pairs: int) -> harness.Figures:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        paths = [folder / "big.source", folder / "big.target"]
+        for original, path in zip(originals, paths, strict=True):
+            lines = itertools.chain.from_iterable(map(read_lines, itertools.repeat(Path(original))))
+            with path.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(line + "\n" for line in itertools.islice(lines, pairs))
+        corpus = FileCorpus(paths, "source", "target")
+        vocabulary = harness.seconds(lambda: prepare_tokenizer(corpus, 37_000, False, folder))
+        tokenizer = prepare_tokenizer(corpus, 37_000, False, folder)
+        packing = harness.seconds(lambda: prepare_corpus(corpus, tokenizer, 128, folder))
+        peak = harness.peak_megabytes()
+
+        prepared = prepare_corpus(corpus, tokenizer, 128, folder)
+        shape = StepShape.fitting(rows_for_tokens(prepared, 25_000), 8, 50)
+        rows, tokens = ShuffledRows(prepared, shape.rows, seed=1), []
+
+        def make_batches() -> None:
+            for step in range(1_000):
+                tokens.append(int((model_batch(shape.fill(rows[step]))[1] > 0).sum()))
+
+        batching = harness.seconds(make_batches)
+    return {
+        "vocabulary s": vocabulary,
+        "tokenising and packing s": packing,
+        "peak MB": peak,
+        "target tokens/s in batches": sum(tokens) / batching,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs=2, metavar="FILE", help="aligned source and target text")
+    parser.add_argument("--pairs", type=int, nargs="+", default=[450_000, 4_500_000])
+    options = parser.parse_args()
+    harness.print_machine()
+    for pairs in options.pairs:
+        harness.print_row(f"{pairs:,} pairs", harness.in_own_process(measure, options.files, pairs))

@@ -1,0 +1,106 @@
+"""Real target tokens a second in training: our three backends, keras-nlp and torch.nn.Transformer."""
+
+import argparse
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks import harness, training_peers
+from keras_transformer.data.prepared import prepare_tokenizer
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.training.distribution import start_cluster
+from keras_transformer.training.plan import Plan
+from keras_transformer.training.preparation import prepared_corpora
+from keras_transformer.training.settings import TrainingSettings
+
+OURS = ["ours on jax", "ours on tensorflow", "ours on torch"]
+PEERS = ["keras-nlp on jax", "keras-nlp on tensorflow", "eager torch", "compiled torch"]
+
+
+def measure(contestant: str, settings: dict[str, Any], steps: int) -> harness.Figures:
+    plan = Plan(TrainingSettings(source="source", target="target", output="unused", **settings))
+    tokenizer = prepare_tokenizer(plan.data.train, plan.settings.vocabulary_size, False, plan.cache)
+    sizes = plan.architecture | {"vocabulary_size": tokenizer.vocabulary_size}
+    if contestant in OURS:
+        train, tokens = _ours(plan, tokenizer, sizes, steps)
+    else:
+        train, tokens = _peer(contestant, plan, tokenizer, sizes, steps)
+    first = harness.seconds(train)
+    later = harness.seconds(train, repeats=3)
+    return {
+        "tokens/s": tokens / later,
+        "compile s": max(0.0, first - later),
+        "peak MB": harness.peak_megabytes(),
+        "GFLOP/s": tokens / later * _operations_per_token(sizes) / 1e9,
+    }
+
+
+def _ours(
+    plan: Plan, tokenizer: Tokenizer, sizes: dict[str, Any], steps: int
+) -> tuple[Callable[[], object], float]:
+    """The very code of a training run, its perplexity metric included."""
+    cluster = start_cluster(1)
+    from keras_transformer.training.fitting import Fitter
+
+    fitter = Fitter(plan.settings, sizes, cluster, prepared_corpora(plan, tokenizer)[0])
+    tokens = sum(int((fitter._rows[step][:, 1] > 0).sum()) for step in range(steps))
+    return functools.partial(fitter.fit, 0, steps, []), tokens
+
+
+def _peer(
+    name: str, plan: Plan, tokenizer: Tokenizer, sizes: dict[str, Any], steps: int
+) -> tuple[Callable[[], object], float]:
+    texts = zip(*itertools.islice(filter(all, plan.data.train), 400_000), strict=True)
+    sources, targets = map(tokenizer.encode, texts)
+    pairs = [x for x in zip(sources, targets, strict=True) if max(map(len, x)) <= sizes["max_length"]]
+    batches = training_peers.bucketed(pairs, plan.settings.tokens_per_step, steps)
+    if name.startswith("keras-nlp"):
+        trainer = training_peers.keras_nlp_trainer(sizes, plan.settings.precision)
+    else:
+        trainer = training_peers.torch_trainer(sizes, plan.settings.precision, "compiled" in name)
+    return functools.partial(trainer, batches), sum(int((x > 0).sum()) for _, _, x in batches)
+
+
+def _operations_per_token(sizes: dict[str, Any]) -> int:
+    """In the weights' products, forward and backward, with one source token for each target's."""
+    width = sizes["hidden_dim"]
+    per_layer = 12 * width**2 + 4 * width * sizes["intermediate_dim"]
+    return 6 * (sizes["num_layers"] * per_layer + width * sizes["vocabulary_size"])
+
+
+def matrix_rate(precision: str) -> harness.Figures:
+    import torch
+
+    on_gpu = torch.cuda.is_available()
+    size, dtype = 8192 if on_gpu else 2048, getattr(torch, precision.removeprefix("mixed_"))
+    matrix = torch.randn(size, size, dtype=dtype, device="cuda" if on_gpu else "cpu")
+    time = harness.seconds(lambda: [matrix @ matrix for _ in range(5)][-1][0, 0].item(), repeats=5)
+    return {"device": torch.cuda.get_device_name() if on_gpu else "CPU", "GFLOP/s": 10 * size**3 / time / 1e9}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("train", nargs=2, metavar="FILE", help="aligned source and target text")
+    parser.add_argument("--preset", default="tiny")
+    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--max-length", type=int, default=128)
+    parser.add_argument("--micro-batch-tokens", type=int, default=32_000, help="ours alone")
+    parser.add_argument("--steps", type=int, default=40, help="in each of three timed runs")
+    parser.add_argument("--only", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
+    parser.add_argument("--keras-nlp-python", help="a Python in which keras-nlp can be imported")
+    options = vars(parser.parse_args())
+    steps, contestants, other_python = map(options.pop, ("steps", "only", "keras_nlp_python"))
+    harness.print_machine()
+    rate = harness.in_own_process(matrix_rate, options["precision"])
+    harness.print_row("matrix products", rate)
+    for name in contestants:
+        python = other_python if name.startswith("keras-nlp") else None
+        figures = harness.in_own_process(measure, name, options, steps, backend=name.split()[-1], python=python)
+        if "GFLOP/s" in figures and "GFLOP/s" in rate:
+            figures["% of matrix rate"] = 100 * figures.pop("GFLOP/s") / rate["GFLOP/s"]
+        harness.print_row(name, figures)
+
+
+if __name__ == "__main__":
+    main()
