@@ -16,7 +16,10 @@ Figures = dict[str, Any]
 
 
 def in_own_process(
-    function: Callable[..., Figures], *arguments: Any, backend: str = "torch", python: str | None = None
+    function: Callable[..., Figures],
+    *arguments: Any,
+    backend: str = "torch",
+    python: str | None = None,
 ) -> Figures:
     """Call a function of a benchmark, with JSON arguments. A failure gives a figure too."""
     module = f"benchmarks.{Path(function.__code__.co_filename).stem}"
@@ -55,7 +58,9 @@ def peak_megabytes() -> int:
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"] >> 20
     if backend == "tensorflow" and tensorflow and tensorflow.config.get_visible_devices("GPU"):
         return tensorflow.config.experimental.get_memory_info("GPU:0")["peak"] >> 20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
+        20 if sys.platform == "darwin" else 10
+    )
 
 
 def print_machine() -> None:

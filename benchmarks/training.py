@@ -53,7 +53,9 @@ def _peer(
 ) -> tuple[Callable[[], object], float]:
     texts = zip(*itertools.islice(filter(all, plan.data.train), 400_000), strict=True)
     sources, targets = map(tokenizer.encode, texts)
-    pairs = [x for x in zip(sources, targets, strict=True) if max(map(len, x)) <= sizes["max_length"]]
+    pairs = [
+        x for x in zip(sources, targets, strict=True) if max(map(len, x)) <= sizes["max_length"]
+    ]
     batches = training_peers.bucketed(pairs, plan.settings.tokens_per_step, steps)
     if name.startswith("keras-nlp"):
         trainer = training_peers.keras_nlp_trainer(sizes, plan.settings.precision)
@@ -76,7 +78,10 @@ def matrix_rate(precision: str) -> harness.Figures:
     size, dtype = 8192 if on_gpu else 2048, getattr(torch, precision.removeprefix("mixed_"))
     matrix = torch.randn(size, size, dtype=dtype, device="cuda" if on_gpu else "cpu")
     time = harness.seconds(lambda: [matrix @ matrix for _ in range(5)][-1][0, 0].item(), repeats=5)
-    return {"device": torch.cuda.get_device_name() if on_gpu else "CPU", "GFLOP/s": 10 * size**3 / time / 1e9}
+    return {
+        "device": torch.cuda.get_device_name() if on_gpu else "CPU",
+        "GFLOP/s": 10 * size**3 / time / 1e9,
+    }
 
 
 def main() -> None:
@@ -96,7 +101,9 @@ def main() -> None:
     harness.print_row("matrix products", rate)
     for name in contestants:
         python = other_python if name.startswith("keras-nlp") else None
-        figures = harness.in_own_process(measure, name, options, steps, backend=name.split()[-1], python=python)
+        figures = harness.in_own_process(
+            measure, name, options, steps, backend=name.split()[-1], python=python
+        )
         if "GFLOP/s" in figures and "GFLOP/s" in rate:
             figures["% of matrix rate"] = 100 * figures.pop("GFLOP/s") / rate["GFLOP/s"]
         harness.print_row(name, figures)

@@ -47,7 +47,9 @@ def keras_nlp_trainer(sizes: dict[str, Any], precision: str) -> Trainer:
 
     def stack(kind: Any, ids: Any, **context: Any) -> Any:
         hidden = table(ids) * width**0.5
-        hidden = keras.layers.Dropout(sizes["dropout"])(hidden + layers.SinePositionEncoding()(hidden))
+        hidden = keras.layers.Dropout(sizes["dropout"])(
+            hidden + layers.SinePositionEncoding()(hidden)
+        )
         for _ in range(sizes["num_layers"]):
             block = kind(**options)
             hidden = block(hidden, **context)
@@ -71,7 +73,9 @@ def keras_nlp_trainer(sizes: dict[str, Any], precision: str) -> Trainer:
             import tensorflow as tf
 
             ids, stream = tf.TensorSpec((None, None), "int32"), data
-            data = tf.data.Dataset.from_generator(lambda: stream, output_signature=((ids, ids), ids))
+            data = tf.data.Dataset.from_generator(
+                lambda: stream, output_signature=((ids, ids), ids)
+            )
         return model.fit(data, steps_per_epoch=len(batches), shuffle=False, verbose=0)
 
     return train
@@ -111,9 +115,13 @@ def torch_trainer(sizes: dict[str, Any], precision: str, compiled: bool) -> Trai
         padding = dict.fromkeys(("src_key_padding_mask", "memory_key_padding_mask"), source == 0)
         half = torch.bfloat16 if precision == "mixed_bfloat16" else torch.float16
         with torch.autocast(device, half, enabled=precision != "float32"):
-            hidden = stacks(embed(source), embed(target), tgt_mask=future, tgt_is_causal=True, **padding)
+            hidden = stacks(
+                embed(source), embed(target), tgt_mask=future, tgt_is_causal=True, **padding
+            )
             logits = functional.linear(hidden, table.weight).flatten(0, 1)
-            return functional.cross_entropy(logits, labels.ravel(), ignore_index=0, label_smoothing=0.1)
+            return functional.cross_entropy(
+                logits, labels.ravel(), ignore_index=0, label_smoothing=0.1
+            )
 
     objective = torch.compile(loss, dynamic=True) if compiled else loss
 

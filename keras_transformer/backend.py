@@ -27,6 +27,17 @@ def start_backend() -> str:
     return keras.backend.backend()
 
 
+def keep_compiled_code(folder: Path) -> None:
+    """Let JAX reuse what an earlier process compiled, unless the user has set that up."""
+    import jax
+
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if jax.config.jax_compilation_cache_dir is None:
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 def quieten_frameworks() -> None:
     """Users who want the frameworks' logs set TF_CPP_MIN_LOG_LEVEL=0."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -7,11 +7,12 @@ from keras_transformer.data.multi30k import STEMS, multi30k_splits
 QUICK = {
     "preset": "tiny",
     "max_length": 64,
-    "steps": 2_250,
-    "checkpoint_every": 750,
+    "steps": 3_200,
+    "checkpoint_every": 800,
     "peak_rate": 0.004,
     "moving_average": 0.99,
     "valid_bleu_sentences": 200,
+    "length_penalty": 1.0,
 }
 
 # The model and schedule of Wu et al. 2021 (arXiv 2105.14462), in pre-norm form.

@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from keras_transformer import files
-from keras_transformer.backend import PRECISIONS, quieten_frameworks, start_backend
+from keras_transformer.backend import (
+    PRECISIONS,
+    keep_compiled_code,
+    quieten_frameworks,
+    start_backend,
+)
+from keras_transformer.data.prepared import default_cache
 from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, LENGTH_PENALTY, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
 from keras_transformer.model_folder import find_model
@@ -131,7 +137,8 @@ def load_translator(
     path: Path, precision: str = "float32", ensemble: Sequence[Path] = ()
 ) -> "Translator":
     folder = find_model(path)
-    start_backend()
+    if start_backend() == "jax":
+        keep_compiled_code(default_cache() / "compiled")
     from keras_transformer.decoding.translator import Translator
 
     translator = Translator.load(folder, precision=precision, ensemble=ensemble)

@@ -79,7 +79,8 @@ def _run(recipe: Recipe, options: argparse.Namespace) -> None:
         from keras_transformer.evaluation.scores import lower_cased_bleu
 
         translations, references = (
-            list(read_lines(plan.output / f"test.{kind}.txt")) for kind in ("translation", "reference")
+            list(read_lines(plan.output / f"test.{kind}.txt"))
+            for kind in ("translation", "reference")
         )
         score = lower_cased_bleu(translations, references, recipe.target)
         print(f"lc.tok BLEU{score:6.2f}  lower-cased Moses tokens, as papers on Multi30k report")

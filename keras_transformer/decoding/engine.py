@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_transformer.data.tokenizer import Tokenizer, pad
@@ -17,6 +18,7 @@ from keras_transformer.model.transformer import Transformer
 from keras_transformer.tokens import PAD_ID
 
 Ids = list[int]
+FIRST_STEPS = 16
 _LONGEST_PAIR = 1024
 
 
@@ -34,32 +36,50 @@ class Engine:
         )
         self._log_probability = self._compile(self.inference.log_probability)
         self._attention = self._compile(self.inference.attention)
-        self._searches: dict[SearchOptions, Callable[..., Any]] = {}
+        self._searches: dict[tuple[SearchOptions, int], Callable[..., Any]] = {}
 
     def search(
         self, sources: list[Ids], options: SearchOptions, batch_size: int
     ) -> list[list[tuple[Ids, float]]]:
         """Each source's hypotheses with their scores, best first."""
-        if options not in self._searches:
-            search = functools.partial(self.inference.search, options=options)
-            self._searches[options] = self._compile(search)
-        lengths = [len(ids) for ids in sources]
-        found: list[list[tuple[Ids, float]]] = [[] for _ in sources]
+        # A fixed-size cache costs by its size, and few sentences need all of it. So they first get
+        # a short one. A sampler does not: to draw the long ones again would favour short ones.
+        is_short = keras.backend.backend() != "torch" and options.sampler is None
+        found = self._search(
+            sources, options, batch_size, FIRST_STEPS if is_short else EXTRA_TOKENS
+        )
+        rest = [index for index in range(len(sources)) if index not in found]
+        again = self._search([sources[i] for i in rest], options, min(batch_size, 8), EXTRA_TOKENS)
+        found |= {rest[place]: hypotheses for place, hypotheses in again.items()}
+        if not all(found.get(index) for index in range(len(sources))):
+            raise InputError(
+                "The model's output is not finite. Use float32, or an earlier checkpoint."
+            )
+        return [found[index] for index in range(len(sources))]
+
+    def _search(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, extra_steps: int
+    ) -> dict[int, list[tuple[Ids, float]]]:
+        """Of those sources whose search ended within `extra_steps` beyond their padded length."""
+        if (options, extra_steps) not in self._searches:
+            search = functools.partial(
+                self.inference.search, options=options, extra_steps=extra_steps
+            )
+            self._searches[options, extra_steps] = self._compile(search)
+        lengths, found = [len(ids) for ids in sources], {}
         for indices, shape in bucketed_batches(
             lengths, batch_size, max([self.max_length, *lengths])
         ):
-            seeds = draw_seeds(options.sampler, shape[1] + EXTRA_TOKENS) if options.sampler else []
-            ids, scores = self._searches[options](pad([sources[i] for i in indices], shape), *seeds)
-            for index, rows, row_scores in zip(indices, ids, scores.tolist(), strict=False):
-                found[index] = [
-                    (row[row != PAD_ID].tolist(), score)
-                    for row, score in zip(rows, row_scores, strict=True)
-                    if math.isfinite(score)
-                ]
-                if not found[index]:
-                    raise InputError(
-                        "The model's output is not finite. Use float32, or an earlier checkpoint."
-                    )
+            seeds = draw_seeds(options.sampler, shape[1] + extra_steps) if options.sampler else []
+            results = self._searches[options, extra_steps](
+                pad([sources[i] for i in indices], shape), *seeds
+            )
+            for index, rows, scores, needs_more in zip(indices, *results, strict=False):
+                if not needs_more:
+                    pairs = zip(rows, scores.tolist(), strict=True)
+                    found[index] = [
+                        (ids[ids != PAD_ID].tolist(), x) for ids, x in pairs if math.isfinite(x)
+                    ]
         return found
 
     def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:

@@ -40,7 +40,8 @@ class Stacks:
             embedded = ops.reshape(embedded, (-1, beam_size, self.config["hidden_dim"]))
             hidden, state = decoder(embedded, parents, index, state)
             logits = self._embedding(self._normalize("decoder", hidden), reverse=True)
-            return ops.log_softmax(logits), state
+            # Not `log_softmax`: XLA fuses that with the product above into a slow CPU kernel.
+            return logits - ops.logsumexp(logits, axis=-1, keepdims=True), state
 
         return step, decoder.initial_state
 

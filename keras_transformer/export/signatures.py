@@ -35,7 +35,7 @@ def serving_module(
     def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         def search(source_ids: Tensor) -> list[Tensor]:
             wanted = SearchOptions(options.beam_size, options.length_penalty, count)
-            ids, scores = inference.search(source_ids, options=wanted)
+            ids, scores, _ = inference.search(source_ids, options=wanted)
             return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
 
         sources, status = tokenizer.encode(text, max_length)

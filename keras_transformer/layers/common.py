@@ -1,5 +1,8 @@
 """What every layer shares."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -11,8 +14,23 @@ Shape = tuple[int | None, ...]
 serializable = keras.saving.register_keras_serializable(package="keras_transformer")
 
 
+_DRAWS_WEIGHTS = contextvars.ContextVar("draws_weights", default=True)
+
+
+@contextlib.contextmanager
+def weights_to_be_loaded() -> Iterator[None]:
+    """Start weights at zero: random ones take seconds that a loaded model has no use for."""
+    before = _DRAWS_WEIGHTS.set(False)
+    try:
+        yield
+    finally:
+        _DRAWS_WEIGHTS.reset(before)
+
+
 def fresh_copy(initializer: keras.Initializer) -> keras.Initializer:
     """An unseeded Keras initializer repeats its numbers, so each weight needs its own."""
+    if not _DRAWS_WEIGHTS.get():
+        return keras.initializers.Zeros()
     return type(initializer).from_config(initializer.get_config())
 
 

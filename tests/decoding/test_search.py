@@ -6,7 +6,7 @@ import pytest
 from keras import ops
 
 from keras_transformer.decoding.cache import CachedDecoder
-from keras_transformer.decoding.search import beam_search, select
+from keras_transformer.decoding.search import beam_search, select, top_k
 from tests.helpers import array, assert_close, small_model
 from tests.paper import log_softmax
 
@@ -100,3 +100,13 @@ def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, 
         for block in blocks:
             expected = block(expected, source.repeat(3, 0), encoder_padding_mask=mask.repeat(3, 0))
         assert_close(outputs, array(expected)[:, -1].reshape(2, 3, 8))
+
+
+@pytest.mark.parametrize("size", [10, 1024, 1500])
+def test_top_k_by_blocks_equals_sorting(size):
+    values = np.random.default_rng(size).normal(size=(3, size)).astype("float32")
+    values[1].sort()  # All of the best in the last block.
+    values[2, :-3] = -np.inf
+    best, places = map(ops.convert_to_numpy, top_k(ops.convert_to_tensor(values), 8))
+    assert (best == -np.sort(-values)[:, :8]).all()
+    assert (np.take_along_axis(values, places, 1)[:2] == best[:2]).all() and places.max() < size

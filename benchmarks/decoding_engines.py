@@ -1,0 +1,120 @@
+"""The engines of `benchmarks.decoding`: each turns sentences of ids into a count of tokens."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from keras_transformer.data.tokenizer import pad
+from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, EXTRA_TOKENS, SearchOptions
+from keras_transformer.model_folder import StoredModel, find_model
+from keras_transformer.tokens import END_ID, PAD_ID, START_ID
+
+Ids = list[int]
+# Takes sources and, for an untrained model, the length to force on each translation.
+Engine = Callable[[list[Ids], list[int] | None], int]
+
+
+def forced_batches(sources: list[Ids], lengths: list[int]) -> Iterator[tuple[list[Ids], int]]:
+    """The peers force one length on a batch, so all engines get its references' mean."""
+    order = iter(sorted(range(len(sources)), key=lambda index: len(sources[index])))
+    while batch := list(itertools.islice(order, BATCH_SIZE)):
+        yield [sources[i] for i in batch], round(np.mean([lengths[i] for i in batch]))
+
+
+def ours(folder: Path, precision: str) -> Engine:
+    from keras_transformer.cli.common import load_translator
+    from keras_transformer.decoding.compiled import bucketed_batches
+    from keras_transformer.decoding.engine import FIRST_STEPS
+
+    engine = load_translator(folder, precision)._engine
+
+    @functools.cache
+    def forced(extra_steps: int) -> Callable:
+        search = functools.partial(
+            engine.inference.search, options=SearchOptions(), extra_steps=extra_steps
+        )
+        return engine._compile(lambda source_ids, limits: search(source_ids, limits=limits))
+
+    def translate(sources: list[Ids], lengths: list[int] | None) -> int:
+        if lengths is None:
+            return sum(
+                len(best[0][0]) for best in engine.search(sources, SearchOptions(), BATCH_SIZE)
+            )
+        engine.inference.bans[END_ID] = -1e4  # So a hypothesis ends only at its limit.
+        tokens = 0
+        for batch, length in forced_batches(sources, lengths):
+            ((_, shape),) = bucketed_batches(list(map(len, batch)), BATCH_SIZE, engine.max_length)
+            search = forced(FIRST_STEPS if length <= shape[1] + FIRST_STEPS else EXTRA_TOKENS)
+            ids, *_ = search(pad(batch, shape), np.full(shape[0], length, "int32"))
+            tokens += int((ids != PAD_ID).sum())
+        return tokens
+
+    return translate
+
+
+def convert_for_ctranslate2(folder: Path, destination: Path) -> None:
+    from keras_transformer.export.ctranslate2_model import export_ctranslate2
+
+    export_ctranslate2(StoredModel.read(find_model(folder)), destination, None, False)
+
+
+def ctranslate2(converted: Path, precision: str) -> Engine:
+    import ctranslate2
+    from sentencepiece import SentencePieceProcessor
+
+    tokenizer = SentencePieceProcessor(str(converted / "tokenizer.model"))
+    engine = ctranslate2.Translator(
+        str(converted),
+        "auto",
+        compute_type=precision.removeprefix("mixed_"),
+        intra_threads=os.cpu_count() or 0,
+    )
+
+    def run(sources: list[Ids], **limits: int) -> int:
+        pieces = [tokenizer.id_to_piece(ids[:-1]) for ids in sources]
+        results = engine.translate_batch(
+            pieces, beam_size=BEAM_SIZE, max_batch_size=BATCH_SIZE, return_end_token=True, **limits
+        )
+        return sum(len(result.hypotheses[0]) for result in results)
+
+    def translate(sources: list[Ids], lengths: list[int] | None) -> int:
+        if lengths is None:
+            return run(sources)
+        return sum(
+            run(batch, min_decoding_length=length, max_decoding_length=length)
+            for batch, length in forced_batches(sources, lengths)
+        )
+
+    return translate
+
+
+def hugging_face(folder: Path, precision: str) -> Engine:
+    """A Marian model of the same size, with random weights."""
+    import torch
+    from transformers import MarianConfig, MarianMTModel
+
+    sizes = StoredModel.read(find_model(folder)).architecture
+    names = {"layers": "num_layers", "attention_heads": "num_heads", "ffn_dim": "intermediate_dim"}
+    config: dict = {f"{s}_{k}": sizes[v] for s in ("encoder", "decoder") for k, v in names.items()}
+    config |= {"pad_token_id": PAD_ID, "eos_token_id": END_ID, "decoder_start_token_id": START_ID}
+    config |= {"vocab_size": sizes["vocabulary_size"], "d_model": sizes["hidden_dim"]}
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = MarianMTModel(MarianConfig(**config, activation_function="relu")).eval()
+    model.to(device, getattr(torch, precision.removeprefix("mixed_")))
+
+    def translate(sources: list[Ids], lengths: list[int] | None) -> int:
+        tokens = 0
+        for batch, length in forced_batches(sources, lengths or []):
+            ids = torch.from_numpy(pad(batch)).to(device).long()
+            limits = {"min_new_tokens": length, "max_new_tokens": length}
+            output = model.generate(
+                ids, attention_mask=ids != PAD_ID, num_beams=BEAM_SIZE, **limits
+            )
+            tokens += output.cpu()[:, 1:].numel()
+        return tokens
+
+    return translate
