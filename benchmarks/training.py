@@ -1,4 +1,4 @@
-"""Real target tokens a second in training: our three backends, keras-nlp and torch.nn.Transformer."""
+"""Real target tokens a second in training: ours, keras-nlp and torch.nn.Transformer."""
 
 import argparse
 import functools
