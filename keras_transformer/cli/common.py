@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import sys
 import warnings
@@ -45,7 +46,7 @@ def run_command(command: Callable[[], None]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", InputWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = _warning_printer()
             command()
             sys.stdout.flush()
     except BrokenPipeError:  # As in `| head`. Python would complain again on its way out.
@@ -58,11 +59,16 @@ def run_command(command: Callable[[], None]) -> None:
         sys.exit(getattr(interruption, "exit_status", 130))
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    if issubclass(category, InputWarning):
-        say(f"warning: {message}")
-    elif sys.warnoptions:  # The frameworks' warnings, for those who ask with -W.
-        say(f"{category.__name__}: {message}")
+def _warning_printer() -> Callable[..., None]:
+    say_once = functools.lru_cache(maxsize=64)(say)  # Training reads a corpus several times.
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if issubclass(category, InputWarning):
+            say_once(f"warning: {message}")
+        elif sys.warnoptions:  # The frameworks' warnings, for those who ask with -W.
+            say_once(f"{category.__name__}: {message}")
+
+    return show
 
 
 def add_search_options(parser: argparse._ActionsContainer) -> None:

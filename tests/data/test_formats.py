@@ -17,7 +17,7 @@ from keras_transformer.data.holdout import hold_out
 from tests.data.saved_forms import FORMS, PAIRS
 from tests.helpers import MODEL, backend_free, shared_data, train_arguments
 
-pytestmark = backend_free
+pytestmark = [backend_free, pytest.mark.filterwarnings("ignore:.*has no header")]
 SAVED_AS = {
     "utf-8": ("", str.encode),
     "bom": ("", lambda text: text.encode("utf-8-sig")),
@@ -43,7 +43,6 @@ def read(paths, source="en", target="de"):
     return list(filter(all, FileCorpus(paths, source, target)))
 
 
-@pytest.mark.filterwarnings("error::keras_transformer.InputWarning")
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_clean_pairs_however_it_is_saved(name, tmp_path):
     for saved_as in SAVED_AS:
@@ -133,6 +132,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ({"c.en": "a\n"}, "comes in two files"),
         ({"a.en": "a\n", "b.en": "b\n"}, "are both en"),
         ({"c.csv": "a, b;c, d\ne, f;g, h\n"}, "split at ',' or ';'"),
+        ({"c.tsv": "1\ta\n2\tb\n"}, "no two columns of sentences"),
         ({"c.csv": "en,fr\na,b\n"}, "it names: en, fr"),
         ({"c.csv": "id,foo,bar\n1,a,b\n2,c,d\n"}, "it names: id, foo, bar"),
         ({"c.csv": "en-US,en-GB,de\na,b,c\n"}, "en could be any of en-GB, en-US"),
@@ -174,9 +174,9 @@ def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(form, message, tm
     assert str(tmp_path) in str(failure.value)
 
 
-def test_a_variety_is_chosen_by_its_code_and_spare_text_columns_are_named(tmp_path):
+def test_a_variety_is_chosen_by_its_code_and_a_guess_at_columns_is_announced(tmp_path):
     assert read(write(tmp_path, {"c.csv": "en-US,en-GB,de\na,b,c\n"}), "en_gb") == [("b", "c")]
-    with pytest.warns(InputWarning, match="reading columns 1 and 2"):
+    with pytest.warns(InputWarning, match="reading column 1 as en and column 2 as de"):
         assert read(write(tmp_path, {"c.tsv": "a\tb\tc\nd\te\tf\n"})) == [("a", "b"), ("d", "e")]
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from keras_transformer.evaluation.scores import evaluate, paper_tokens
+from keras_transformer.data.lines import read_lines
+from keras_transformer.evaluation.scores import evaluate, lower_cased_tokens, paper_tokens
 from tests.helpers import backend_free, shared_data
 
 
@@ -36,3 +37,11 @@ def test_bleu_is_the_geometric_mean_of_precisions():
     scores = evaluate(["a b c d e x"], ["a b c d e f"], "de")
     expected = 100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25
     assert (scores["bleu"], scores["paper_bleu"]) == pytest.approx((expected, expected))
+
+
+def test_lower_cased_tokens_are_those_of_multi30ks_own_reference():
+    raw, expected = (
+        list(read_lines(shared_data(f"multi30k/test_2016_flickr.{name}.gz")))
+        for name in ("de", "lc.norm.tok.de")
+    )
+    assert lower_cased_tokens(raw, "de") == expected

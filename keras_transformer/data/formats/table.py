@@ -110,8 +110,8 @@ def _by_position(path: Path, samples: dict[str, list[Row]], languages: Languages
 
     def holds_sentences(column: int) -> bool:
         cells = {row[column].strip() for row in body}
-        is_constant = len(cells) == 1 and len(body) > 2
-        return width == 2 or not (is_constant or all(map(_NOT_A_SENTENCE.fullmatch, cells)))
+        is_constant = len(cells) == 1 and len(body) > 2 and width > 2
+        return not (is_constant or all(map(_NOT_A_SENTENCE.fullmatch, cells)))
 
     columns = list(filter(holds_sentences, range(width)))
     names_the_ids = any(
@@ -122,11 +122,10 @@ def _by_position(path: Path, samples: dict[str, list[Row]], languages: Languages
         raise languages.not_found(f"The header of {path} (line {line})", first)
     if len(columns) < 2:
         raise InputError(f"{path} has no two columns of sentences. {name_them}.")
-    if len(columns) > 2:
-        warn(
-            f"{path} has {len(columns)} columns of text and no header: reading columns "
-            f"{columns[0] + 1} and {columns[1] + 1}. {name_them}, to be sure."
-        )
+    warn(
+        f"{path} has no header: reading column {columns[0] + 1} as {languages.source} and "
+        f"column {columns[1] + 1} as {languages.target}. If that is wrong, add a header row."
+    )
     return _Layout(delimiter, (columns[0], columns[1]), width)
 
 

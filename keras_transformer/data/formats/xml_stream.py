@@ -86,7 +86,8 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
                     _forget(element)
                     size = 0
     except etree.XMLSyntaxError as error:
-        raise InputError(f"{path} is not well-formed XML: {error.msg}. Mend it there.") from error
+        cause = " ".join(error.msg.split())
+        raise InputError(f"{path} is not well-formed XML: {cause}. Mend it there.") from error
 
 
 def _forget(element: Element) -> None:
