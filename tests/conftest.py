@@ -8,6 +8,8 @@ from keras_transformer.backend import start_backend
 CACHE = tempfile.TemporaryDirectory()
 os.environ["XDG_CACHE_HOME"] = CACHE.name
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# The models are tiny, so compiling them takes far longer than running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 BACKEND = start_backend()
 
 # Two logical devices, for the tests of replicas. They must exist before the backend first runs.

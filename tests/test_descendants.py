@@ -27,7 +27,7 @@ def captions(tmp_path):
         ("test_2016_flickr", slice(-150, None)),
     ):
         write_corpus(tmp_path, stem, synthetic().train.pairs[pairs])
-    return "--data-dir", tmp_path, "--epochs", 2
+    return "--data-dir", tmp_path, "--epochs", 5
 
 
 def perplexities(output):

@@ -30,7 +30,8 @@ def test_equals_keras_with_its_weights(sizes, masks):
         keras.layers.MultiHeadAttention(3, 4, **sizes),
         kt.MultiHeadAttention(3, 4, **sizes),
     )
-    theirs(QUERY, VALUE, KEY), ours(QUERY, VALUE, KEY)
+    for layer in (theirs, ours):
+        layer.build(QUERY.shape, VALUE.shape, KEY.shape)
     ours.set_weights(randomize(theirs).get_weights())
     expected, expected_scores = theirs(QUERY, VALUE, KEY, return_attention_scores=True, **masks)
     outputs, scores = ours(QUERY, VALUE, KEY, return_attention_scores=True, **masks)
