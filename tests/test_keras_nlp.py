@@ -1,5 +1,6 @@
 """Runs where keras-nlp can be imported, as under `make test-oldest`."""
 
+import collections
 import sys
 
 import keras
@@ -59,9 +60,12 @@ def test_its_samplers_draw_from_the_models_distribution(keras_nlp, translator):
     best = np.argsort(-logits)[:3]
     sampler = keras_nlp.samplers.TopKSampler(3, seed=1)
     drawn = kt.Translator(model, tokenizer).translate(["a"] * 640, sampler=sampler)
-    shares = [drawn.count(text) / 640 for text in tokenizer.decode(best[:, None])]
-    assert shares == pytest.approx(np.exp(logits[best]) / np.exp(logits[best]).sum(), abs=0.06)
-    assert sum(shares) == pytest.approx(1) and drawn[:32] != drawn[32:64]
+    expected = collections.Counter()  # Lone bytes all decode to one replacement character.
+    for text, logit in zip(tokenizer.decode(best[:, None]), logits[best], strict=True):
+        expected[text] += np.exp(logit) / np.exp(logits[best]).sum()
+    shares = {text: drawn.count(text) / 640 for text in set(drawn)}
+    assert len(shares) > 1 and shares == pytest.approx(dict(expected), abs=0.06)
+    assert drawn[:32] != drawn[32:64]
 
 
 def test_sampling_is_seeded_and_a_narrow_one_is_greedy(keras_nlp, translator, run_cli):

@@ -34,7 +34,7 @@ def exported(tmp_path_factory):
         text=True,
     )
     assert done.stdout == f"{destination / '8'}\n", done.stderr
-    assert len(done.stderr.splitlines()) == 2, done.stderr
+    assert "oneDNN" not in done.stderr
     return destination / "8"
 
 
