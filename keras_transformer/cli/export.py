@@ -59,10 +59,10 @@ def _export_saved_model(options: argparse.Namespace) -> Path:
     folder = find_model(options.model)
     # Model folders open on every backend, and only this one makes a graph of plain ops.
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if start_backend() != "tensorflow":
-        raise InputError("Keras has started on another backend. Export in a process of its own.")
     with without_start_up_noise():
         require("tensorflow_text", "A SavedModel", "tensorflow-text")
+    if start_backend() != "tensorflow":
+        raise InputError("Keras has started on another backend. Export in a process of its own.")
     from keras_transformer.export.saved_model import export_saved_model
 
     translator = common.load_translator(folder)
