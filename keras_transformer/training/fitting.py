@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_transformer.backend import without_start_up_noise
 from keras_transformer.data.batches import ShuffledRows, StepShape, rows_for_tokens, rows_in_order
 from keras_transformer.data.prepared import PreparedCorpus
 from keras_transformer.errors import InputError
@@ -42,7 +43,8 @@ class Fitter:
             peak_rate=settings.peak_rate,
         )
 
-        keras.utils.set_random_seed(settings.seed)
+        with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
+            keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
             self.model = Transformer(**architecture, dtype=cluster.precision(settings.precision))
             optimizer = keras.optimizers.Adam(
