@@ -98,7 +98,7 @@ def ctranslate2(folder: Path, ours: harness.Figures, requests: int) -> harness.F
     def translate(sentences: list[str], beam_size: int = 4) -> list[str]:
         pieces = tokenizer.encode(sentences, out_type=str)
         results = engine.translate_batch(pieces, beam_size=beam_size, max_batch_size=16)
-        return [tokenizer.decode(result.hypotheses[0]) for result in results]
+        return [tokenizer.decode(result.hypotheses[0]).strip() for result in results]
 
     figures, (beam, *_) = _speed(translate, ours["sources"], requests)
     greedy = translate(ours["sources"], beam_size=1)

@@ -14,6 +14,7 @@ _MOST_BYTES_IN_A_PIECE = 64
 
 # What `str.strip` removes, so that the graph cleans a sentence as `Translator` does.
 _SPACES = "".join(rf"\x{{{code:x}}}" for code in range(sys.maxunicode) if chr(code).isspace())
+_SPACE_AROUND = rf"^[{_SPACES}]+|[{_SPACES}]+$"
 _MARGINS = rf"^\x{{feff}}*[{_SPACES}]*|[{_SPACES}]+$"
 
 
@@ -45,4 +46,5 @@ class GraphTokenizer(tf.Module):
     def decode(self, ids: Tensor) -> Tensor:
         """`(batch, count)` strings from `(batch, count, length)` ids."""
         rows = tf.RaggedTensor.from_tensor(tf.reshape(ids, (-1, ids.shape[-1])), padding=0)
-        return tf.reshape(self.pieces.detokenize(rows), (-1, ids.shape[1]))
+        text = tf.strings.regex_replace(self.pieces.detokenize(rows), _SPACE_AROUND, "")
+        return tf.reshape(text, (-1, ids.shape[1]))

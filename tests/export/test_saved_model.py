@@ -120,6 +120,15 @@ def test_the_graph_reads_and_writes_text_as_python_does(translator):
     assert [each.decode() for each in decoded] == [clean(text) for text in texts]
 
 
+def test_space_that_a_model_writes_around_a_sentence_is_dropped_alike(translator, monkeypatch):
+    from keras_transformer.export.serving_text import GraphTokenizer
+
+    (ids,) = translator.tokenizer.encode(["   Ein  Hund. \t"])
+    monkeypatch.setattr(translator._engine, "search", lambda *_: [[(ids, -1.0)]])
+    served = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"))
+    assert translator.translate(["A dog."]) == [served[0, 0].numpy().decode()] == ["Ein  Hund."]
+
+
 def test_only_stock_ops_and_one_copy_of_the_weights(exported, translator):
     import tensorflow as tf
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
