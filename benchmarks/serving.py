@@ -15,6 +15,7 @@ import sacrebleu
 from benchmarks import harness
 from keras_transformer.cli.main import main as command
 from keras_transformer.data.lines import read_lines
+from keras_transformer.decoding.options import EXTRA_TOKENS
 
 Translate = Callable[[list[str]], list[str]]
 
@@ -95,13 +96,16 @@ def ctranslate2(folder: Path, ours: harness.Figures, requests: int) -> harness.F
     engine = ctranslate2.Translator(str(folder), inter_threads=os.cpu_count() or 1, intra_threads=1)
     tokenizer = SentencePieceProcessor(str(folder / "tokenizer.model"))
 
-    def translate(sentences: list[str], beam_size: int = 4) -> list[str]:
+    def translate(sentences: list[str], beam_size: int = 4, **options: int) -> list[str]:
         pieces = tokenizer.encode(sentences, out_type=str)
-        results = engine.translate_batch(pieces, beam_size=beam_size, max_batch_size=16)
+        results = engine.translate_batch(pieces, beam_size=beam_size, max_batch_size=16, **options)
         return [tokenizer.decode(result.hypotheses[0]).strip() for result in results]
 
     figures, (beam, *_) = _speed(translate, ours["sources"], requests)
-    greedy = translate(ours["sources"], beam_size=1)
+    greedy = [
+        translate([source], 1, max_decoding_length=len(tokenizer.encode(source)) + EXTRA_TOKENS)[0]
+        for source in ours["sources"]
+    ]
     pieces = (tokenizer.encode(ours[side], out_type=str) for side in ("sources", "references"))
     scores = [sum(result.log_probs) for result in engine.score_batch(*pieces)]
     return figures | {
