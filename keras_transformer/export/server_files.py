@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from keras_transformer.decoding.options import BATCH_SIZE
 
+# With splitting, `max_batch_size` is the most rows in one request.
 _BATCHING = f"""\
-max_batch_size {{ value: {BATCH_SIZE} }}
+max_batch_size {{ value: 1024 }}
 batch_timeout_micros {{ value: 2000 }}
 max_enqueued_batches {{ value: 100 }}
 num_batch_threads {{ value: 2 }}

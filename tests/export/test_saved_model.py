@@ -181,7 +181,7 @@ def test_the_servers_tensorflow_runs_it_without_this_package(exported):
         return json.loads(done.stdout)
 
     found = run("through_graph_mode.py")
-    assert found["version"].startswith("2.20.") and found["max_batch_size"] == 32
+    assert found["version"].startswith("2.20.") and found["max_batch_size"] == 1024
     assert found["warm_up"] == {"serving_default": ["ok"], "n_best": ["ok"], "score": ["ok"]}
     assert found["translations"] == run("through_c_api.py", *found["tensors"]) == TRANSLATIONS
 
