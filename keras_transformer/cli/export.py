@@ -9,6 +9,7 @@ from keras_transformer.cli import common
 from keras_transformer.decoding.options import BEAM_SIZE, LENGTH_PENALTY
 from keras_transformer.errors import InputError, require, say
 from keras_transformer.model_folder import StoredModel, find_model
+from keras_transformer.training.settings import flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +48,9 @@ def run(options: argparse.Namespace) -> None:
 def _refuse(options: argparse.Namespace, **defaults: object) -> None:
     for name, default in defaults.items():
         if getattr(options, name) != default:
-            flag = "--" + name.replace("_", "-")
-            raise InputError(f"{flag} does not apply to --format {options.format}. Leave it out.")
+            raise InputError(
+                f"{flag(name)} does not apply to --format {options.format}. Leave it out."
+            )
 
 
 def _export_saved_model(options: argparse.Namespace) -> Path:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from keras_transformer.cli import common
-from keras_transformer.data.formats import read_sentences
+from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_line_blocks
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.errors import InputError, check_at_least
@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
     common.check_output(options)
     if options.input is None:
         blocks = line_blocks(sys.stdin.buffer, "standard input")
-    elif options.input.is_file():
+    elif options.input.is_file() and format_of(options.input) != "text":
         sentences = read_sentences(options.input)
         blocks = iter(lambda: list(itertools.islice(sentences, _LINES_AT_ONCE)), [])
     elif options.input.exists():

@@ -53,11 +53,15 @@ def open_bytes(path: Path) -> Iterator[Any]:
             raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
 
 
+def _byte_order_mark(start: bytes) -> bytes:
+    return next((mark for mark in _BYTE_ORDER_MARKS if start.startswith(mark)), b"")
+
+
 def first_text(path: Path) -> str:
     """The start of a file, decoded well enough to tell its format."""
     with open_bytes(path) as stream:
         start = stream.read(16 * 1024)
-    mark = next((mark for mark in _BYTE_ORDER_MARKS if start.startswith(mark)), b"")
+    mark = _byte_order_mark(start)
     return start[len(mark) :].decode(_BYTE_ORDER_MARKS.get(mark, "utf-8"), "ignore")
 
 
@@ -97,7 +101,7 @@ def text_blocks(stream: Any, name: str) -> Iterator[str]:
         if not (more := stream.read1(_BLOCK_BYTES)):
             break
         block += more
-    mark = next((mark for mark in _BYTE_ORDER_MARKS if block.startswith(mark)), b"")
+    mark = _byte_order_mark(block)
     if block.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a ZIP archive or a workbook. Unpack it, or save it as CSV.")
     if not mark and block.count(0) > max(2, len(block) // 16):
