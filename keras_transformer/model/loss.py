@@ -20,13 +20,42 @@ def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor
 
 
 def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) -> Tensor:
-    """`(batch, length)` losses. The smoothed target is never built: its part is a mean."""
+    """`(batch, length)` losses."""
     logits = ops.cast(logits, "float32")
-    indices = ops.cast(labels, "int32")[..., None]
-    target = ops.take_along_axis(logits, indices, axis=-1)[..., 0]
-    if label_smoothing:
-        target = (1 - label_smoothing) * target + label_smoothing * ops.mean(logits, axis=-1)
-    return ops.logsumexp(logits, axis=-1) - target
+    if keras.backend.backend() == "torch":  # One kernel there, and `logsumexp` is several.
+        return -_target_logit(labels, ops.log_softmax(logits), label_smoothing)
+    return ops.logsumexp(logits, axis=-1) - _target_logit(labels, logits, label_smoothing)
+
+
+def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) -> Tensor:
+    """The same, with its gradient spelled out: the probabilities minus the smoothed target.
+
+    XLA makes that one pass, where autodiff scatters into zeros as large as the logits.
+    """
+    size = logits.shape[-1]
+    if keras.backend.backend() == "torch" or size is None:
+        return cross_entropy(labels, logits, label_smoothing)
+
+    @ops.custom_gradient
+    def losses(logits: Tensor) -> tuple[Tensor, Any]:
+        normalizer = ops.logsumexp(logits, axis=-1)
+
+        def gradient(upstream: Tensor) -> Tensor:
+            is_label = ops.equal(ops.arange(size), ops.cast(labels, "int32")[..., None])
+            target = ops.cast(is_label, "float32") * (1 - label_smoothing) + label_smoothing / size
+            return (ops.exp(logits - normalizer[..., None]) - target) * upstream[..., None]
+
+        return normalizer - _target_logit(labels, logits, label_smoothing), gradient
+
+    return losses(ops.cast(logits, "float32"))
+
+
+def _target_logit(labels: Tensor, logits: Tensor, label_smoothing: float) -> Tensor:
+    """The smoothed target is never built: its part is a mean."""
+    target = ops.take_along_axis(logits, ops.cast(labels, "int32")[..., None], axis=-1)[..., 0]
+    if not label_smoothing:
+        return target
+    return (1 - label_smoothing) * target + label_smoothing * ops.mean(logits, axis=-1)
 
 
 def symmetric_divergence(first_logits: Tensor, second_logits: Tensor) -> Tensor:
@@ -59,7 +88,7 @@ class TranslationLoss(keras.losses.Loss):
         return super().__call__(y_true, y_pred, token_weights(y_true, sample_weight))
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return cross_entropy(y_true, y_pred, self.label_smoothing)
+        return fused_cross_entropy(y_true, y_pred, self.label_smoothing)
 
     def get_config(self) -> dict[str, Any]:
         return {"label_smoothing": self.label_smoothing, "name": self.name}

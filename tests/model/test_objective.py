@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
+from tests.helpers import assert_close
 from tests.paper import log_softmax
 
 LOGITS = np.random.default_rng(0).normal(0, 3, (2, 4, 6)).astype("float32")
@@ -36,3 +37,34 @@ def test_metrics_weigh_tokens_and_not_batches():
 def test_the_schedule_is_equation_3(update):
     expected = 512**-0.5 * min(update**-0.5, update * 4000**-1.5)
     assert float(kt.TransformerSchedule(512)(update - 1)) == pytest.approx(expected, rel=1e-5)
+
+
+def gradient_of(function, values):
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.grad(function)(values)
+    values = keras.ops.convert_to_tensor(values)
+    if keras.backend.backend() == "torch":
+        function(values.requires_grad_()).backward()
+        return values.grad
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(values)
+        result = function(values)
+    return tape.gradient(result, values)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_the_gradient_is_that_of_keras_one_hot_loss(smoothing):
+    theirs = keras.losses.CategoricalCrossentropy(
+        from_logits=True, label_smoothing=smoothing, reduction="mean_with_sample_weight"
+    )
+    ours = kt.TranslationLoss(label_smoothing=smoothing)
+    weights = np.random.default_rng(1).uniform(size=LABELS.shape).astype("float32")
+    assert_close(
+        gradient_of(lambda logits: ours(LABELS, logits, weights), LOGITS),
+        gradient_of(lambda logits: theirs(np.eye(6)[LABELS], logits, weights * REAL), LOGITS),
+        1e-6,
+    )
