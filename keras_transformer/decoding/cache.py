@@ -50,7 +50,7 @@ class CachedDecoder:
         def empty(block: TransformerDecoder) -> Memory:
             attention = block.self_attention
             shape = (batch_size, attention.num_heads, entries)
-            keys = ops.zeros((*shape, attention.key_dim), block.compute_dtype)
+            keys = self._turned(ops.zeros((*shape, attention.key_dim), block.compute_dtype))
             return keys, ops.zeros((*shape, attention.value_dim), block.compute_dtype)
 
         ancestors = ops.zeros((batch_size, beam_size, entries), "bool")
@@ -69,18 +69,23 @@ class CachedDecoder:
 
             def remember(hidden: Tensor, block: Any = block, memory: Memory = memory) -> Memory:
                 keys, values = block.self_attention._remember(hidden)
-                extended.append(
-                    (self._append(memory[0], keys, index), self._append(memory[1], values, index))
-                )
-                return extended[-1]
+                keys = self._append(memory[0], self._turned(keys), index, fixed_axis=3)
+                values = self._append(memory[1], values, index)
+                extended.append((keys, values))
+                return self._turned(keys), values
 
             inputs, *_ = block._transform(
                 inputs, remember, ancestors[:, None], source, self._source_mask
             )
         return inputs, (ancestors, tuple(extended))
 
-    def _append(self, entries: Tensor, new: Tensor, index: Tensor) -> Tensor:
+    def _turned(self, keys: Tensor) -> Tensor:
+        """A fixed cache holds its keys transposed, or XLA's product would turn them each step."""
+        return keys if self._grows else ops.swapaxes(keys, 2, 3)
+
+    def _append(self, entries: Tensor, new: Tensor, index: Tensor, fixed_axis: int = 2) -> Tensor:
         if self._grows:
             return ops.concatenate([entries, new], axis=2)
-        corner = [0, 0, index * self._beam_size, 0][: ops.ndim(entries)]
+        corner = [0] * ops.ndim(entries)
+        corner[fixed_axis] = index * self._beam_size
         return ops.slice_update(entries, corner, new)

@@ -33,11 +33,11 @@ class Stacks:
             encoder_sequence=self._normalize("encoder", encoded),
             encoder_padding_mask=is_real,
         )
+        # Within the loop, XLA would work the sines out again for every hypothesis.
+        positions = self._embedding._position_table(max_length)
 
         def step(tokens: Tensor, parents: Tensor, index: Tensor, state: Any) -> tuple[Tensor, Any]:
-            # All hypotheses stand at one position, so each is embedded as a row of its own.
-            embedded = self._embedding(ops.reshape(tokens, (-1, 1)), start_index=index)
-            embedded = ops.reshape(embedded, (-1, beam_size, self.config["hidden_dim"]))
+            embedded = self._embedding._embed(tokens, ops.take(positions, index, axis=0))
             hidden, state = decoder(embedded, parents, index, state)
             logits = self._embedding(self._normalize("decoder", hidden), reverse=True)
             # Not `log_softmax`: XLA fuses that with the product above into a slow CPU kernel.

@@ -100,9 +100,16 @@ class PositionalEmbedding(keras.layers.Layer):
             )
             offsets = ops.sum(ops.cast(earlier, "int32"), axis=-1) - 1
             positions = ops.take(positions, offsets, axis=0)
+        return self._embed(inputs, positions)
+
+    def _embed(self, inputs: Tensor, positions: Tensor) -> Tensor:
         tokens = ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0)
         total = tokens * self.embedding_dim**0.5 + ops.cast(positions, tokens.dtype)
         return ops.cast(total, self.compute_dtype)
+
+    def _position_table(self, length: Tensor | int) -> Tensor:
+        """The first `length` positions, or all learned ones, for a search to look up."""
+        return self.position_embeddings if self.learned_positions else self._positions(length, 0)
 
     def _positions(self, length: Tensor | int, start_index: Tensor | int) -> Tensor:
         indices = ops.arange(length, dtype="int32") + start_index
