@@ -15,20 +15,23 @@ QUICK = {
     "length_penalty": 1.0,
 }
 
-# The model and schedule of Wu et al. 2021 (arXiv 2105.14462), in pre-norm form.
+# The sizes of Wu et al. 2021 (arXiv 2105.14462), in pre-norm form and with fewer pieces.
 FULL = {
     "preset": "tiny",
     "num_layers": 4,
-    "vocabulary_size": 10_000,
+    "vocabulary_size": 6_000,
     "max_length": 64,
-    "dropout": 0.3,
-    "tokens_per_step": 8_192,
-    "steps": 8_000,
-    "warmup_steps": 2_000,
+    "dropout": 0.2,
+    "weight_decay": 0.1,
+    "tokens_per_step": 2_048,
+    "steps": 16_000,
+    "warmup_steps": 1_000,
     "peak_rate": 0.005,
-    "checkpoint_every": 100,
-    "average_last": 10,
+    "moving_average": 0.999,
+    "checkpoint_every": 1_000,
+    "average_last": 3,
     "beam_size": 5,
+    "length_penalty": 1.0,
 }
 
 if __name__ == "__main__":

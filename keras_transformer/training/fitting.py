@@ -53,9 +53,11 @@ class Fitter:
                 beta_2=0.98,
                 epsilon=1e-9,
                 global_clipnorm=settings.clip_norm,
+                weight_decay=settings.weight_decay,
                 use_ema=bool(settings.moving_average),
                 ema_momentum=settings.moving_average or 0.0,
             )
+            optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
             self.model.compile(
                 optimizer,
                 TranslationLoss(label_smoothing=settings.label_smoothing),

@@ -62,6 +62,9 @@ class TrainingSettings:
     peak_rate: float | None = _option(None, "the highest learning rate (the paper's formula)")
     label_smoothing: float | None = _option(None, "probability spread over the vocabulary")
     clip_norm: float | None = _option(None, "clip the gradient to this global norm (off)")
+    weight_decay: float | None = _option(
+        None, "shrink the matrices by this much of the learning rate in each update (off)"
+    )
     moving_average: float | None = _option(
         None, "translate with a moving average of the weights, with this decay (off)"
     )
@@ -98,7 +101,7 @@ class TrainingSettings:
             return {flag(name): getattr(self, name) for name in names.split()}
 
         find_preset(self.preset)
-        check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop"))
+        check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop weight_decay"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
         check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
         check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))

@@ -6,9 +6,11 @@ import keras_transformer as kt
 from keras_transformer.data.corpus import ListCorpus
 from keras_transformer.data.prepared import prepare_corpus
 from keras_transformer.model.steps import passes
+from keras_transformer.model_folder import StoredModel
 from tests.helpers import (
     MODEL,
     array,
+    assert_close,
     backend_free,
     randomize,
     relative_error,
@@ -59,6 +61,18 @@ def test_both_options_reach_a_run(tmp_path):
     for name, options in runs.items():
         train(tmp_path, steps=2, output=tmp_path / name, **options)
     assert len({stored_weights(tmp_path / name / "model").tobytes() for name in runs}) == 3
+
+
+def test_weight_decay_shrinks_the_matrices_alone(tmp_path):
+    first_step = {"steps": 1, "warmup_steps": 1, "peak_rate": 0.01, "initial_model": MODEL}
+    sizes = "num_layers hidden_dim intermediate_dim num_heads vocabulary_size".split()
+    plain, decayed = (
+        weights_of(train(tmp_path, **first_step, **dict.fromkeys(sizes), **options).model)
+        for options in ({}, {"weight_decay": 20.0, "output": tmp_path / "decayed"})
+    )
+    for name, start in StoredModel.read(MODEL).weights.items():
+        is_matrix = name.endswith(("kernel", "embeddings"))
+        assert_close(plain[name] - decayed[name], 0.01 * 20.0 * start * is_matrix)
 
 
 def test_an_ensemble_averages_each_tokens_probability(translator):
