@@ -6,7 +6,7 @@ OLDEST := .venv-oldest/bin
 TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
-.PHONY: demo test test-slow test-oldest lint $(addprefix test-,tensorflow jax torch)
+.PHONY: demo test test-slow test-oldest lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
 
 demo: .venv/installed
 	$(BIN)/python recipes/wmt_en_de.py --demo
@@ -32,6 +32,16 @@ lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The one target that installs nothing: PYTHON needs the frameworks' builds for your GPU.
+benchmark-gpu: HALF := --precision mixed_bfloat16
+benchmark-gpu:
+	$(if $(and $(TRAIN),$(TEST)),,$(error Pass TRAIN="train.en train.de" TEST="test.en test.de"))
+	$(PYTHON) -m benchmarks.training $(TRAIN) --preset base $(HALF) \
+		--keras-nlp-python $(or $(KERAS_NLP_PYTHON),$(PYTHON))
+	$(PYTHON) -m benchmarks.training $(TRAIN) --preset big $(HALF) --micro-batch-tokens 6400 \
+		--steps 2 --repeats 0 --only "ours on jax" "ours on tensorflow" "ours on torch"
+	$(PYTHON) -m benchmarks.decoding base $(TEST) --train $(TRAIN) $(HALF)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

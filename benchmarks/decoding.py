@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks import decoding_engines, harness
@@ -71,6 +72,7 @@ def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> ha
     ]
     later = statistics.median(times[1:])
     return {
+        "device": decoding_engines.device(name),
         "tokens/s": tokens[-1] / later,
         "sentences/s": len(sources) / later,
         "tokens": tokens[-1],
@@ -110,9 +112,11 @@ def main() -> None:
                 )
 
             figures = run(False)
-            harness.print_row(
-                name, figures | {"second start s": harness.seconds(lambda: run(True))}
-            )
+            if "failed" not in figures:
+                start = time.perf_counter()
+                failure = run(True)
+                figures |= failure or {"second start s": time.perf_counter() - start}
+            harness.print_row(name, figures)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import harness
 from keras_transformer.data.tokenizer import pad
 from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, EXTRA_TOKENS, SearchOptions
 from keras_transformer.model_folder import StoredModel, find_model
@@ -23,6 +24,14 @@ def forced_batches(sources: list[Ids], lengths: list[int]) -> Iterator[tuple[lis
     order = iter(sorted(range(len(sources)), key=lambda index: len(sources[index])))
     while batch := list(itertools.islice(order, BATCH_SIZE)):
         yield [sources[i] for i in batch], round(np.mean([lengths[i] for i in batch]))
+
+
+def device(engine_name: str) -> str:
+    if engine_name.startswith("ctranslate2"):
+        import ctranslate2
+
+        return "GPU" if ctranslate2.get_cuda_device_count() else "CPU"
+    return harness.device()
 
 
 def ours(folder: Path, precision: str) -> Engine:

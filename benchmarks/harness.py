@@ -48,8 +48,21 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
+def device() -> str:
+    """A framework without its CUDA build falls back to the CPU silently, so a row has to say."""
+    return "CPU" if _peak_gpu_megabytes() is None else "GPU"
+
+
 def peak_megabytes() -> int:
     """Of the GPU, if this process has used one; else of the process."""
+    if (peak := _peak_gpu_megabytes()) is not None:
+        return peak
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
+        20 if sys.platform == "darwin" else 10
+    )
+
+
+def _peak_gpu_megabytes() -> int | None:
     torch, jax, tensorflow = map(sys.modules.get, ("torch", "jax", "tensorflow"))
     backend = os.environ.get("KERAS_BACKEND")
     if backend == "torch" and torch and torch.cuda.is_initialized():
@@ -58,9 +71,7 @@ def peak_megabytes() -> int:
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"] >> 20
     if backend == "tensorflow" and tensorflow and tensorflow.config.get_visible_devices("GPU"):
         return tensorflow.config.experimental.get_memory_info("GPU:0")["peak"] >> 20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
-        20 if sys.platform == "darwin" else 10
-    )
+    return None
 
 
 def print_machine() -> None:

@@ -18,7 +18,7 @@ OURS = ["ours on jax", "ours on tensorflow", "ours on torch"]
 PEERS = ["keras-nlp on jax", "keras-nlp on tensorflow", "eager torch", "compiled torch"]
 
 
-def measure(contestant: str, settings: dict[str, Any], steps: int) -> harness.Figures:
+def measure(contestant: str, settings: dict[str, Any], steps: int, repeats: int) -> harness.Figures:
     plan = Plan(TrainingSettings(source="source", target="target", output="unused", **settings))
     tokenizer = prepare_tokenizer(plan.data.train, plan.settings.vocabulary_size, False, plan.cache)
     sizes = plan.architecture | {"vocabulary_size": tokenizer.vocabulary_size}
@@ -27,8 +27,11 @@ def measure(contestant: str, settings: dict[str, Any], steps: int) -> harness.Fi
     else:
         train, tokens = _peer(contestant, plan, tokenizer, sizes, steps)
     first = harness.seconds(train)
-    later = harness.seconds(train, repeats=3)
-    return {
+    figures = {"device": harness.device(), "tokens a step": tokens / steps}
+    if not repeats:
+        return figures | {"peak MB": harness.peak_megabytes()}
+    later = harness.seconds(train, repeats)
+    return figures | {
         "tokens/s": tokens / later,
         "compile s": max(0.0, first - later),
         "peak MB": harness.peak_megabytes(),
@@ -79,7 +82,8 @@ def matrix_rate(precision: str) -> harness.Figures:
     matrix = torch.randn(size, size, dtype=dtype, device="cuda" if on_gpu else "cpu")
     time = harness.seconds(lambda: [matrix @ matrix for _ in range(5)][-1][0, 0].item(), repeats=5)
     return {
-        "device": torch.cuda.get_device_name() if on_gpu else "CPU",
+        "device": harness.device(),
+        **({"name": torch.cuda.get_device_name()} if on_gpu else {}),
         "GFLOP/s": 10 * size**3 / time / 1e9,
     }
 
@@ -91,20 +95,22 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--max-length", type=int, default=128)
     parser.add_argument("--micro-batch-tokens", type=int, default=32_000, help="ours alone")
-    parser.add_argument("--steps", type=int, default=40, help="in each of three timed runs")
+    parser.add_argument("--steps", type=int, default=40, help="in each run")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs; 0 gives memory alone")
     parser.add_argument("--only", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
     parser.add_argument("--keras-nlp-python", help="a Python in which keras-nlp can be imported")
     options = vars(parser.parse_args())
-    steps, contestants, other_python = map(options.pop, ("steps", "only", "keras_nlp_python"))
+    steps, repeats = options.pop("steps"), options.pop("repeats")
+    contestants, other_python = options.pop("only"), options.pop("keras_nlp_python")
     harness.print_machine()
     rate = harness.in_own_process(matrix_rate, options["precision"])
     harness.print_row("matrix products", rate)
     for name in contestants:
         python = other_python if name.startswith("keras-nlp") else None
         figures = harness.in_own_process(
-            measure, name, options, steps, backend=name.split()[-1], python=python
+            measure, name, options, steps, repeats, backend=name.split()[-1], python=python
         )
-        if "GFLOP/s" in figures and "GFLOP/s" in rate:
+        if "GFLOP/s" in figures and figures["device"] == rate.get("device"):
             figures["% of matrix rate"] = 100 * figures.pop("GFLOP/s") / rate["GFLOP/s"]
         harness.print_row(name, figures)
 

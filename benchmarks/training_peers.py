@@ -29,6 +29,8 @@ def bucketed(pairs: list[tuple[list[int], list[int]]], tokens: int, count: int) 
             sides = (sources, list(map(shifted, labels)), labels)
             source_ids, target_ids, label_ids = (pad(side, (rows, length)) for side in sides)
             batches.append((source_ids, target_ids, label_ids))
+    if not batches:
+        raise ValueError(f"No length bucket holds {tokens:,} target tokens. Pass a larger corpus.")
     random.Random(0).shuffle(batches)
     return list(itertools.islice(itertools.cycle(batches), count))
 
