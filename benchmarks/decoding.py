@@ -12,10 +12,11 @@ from pathlib import Path
 
 from benchmarks import decoding_engines, harness
 from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.prepared import default_cache, prepare_tokenizer
+from keras_transformer.data.prepared import prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.model_folder import TOKENIZER, find_model
+from keras_transformer.files import default_cache
 from keras_transformer.presets import PRESETS
+from keras_transformer.run_folder import find_model
 
 ENGINES = [
     "ours on jax",
@@ -28,11 +29,12 @@ ENGINES = [
 
 
 def prepare(options: dict, scratch: str) -> harness.Figures:
+    """Make or find the model folder, and convert it for CTranslate2."""
     folder = Path(options["model"])
     if options["model"] in PRESETS:
         import keras_transformer as kt
 
-        size = PRESETS[options["model"]].training["vocabulary_size"]
+        size = PRESETS[options["model"]].config.vocabulary_size
         corpus = FileCorpus(options["train"], "source", "target")
         tokenizer = prepare_tokenizer(corpus, size, True, default_cache())
         model = kt.Transformer.from_preset(options["model"], vocabulary_size=size)
@@ -42,8 +44,9 @@ def prepare(options: dict, scratch: str) -> harness.Figures:
 
 
 def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> harness.Figures:
+    """One engine's figures."""
     folder, precision = Path(options["folder"]), options["precision"]
-    tokenizer = Tokenizer.load(folder / TOKENIZER)
+    tokenizer = Tokenizer.load(Path(scratch, "converted", "tokenizer.model"))
     pairs = list(FileCorpus(options["test"], "source", "target"))
     pairs = pairs[:: max(1, len(pairs) // options["sentences"])][: options["sentences"]]
     sources, references = map(tokenizer.encode, zip(*pairs, strict=True))
@@ -82,6 +85,7 @@ def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> ha
 
 
 def main() -> None:
+    """Print a row for each engine."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a run folder, or a preset")
     parser.add_argument("test", nargs=2, metavar="FILE", help="sources and references")

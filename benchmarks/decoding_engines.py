@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks import harness
 from keras_transformer.data.tokenizer import pad
 from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, EXTRA_TOKENS, SearchOptions
-from keras_transformer.model_folder import StoredModel, find_model
+from keras_transformer.model_folder import StoredModel
+from keras_transformer.run_folder import find_model
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID
 
 Ids = list[int]
@@ -27,6 +28,7 @@ def forced_batches(sources: list[Ids], lengths: list[int]) -> Iterator[tuple[lis
 
 
 def device(engine_name: str) -> str:
+    """Whether the engine used a GPU or the CPU."""
     if engine_name.startswith("ctranslate2"):
         import ctranslate2
 
@@ -35,18 +37,22 @@ def device(engine_name: str) -> str:
 
 
 def ours(folder: Path, precision: str) -> Engine:
+    """Our search, on the backend of this process."""
     from keras_transformer.cli.common import load_translator
-    from keras_transformer.decoding.compiled import bucketed_batches
-    from keras_transformer.decoding.engine import FIRST_STEPS
+    from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
+    from keras_transformer.decoding.engine import FIRST_STEPS, KerasEngine
 
-    engine = load_translator(folder, precision)._engine
+    translator = load_translator(folder, precision)
+    engine = KerasEngine([translator.model], translator.tokenizer)
 
     @functools.cache
     def forced(extra_steps: int) -> Callable:
         search = functools.partial(
             engine.inference.search, options=SearchOptions(), extra_steps=extra_steps
         )
-        return engine._compile(lambda source_ids, limits: search(source_ids, limits=limits))
+        return compile_for_backend(
+            translator.model.weights, lambda ids, limits: search(ids, limits=limits)
+        )
 
     def translate(sources: list[Ids], lengths: list[int] | None) -> int:
         if lengths is None:
@@ -66,12 +72,14 @@ def ours(folder: Path, precision: str) -> Engine:
 
 
 def convert_for_ctranslate2(folder: Path, destination: Path) -> None:
+    """Export the model in float32."""
     from keras_transformer.export.ctranslate2_model import export_ctranslate2
 
     export_ctranslate2(StoredModel.read(find_model(folder)), destination, None, False)
 
 
 def ctranslate2(converted: Path, precision: str) -> Engine:
+    """CTranslate2, on all cores."""
     import ctranslate2
     from sentencepiece import SentencePieceProcessor
 
@@ -106,7 +114,7 @@ def hugging_face(folder: Path, precision: str) -> Engine:
     import torch
     from transformers import MarianConfig, MarianMTModel
 
-    sizes = StoredModel.read(find_model(folder)).architecture
+    sizes = vars(StoredModel.read(find_model(folder)).config)
     names = {"layers": "num_layers", "attention_heads": "num_heads", "ffn_dim": "intermediate_dim"}
     config: dict = {f"{s}_{k}": sizes[v] for s in ("encoder", "decoder") for k, v in names.items()}
     config |= {"pad_token_id": PAD_ID, "eos_token_id": END_ID, "decoder_start_token_id": START_ID}

@@ -75,10 +75,13 @@ def _peak_gpu_megabytes() -> int | None:
 
 
 def print_machine() -> None:
+    """Print the line that heads a benchmark."""
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 
 
 def print_row(name: str, figures: Figures) -> None:
+    """Print one contestant's figures."""
+
     def text(value: Any) -> str:
         if isinstance(value, int | float):
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

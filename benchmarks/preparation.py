@@ -14,6 +14,7 @@ from keras_transformer.data.prepared import prepare_corpus, prepare_tokenizer
 
 
 def measure(originals: list[str], pairs: int) -> harness.Figures:
+    """The figures for a corpus of so many pairs."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         paths = [folder / "big.source", folder / "big.target"]

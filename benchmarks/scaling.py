@@ -15,6 +15,7 @@ LAYERS = ("Transformer block", "LSTM")
 
 
 def measure(name: str, length: int, width: int, tokens: int) -> harness.Figures:
+    """The time and memory of one layer's training step."""
     import keras
 
     import keras_transformer as kt
@@ -34,6 +35,7 @@ def measure(name: str, length: int, width: int, tokens: int) -> harness.Figures:
 
 
 def draw(results: dict[str, list[harness.Figures]], title: str, path: Path) -> None:
+    """Plot both against the length."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 3), layout="constrained")

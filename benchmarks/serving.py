@@ -21,6 +21,7 @@ Translate = Callable[[list[str]], list[str]]
 
 
 def prepare(model: str, test: list[str], scratch: str) -> harness.Figures:
+    """Write the exports, and collect `Translator`'s results to compare them with."""
     from keras_transformer.cli.common import load_translator
 
     for options in ("saved-model", "ctranslate2", "ctranslate2 --quantization int8"):
@@ -74,6 +75,7 @@ def _differences(first: list[str], second: list[str]) -> int:
 
 
 def saved_model(folder: Path, ours: harness.Figures, requests: int) -> harness.Figures:
+    """The SavedModel's figures."""
     import tensorflow as tf
     import tensorflow_text  # noqa: F401  Registers the tokenizer's ops.
 
@@ -90,6 +92,7 @@ def saved_model(folder: Path, ours: harness.Figures, requests: int) -> harness.F
 
 
 def ctranslate2(folder: Path, ours: harness.Figures, requests: int) -> harness.Figures:
+    """CTranslate2's figures."""
     import ctranslate2
     from sentencepiece import SentencePieceProcessor
 
@@ -121,6 +124,7 @@ def _bleu(translations: list[str], ours: harness.Figures) -> str:
 
 
 def measure(name: str, scratch: str, requests: int) -> harness.Figures:
+    """One export's figures."""
     ours = json.loads(Path(scratch, "ours.json").read_text())
     engine = saved_model if name == "saved-model" else ctranslate2
     return engine(Path(scratch, name), ours, requests)

@@ -1,12 +1,14 @@
 """Real target tokens a second in training: ours, keras-nlp and torch.nn.Transformer."""
 
 import argparse
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
 
 from benchmarks import harness, training_peers
+from keras_transformer.config import TransformerConfig
 from keras_transformer.data.prepared import prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.training.distribution import start_cluster
@@ -19,13 +21,14 @@ PEERS = ["keras-nlp on jax", "keras-nlp on tensorflow", "eager torch", "compiled
 
 
 def measure(contestant: str, settings: dict[str, Any], steps: int, repeats: int) -> harness.Figures:
+    """One contestant's figures."""
     plan = Plan(TrainingSettings(source="source", target="target", output="unused", **settings))
-    tokenizer = prepare_tokenizer(plan.data.train, plan.settings.vocabulary_size, False, plan.cache)
-    sizes = plan.architecture | {"vocabulary_size": tokenizer.vocabulary_size}
+    tokenizer = prepare_tokenizer(plan.data.train, plan.config.vocabulary_size, False, plan.cache)
+    config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
     if contestant in OURS:
-        train, tokens = _ours(plan, tokenizer, sizes, steps)
+        train, tokens = _ours(plan, tokenizer, config, steps)
     else:
-        train, tokens = _peer(contestant, plan, tokenizer, sizes, steps)
+        train, tokens = _peer(contestant, plan, tokenizer, config, steps)
     first = harness.seconds(train)
     figures = {"device": harness.device(), "tokens a step": tokens / steps}
     if not repeats:
@@ -35,46 +38,45 @@ def measure(contestant: str, settings: dict[str, Any], steps: int, repeats: int)
         "tokens/s": tokens / later,
         "compile s": max(0.0, first - later),
         "peak MB": harness.peak_megabytes(),
-        "GFLOP/s": tokens / later * _operations_per_token(sizes) / 1e9,
+        "GFLOP/s": tokens / later * _operations_per_token(config) / 1e9,
     }
 
 
 def _ours(
-    plan: Plan, tokenizer: Tokenizer, sizes: dict[str, Any], steps: int
+    plan: Plan, tokenizer: Tokenizer, config: TransformerConfig, steps: int
 ) -> tuple[Callable[[], object], float]:
     """The very code of a training run, its perplexity metric included."""
     cluster = start_cluster(1)
     from keras_transformer.training.fitting import Fitter
 
-    fitter = Fitter(plan.settings, sizes, cluster, prepared_corpora(plan, tokenizer)[0])
-    tokens = sum(int((fitter._rows[step][:, 1] > 0).sum()) for step in range(steps))
+    fitter = Fitter(plan, config, cluster, prepared_corpora(plan, tokenizer)[0])
+    tokens = sum(int((fitter.rows[step][:, 1] > 0).sum()) for step in range(steps))
     return functools.partial(fitter.fit, 0, steps, []), tokens
 
 
 def _peer(
-    name: str, plan: Plan, tokenizer: Tokenizer, sizes: dict[str, Any], steps: int
+    name: str, plan: Plan, tokenizer: Tokenizer, config: TransformerConfig, steps: int
 ) -> tuple[Callable[[], object], float]:
     texts = zip(*itertools.islice(filter(all, plan.data.train), 400_000), strict=True)
     sources, targets = map(tokenizer.encode, texts)
-    pairs = [
-        x for x in zip(sources, targets, strict=True) if max(map(len, x)) <= sizes["max_length"]
-    ]
-    batches = training_peers.bucketed(pairs, plan.settings.tokens_per_step, steps)
+    pairs = [x for x in zip(sources, targets, strict=True) if max(map(len, x)) <= config.max_length]
+    batches = training_peers.bucketed(pairs, plan.regime.tokens_per_step, steps)
     if name.startswith("keras-nlp"):
-        trainer = training_peers.keras_nlp_trainer(sizes, plan.settings.precision)
+        trainer = training_peers.keras_nlp_trainer(config, plan.settings.precision)
     else:
-        trainer = training_peers.torch_trainer(sizes, plan.settings.precision, "compiled" in name)
+        trainer = training_peers.torch_trainer(config, plan.settings.precision, "compiled" in name)
     return functools.partial(trainer, batches), sum(int((x > 0).sum()) for _, _, x in batches)
 
 
-def _operations_per_token(sizes: dict[str, Any]) -> int:
+def _operations_per_token(config: TransformerConfig) -> int:
     """In the weights' products, forward and backward, with one source token for each target's."""
-    width = sizes["hidden_dim"]
-    per_layer = 12 * width**2 + 4 * width * sizes["intermediate_dim"]
-    return 6 * (sizes["num_layers"] * per_layer + width * sizes["vocabulary_size"])
+    width = config.hidden_dim
+    per_layer = 12 * width**2 + 4 * width * config.intermediate_dim
+    return 6 * (config.num_layers * per_layer + width * config.vocabulary_size)
 
 
 def matrix_rate(precision: str) -> harness.Figures:
+    """The rate of large matrix products, which no training step can beat."""
     import torch
 
     on_gpu = torch.cuda.is_available()
@@ -89,6 +91,7 @@ def matrix_rate(precision: str) -> harness.Figures:
 
 
 def main() -> None:
+    """Print a row for each contestant."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", nargs=2, metavar="FILE", help="aligned source and target text")
     parser.add_argument("--preset", default="tiny")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_transformer.config import TransformerConfig
 from keras_transformer.data.tokenizer import pad, shifted
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # Source ids, target ids and labels.
@@ -35,29 +36,33 @@ def bucketed(pairs: list[tuple[list[int], list[int]]], tokens: int, count: int) 
     return list(itertools.islice(itertools.cycle(batches), count))
 
 
-def keras_nlp_trainer(sizes: dict[str, Any], precision: str) -> Trainer:
+def keras_nlp_trainer(config: TransformerConfig, precision: str) -> Trainer:
+    """The same model from keras-nlp's layers, under XLA."""
     import keras
     from keras_nlp import layers
 
     import keras_transformer as kt
 
     keras.config.set_dtype_policy(precision)
-    width = sizes["hidden_dim"]
-    options = {name: sizes[name] for name in ("intermediate_dim", "num_heads", "dropout")}
-    options["normalize_first"] = sizes.get("normalize_first", False)
-    table = layers.ReversibleEmbedding(sizes["vocabulary_size"], width)
+    width = config.hidden_dim
+    options = {
+        name: getattr(config, name)
+        for name in ("intermediate_dim", "num_heads", "dropout", "normalize_first")
+    }
+    table = layers.ReversibleEmbedding(config.vocabulary_size, width)
 
     def stack(kind: Any, ids: Any, **context: Any) -> Any:
         hidden = table(ids) * width**0.5
-        hidden = keras.layers.Dropout(sizes["dropout"])(
+        hidden = keras.layers.Dropout(config.dropout)(
             hidden + layers.SinePositionEncoding()(hidden)
         )
-        for _ in range(sizes["num_layers"]):
+        for _ in range(config.num_layers):
             block = kind(**options)
             hidden = block(hidden, **context)
             for attention in vars(block).values():
                 if isinstance(attention, keras.layers.MultiHeadAttention):
-                    attention._dropout = attention._dropout_layer.rate = 0.0
+                    # keras-nlp has no argument for dropout on the sublayers alone.
+                    attention._dropout = attention._dropout_layer.rate = 0.0  # noqa: SLF001
         return keras.layers.LayerNormalization()(hidden) if options["normalize_first"] else hidden
 
     source, target = (keras.Input((None,), dtype="int32") for _ in range(2))
@@ -83,22 +88,23 @@ def keras_nlp_trainer(sizes: dict[str, Any], precision: str) -> Trainer:
     return train
 
 
-def torch_trainer(sizes: dict[str, Any], precision: str, compiled: bool) -> Trainer:
+def torch_trainer(config: TransformerConfig, precision: str, compiled: bool) -> Trainer:
+    """The same model as a `torch.nn.Transformer`, with fused Adam."""
     import torch
     from torch.nn import functional
 
-    device, width = "cuda" if torch.cuda.is_available() else "cpu", sizes["hidden_dim"]
-    table = torch.nn.Embedding(sizes["vocabulary_size"], width, device=device)
+    device, width = "cuda" if torch.cuda.is_available() else "cpu", config.hidden_dim
+    table = torch.nn.Embedding(config.vocabulary_size, width, device=device)
     torch.nn.init.normal_(table.weight, std=width**-0.5)
     stacks = torch.nn.Transformer(
         width,
-        sizes["num_heads"],
-        sizes["num_layers"],
-        sizes["num_layers"],
-        sizes["intermediate_dim"],
-        sizes["dropout"],
+        config.num_heads,
+        config.num_layers,
+        config.num_layers,
+        config.intermediate_dim,
+        config.dropout,
         batch_first=True,
-        norm_first=sizes.get("normalize_first", False),
+        norm_first=config.normalize_first,
         device=device,
     )
     for block in (*stacks.encoder.layers, *stacks.decoder.layers):
@@ -110,7 +116,7 @@ def torch_trainer(sizes: dict[str, Any], precision: str, compiled: bool) -> Trai
 
     def embed(ids: Any) -> Any:
         hidden = table(ids) * width**0.5 + positions[: ids.shape[1]]
-        return functional.dropout(hidden, sizes["dropout"])
+        return functional.dropout(hidden, config.dropout)
 
     def loss(source: Any, target: Any, labels: Any) -> Any:
         future = stacks.generate_square_subsequent_mask(target.shape[1], device)

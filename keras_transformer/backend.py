@@ -18,7 +18,7 @@ def start_backend() -> str:
     """Import Keras, and return its backend's name."""
     if "keras" not in sys.modules:
         _choose_backend()
-        quieten_frameworks()
+        silence_framework_logs()
     with without_start_up_noise():
         import keras
 
@@ -27,7 +27,7 @@ def start_backend() -> str:
     return keras.backend.backend()
 
 
-def keep_compiled_code(folder: Path) -> None:
+def enable_compilation_cache(folder: Path) -> None:
     """Let JAX reuse what an earlier process compiled, unless the user has set that up."""
     import jax
 
@@ -38,7 +38,7 @@ def keep_compiled_code(folder: Path) -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def quieten_frameworks() -> None:
+def silence_framework_logs() -> None:
     """Users who want the frameworks' logs set TF_CPP_MIN_LOG_LEVEL=0."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

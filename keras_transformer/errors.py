@@ -22,6 +22,7 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    """Issue an `InputWarning`."""
     warnings.warn(message, InputWarning, stacklevel=3)
 
 
@@ -36,13 +37,20 @@ def require(module: str, purpose: str, package: str, extra: str | None = None) -
         raise InputError(f"{purpose} needs {package} ({error}). Run: {remedy}") from error
 
 
+def flag(name: str) -> str:
+    """A setting's spelling on the command line."""
+    return "--" + name.replace("_", "-")
+
+
 def check_at_least(minimum: float, **values: float | None) -> None:
+    """Refuse, by name, any value below `minimum`. None passes."""
     for name, value in values.items():
         if value is not None and not value >= minimum:
             raise InputError(f"{name} must be at least {minimum}, but is {value}.")
 
 
 def check_fraction(**values: float | None) -> None:
+    """Refuse, by name, any value outside [0, 1). None passes."""
     for name, value in values.items():
         if value is not None and not 0 <= value < 1:
             raise InputError(f"{name} must be at least 0 and below 1, but is {value}.")

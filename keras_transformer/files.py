@@ -5,10 +5,12 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from keras_transformer.errors import InputError
 
@@ -16,41 +18,57 @@ PathLike = str | os.PathLike[str]
 _UNFINISHED = ".unfinished"
 
 
+class NewerFormatError(InputError):
+    """The file is whole, so it must never be treated as damaged and replaced."""
+
+
+def default_cache() -> Path:
+    """The folder for downloads, prepared corpora and compiled code."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keras-transformer"
+
+
 @contextlib.contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
     """Yield a scratch path; what is made there replaces `destination` once it is whole."""
-    destination = Path(os.path.realpath(destination))  # Write through a link; do not replace it.
+    destination = destination.resolve()  # Write through a link; do not replace it.
     destination.parent.mkdir(parents=True, exist_ok=True)
-    scratch = _scratch_beside(destination)
-    try:
+    prefix = f".{destination.name}."
+    with tempfile.TemporaryDirectory(_UNFINISHED, prefix, destination.parent) as name:
+        scratch = Path(name, "new")
         yield scratch
-        for path in [*scratch.rglob("*"), scratch]:
-            _flush_to_disk(path)
+        for path in Path(name).rglob("*"):
+            _fsync(path)
         if scratch.is_dir() and destination.is_dir():
-            # No system call swaps folders portably, so the old one steps aside first.
-            old = destination.rename(_scratch_beside(destination))
-            scratch.rename(destination)
-            remove(old)
-        else:
-            scratch.replace(destination)
-        _flush_to_disk(destination.parent)
-    finally:
-        remove(scratch)
+            destination.rename(Path(name, "old"))  # A folder cannot be renamed onto a full one.
+        scratch.replace(destination)
+        _fsync(destination.parent)
 
 
 @contextlib.contextmanager
 def atomic_folder(destination: Path) -> Iterator[Path]:
+    """`atomic_path` for a folder, which starts out empty."""
     with atomic_path(destination) as scratch:
         scratch.mkdir()
         yield scratch
 
 
+@contextlib.contextmanager
+def locked(lock: Path, guarded: str = "*", timeout: float = -1) -> Iterator[None]:
+    """Hold `lock`, and remove what a killed holder left of the `guarded` names beside it."""
+    with filelock.FileLock(lock, timeout):
+        for leftover in unfinished(lock.parent, guarded):
+            remove(leftover)
+        yield
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Write UTF-8 lines that end in LF, atomically."""
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(line + "\n" for line in lines)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, object]) -> None:
+    """Write indented JSON, atomically."""
     write_lines(path, [json.dumps(content, indent=2, ensure_ascii=False)])
 
 
@@ -69,21 +87,20 @@ def read_json(path: Path, newest_version: int, remedy: str) -> dict[str, Any]:
     return content
 
 
-class NewerFormatError(InputError):
-    """The file is whole, so it must never be treated as damaged and replaced."""
-
-
 def refuse_to_overwrite(path: Path, remedy: str) -> None:
+    """Raise unless `path` is absent or an empty folder."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists. {remedy}")
 
 
 def sha256(path: Path) -> str:
+    """The file's checksum, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -95,15 +112,10 @@ def unfinished(folder: Path, name: str = "*") -> list[Path]:
     return list(folder.glob(f".{name}.*{_UNFINISHED}"))
 
 
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_UNFINISHED}")
-
-
-def _flush_to_disk(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _fsync(path: Path) -> None:
+    if path.is_file() or os.name != "nt":  # Windows cannot open a folder.
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

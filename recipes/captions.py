@@ -7,9 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 import keras_transformer as kt
-from keras_transformer.data.file_corpus import folder_splits
-from keras_transformer.data.multi30k import STEMS, multi30k_splits
-from keras_transformer.data.prepared import default_cache
 
 ROW_LENGTH, END_ID = 32, 3
 
@@ -23,6 +20,7 @@ class Captions(NamedTuple):
 
 
 def parse_options(description: str | None, epochs: int) -> argparse.Namespace:
+    """The flags of both recipes."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data-dir", type=Path, help="Multi30k's files (downloaded otherwise)")
     parser.add_argument("--epochs", type=int, default=epochs, help="(%(default)s)")
@@ -30,10 +28,8 @@ def parse_options(description: str | None, epochs: int) -> argparse.Namespace:
 
 
 def load_captions(folder: Path | None) -> Captions:
-    if folder:
-        splits = folder_splits(folder, "en", "de", STEMS)
-    else:
-        splits = multi30k_splits("en", "de", default_cache())
+    """Multi30k's English side, in a vocabulary learned from its training part."""
+    splits = kt.datasets.multi30k("de", data_dir=folder)
     train, test = ([english for english, _ in split or ()] for split in (splits.train, splits.test))
     tokenizer = kt.Tokenizer.train(train, vocabulary_size=2_000, exact=False)
 
@@ -55,4 +51,5 @@ def bigram_table(captions: Captions) -> np.ndarray:
 
 
 def perplexity(probabilities: np.ndarray) -> float:
+    """The perplexity of tokens that a model gave these probabilities."""
     return float(np.exp(-np.log(probabilities).mean()))

@@ -1,8 +1,13 @@
-"""Export a trained model for TF Serving: python recipes/export_saved_model.py RUN DEST"""
+"""Export a trained model for TF Serving: `python recipes/export_saved_model.py RUN DEST`.
 
+This is `keras-transformer export`, with its flags. In a program of your own, write:
+
+    kt.Translator.load(RUN).export(DEST, format="saved-model")
+"""
+
+import runpy
 import sys
 
-from keras_transformer.cli.main import main
-
 if __name__ == "__main__":
-    main(["export", "--format", "saved-model", *sys.argv[1:]])
+    sys.argv[1:1] = ["export", "--format", "saved-model"]
+    runpy.run_module("keras_transformer", run_name="__main__")

@@ -39,6 +39,7 @@ print(f"Held-out perplexity: {ours:.1f}; of a bigram model: {bigram:.1f}")
 
 
 def complete(prompt: str) -> str:
+    """The likeliest caption that starts with `prompt`."""
     forced = np.zeros((ROW_LENGTH, tokenizer.vocabulary_size), "float32")
     for position, token in enumerate(tokenizer.encode([prompt])[0][:-1]):
         forced[position] = np.where(np.arange(tokenizer.vocabulary_size) == token, 0, -np.inf)

@@ -15,7 +15,7 @@ options = parse_options(__doc__, epochs=8)
 captions = load_captions(options.data_dir)
 tokenizer, train, test = captions
 keras.utils.set_random_seed(1)
-chance = np.random.default_rng(1)
+generator = np.random.default_rng(1)
 
 embedding = kt.PositionalEmbedding(tokenizer.vocabulary_size, WIDTH)
 ids = keras.Input((None,), dtype="int32")
@@ -27,13 +27,14 @@ model = keras.Model(ids, embedding(keras.layers.LayerNormalization()(hidden), re
 
 def with_gaps(rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Inputs, and labels that are 0, which the loss ignores, wherever the input has no gap."""
-    is_gap = chance.random(rows.shape) < share
+    is_gap = generator.random(rows.shape) < share
     return np.where(is_gap, MASK_ID, rows), rows * is_gap
 
 
 def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Random rows with new gaps, without end."""
     while True:  # More gaps than BERT's 15%, so that a short run has more to learn from.
-        yield with_gaps(train[chance.integers(len(train), size=BATCH)], 0.3)
+        yield with_gaps(train[generator.integers(len(train), size=BATCH)], 0.3)
 
 
 model.compile(

@@ -1,10 +1,12 @@
 """Translate image captions from English to German or French (Multi30k, text only)."""
 
-from keras_transformer.cli.recipe import Recipe, recipe_parser, run_recipe
-from keras_transformer.data.multi30k import STEMS, multi30k_splits
+import argparse
+from typing import Any
+
+import keras_transformer as kt
 
 # Minutes on a laptop's CPU.
-QUICK = {
+QUICK: dict[str, Any] = {
     "preset": "tiny",
     "max_length": 64,
     "steps": 3_200,
@@ -16,7 +18,7 @@ QUICK = {
 }
 
 # The sizes of Wu et al. 2021 (arXiv 2105.14462), in pre-norm form and with fewer pieces.
-FULL = {
+FULL: dict[str, Any] = {
     "preset": "tiny",
     "num_layers": 4,
     "vocabulary_size": 6_000,
@@ -34,18 +36,24 @@ FULL = {
     "length_penalty": 1.0,
 }
 
+
+def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
+    """The quick or the full settings, for the language that the flags choose."""
+    target, suffix = options.target, "-quick" if options.quick else ""
+    captions = kt.datasets.multi30k(target, data_dir=options.data_dir, cache_dir=options.cache_dir)
+    return kt.TrainingSettings(
+        source="en",
+        target=target,
+        train=captions.train,
+        valid=captions.valid,
+        test=captions.test,
+        output=f"runs/multi30k-en-{target}{suffix}-{options.preset or 'tiny'}",
+        **(QUICK if options.quick else FULL),
+    )
+
+
 if __name__ == "__main__":
-    parser = recipe_parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=("de", "fr"), default="de", help="(%(default)s)")
     parser.add_argument("--quick", action="store_true", help="a smaller model and a short run")
-    options = parser.parse_args()
-    recipe = Recipe(
-        name=f"multi30k-en-{options.target}{'-quick' if options.quick else ''}",
-        source="en",
-        target=options.target,
-        download=multi30k_splits,
-        file_stems=STEMS,
-        settings=QUICK if options.quick else FULL,
-        prints_lower_cased_bleu=True,
-    )
-    run_recipe(recipe, options)
+    kt.run_recipe(experiment, parser, lower_cased_bleu=True)

@@ -4,16 +4,16 @@ import argparse
 
 import keras
 import numpy as np
+from sklearn.datasets import load_digits  # pip install scikit-learn
 
 import keras_transformer as kt
-from keras_transformer.errors import require
 
 WIDTH, PATCH, PATCHES = 64, 4, 9
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--epochs", type=int, default=30, help="(%(default)s)")
 options = parser.parse_args()
-digits = require("sklearn.datasets", "This recipe", "scikit-learn").load_digits()
+digits = load_digits()
 order = np.random.default_rng(1).permutation(len(digits.images))
 images, labels = digits.images[order, :, :, None].astype("float32") / 16, digits.target[order]
 test, train = slice(360), slice(360, None)

@@ -1,24 +1,37 @@
 """Train the paper's English-German model on WMT14, and score it on newstest2014."""
 
-from keras_transformer.cli.recipe import Recipe, recipe_parser, run_recipe
-from keras_transformer.data.wmt import wmt14_splits
+import argparse
 
-RECIPE = Recipe(
-    name="wmt14-en-de",
-    source="en",
-    target="de",
-    download=wmt14_splits,  # 5.1: 4.5M pairs, in a joint vocabulary of 37,000 pieces
-    settings={
-        "preset": "base",  # 5.1 to 5.4: 25,000 tokens a step, 4,000 of warm-up, smoothing 0.1
-        "beam_size": 4,  # 6.1
-        "length_penalty": 0.6,
-    },
-    settings_by_preset={
-        "base": {"steps": 100_000, "dropout": 0.1, "average_last": 5},
-        "big": {"steps": 300_000, "dropout": 0.3, "average_last": 20},
-    },
-    paper_bleu={"base": 27.3, "big": 28.4},  # Table 2
-)
+import keras_transformer as kt
+
+PAPER_BLEU = {"base": 27.3, "big": 28.4}  # Table 2
+
+
+def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
+    """The paper's settings, by section. `kt.train` takes them as they are."""
+    wmt14 = kt.datasets.wmt14("de", data_dir=options.data_dir)  # 5.1: 4.5M pairs
+    preset = options.preset or "base"
+    return kt.TrainingSettings(
+        source="en",
+        target="de",
+        train=wmt14.train,
+        valid=wmt14.valid,  # newstest2013
+        test=wmt14.test,  # newstest2014
+        output=f"runs/wmt14-en-de-{preset}",
+        # A row of Table 3. Set any of its values here to change it:
+        #                    base     big
+        #   vocabulary_size  37,000   37,000    5.1
+        #   tokens_per_step  25,000   25,000    5.1
+        #   steps            100,000  300,000   5.2
+        #   warmup_steps     4,000    4,000     5.3
+        #   dropout          0.1      0.3       5.4
+        #   label_smoothing  0.1      0.1       5.4
+        #   average_last     5        20        6.1
+        preset=preset,
+        beam_size=4,  # 6.1
+        length_penalty=0.6,
+    )
+
 
 if __name__ == "__main__":
-    run_recipe(RECIPE, recipe_parser(__doc__).parse_args())
+    kt.run_recipe(experiment, argparse.ArgumentParser(description=__doc__), paper_bleu=PAPER_BLEU)

@@ -1,24 +1,31 @@
 """Train the paper's English-French model on WMT14, and score it on newstest2014."""
 
-from keras_transformer.cli.recipe import Recipe, recipe_parser, run_recipe
-from keras_transformer.data.wmt import wmt14_splits
+import argparse
 
-RECIPE = Recipe(
-    name="wmt14-en-fr",
-    source="en",
-    target="fr",
-    download=wmt14_splits,  # 5.1: the paper counts 36M pairs, and TFDS has 40.8M
-    settings={
-        "preset": "base",  # 5.1 to 5.4: 25,000 tokens a step, 4,000 of warm-up, smoothing 0.1
-        "beam_size": 4,  # 6.1
-        "length_penalty": 0.6,
-    },
-    settings_by_preset={
-        "base": {"vocabulary_size": 32_000, "steps": 100_000, "dropout": 0.1, "average_last": 5},
-        "big": {"vocabulary_size": 32_000, "steps": 300_000, "dropout": 0.1, "average_last": 20},
-    },
-    paper_bleu={"base": 38.1, "big": 41.8},  # Table 2
-)
+import keras_transformer as kt
+
+PAPER_BLEU = {"base": 38.1, "big": 41.8}  # Table 2
+
+
+def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
+    """The settings of `wmt_en_de.py`, but for two that the paper changes for French."""
+    # 5.1: the paper counts 36M pairs, and TFDS has 40.8M.
+    wmt14 = kt.datasets.wmt14("fr", data_dir=options.data_dir)
+    preset = options.preset or "base"
+    return kt.TrainingSettings(
+        source="en",
+        target="fr",
+        train=wmt14.train,
+        valid=wmt14.valid,  # newstest2013
+        test=wmt14.test,  # newstest2014
+        output=f"runs/wmt14-en-fr-{preset}",
+        preset=preset,
+        vocabulary_size=32_000 if preset in PAPER_BLEU else None,  # 5.1
+        dropout=0.1 if preset in PAPER_BLEU else None,  # 6.1: for big too
+        beam_size=4,  # 6.1
+        length_penalty=0.6,
+    )
+
 
 if __name__ == "__main__":
-    run_recipe(RECIPE, recipe_parser(__doc__).parse_args())
+    kt.run_recipe(experiment, argparse.ArgumentParser(description=__doc__), paper_bleu=PAPER_BLEU)

@@ -1,5 +1,6 @@
 """The code in the README and the docs runs, their commands parse, and their links exist."""
 
+import argparse
 import inspect
 import re
 import shlex
@@ -52,7 +53,7 @@ def test_the_commands_parse_and_the_links_exist(page):
         if "keras-transformer" in words:
             build_parser().parse_args(words[words.index("keras-transformer") + 1 :])
         elif words[:2] == ["python", "recipes/wmt_en_de.py"]:
-            recipe_parser("").parse_args(words[2:])
+            recipe_parser(argparse.ArgumentParser()).parse_args(words[2:])
     for link, anchor in re.findall(
         r"\]\((?!http)([^)#]+)#?([^)]*)\)", PAGES[page].read_text("utf-8")
     ):

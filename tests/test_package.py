@@ -1,6 +1,6 @@
 import ast
 import doctest
-import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -15,8 +15,8 @@ from tests.helpers import MODEL, ROOT, STORED, backend_free, train_arguments
 PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
 ORDER = (
-    "errors files tokens presets backend layers model data model_folder attention decoding "
-    "evaluation training export cli __main__"
+    "errors files tokens languages config presets backend layers model data datasets model_folder "
+    "run_folder attention decoding evaluation export translator training cli __main__"
 ).split()
 
 
@@ -51,7 +51,7 @@ def test_public_names_are_documented_with_examples_that_run(name):
     member = getattr(kt, name)
     assert member.__doc__
     assert f"kt.{name}" in (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    assert not doctest.testmod(importlib.import_module(member.__module__)).failed
+    assert not doctest.testmod(inspect.getmodule(member)).failed
 
 
 @backend_free

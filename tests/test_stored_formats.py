@@ -1,5 +1,7 @@
 """What release 1.0.0 stored must open for ever. Never make these fixtures again: add others."""
 
+import csv
+import json
 import shutil
 
 import keras
@@ -8,7 +10,10 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.data.prepared import PreparedCorpus
-from tests.helpers import STORED, assert_close, expected_of_stored, train
+from tests.helpers import STORED, assert_close, backend_free, expected_of_stored, train, weights_of
+
+MORE = json.loads((STORED / "expected-more.json").read_text())
+IDS = np.array([[5, 6, 3]])
 
 
 def test_a_keras_file_from_another_backend():
@@ -18,6 +23,26 @@ def test_a_keras_file_from_another_backend():
     assert model.optimizer.iterations.numpy() == 1 and isinstance(model.loss, kt.TranslationLoss)
 
 
+def test_a_pre_norm_keras_file_keeps_its_logits_and_the_order_of_its_weights():
+    model = keras.saving.load_model(STORED / "pre-norm.keras")
+    assert_close(
+        model.predict_on_batch({"source_ids": IDS, "target_ids": IDS})[0, -1],
+        MORE["pre_norm_logits"],
+    )
+    assert list(weights_of(model)) == MORE["pre_norm_weights"]
+
+
+def test_a_users_model_of_the_layers():
+    model = keras.saving.load_model(STORED / "layers.keras")
+    assert_close(model.predict_on_batch(IDS)[0], MORE["layers_outputs"])
+
+
+def test_a_model_folder_gives_the_same_scores(translator):
+    sources, translations = (expected_of_stored()[key] for key in ("sources", "translations"))
+    assert translator.score(sources, translations[::-1]) == pytest.approx(MORE["scores"], rel=1e-5)
+
+
+@backend_free
 def test_a_prepared_corpus():
     corpus = PreparedCorpus(STORED / "corpus")
     assert corpus.pairs == (corpus.rows[:, 0] == 3).sum() == 20
@@ -33,3 +58,14 @@ def test_a_run_folder_resumes(tmp_path, capsys):
     assert translator.score(["A dog."], ["Ein Hund."]) == pytest.approx(
         expected_of_stored()["score_after_4_steps"], abs=1e-3
     )
+
+
+@pytest.mark.only_on("jax", "torch")
+def test_a_run_paused_by_a_signal_goes_on_with_the_same_dropout_masks(tmp_path):
+    shutil.copytree(STORED / "paused-run", tmp_path / "run")
+    shutil.copytree(STORED / "text", tmp_path, dirs_exist_ok=True)
+    shape = {"num_layers": 2, "normalize_first": False, "learned_positions": True}
+    train(tmp_path, **shape, dropout=0.3, attention_dropout=0.1, steps=4, checkpoint_every=4)
+    (row,) = csv.DictReader((tmp_path / "run/log.csv").read_text().splitlines())
+    expected = MORE["resumed_losses"][keras.backend.backend()]
+    assert [float(row["loss"]), float(row["valid_loss"])] == pytest.approx(expected, rel=1e-5)

@@ -71,6 +71,7 @@ class Attention:
 
 
 def check_suffix(path: Path) -> Path:
+    """Refuse a path that is neither a page's nor a picture's."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot tell what to write to {path}. End its name in .html or .png.")
     return path

@@ -9,12 +9,16 @@ import numpy as np
 
 
 class Panel(NamedTuple):
+    """One kind of attention: the tokens on both sides, and the weights between them."""
+
     queries: list[str]
     keys: list[str]
     weights: np.ndarray  # (layers, heads, queries, keys)
 
 
 def render_page(title: str, source: str, translation: str, panels: dict[str, Panel]) -> str:
+    """The page's HTML."""
+
     def encode(panel: Panel) -> dict[str, object]:
         # Sixteen bits a weight keep a long sentence of a large model to a few megabytes.
         levels = np.round(panel.weights.clip(0, 1) * 65_535).astype("<u2")

@@ -11,6 +11,7 @@ _INCHES_PER_TOKEN, _MOST_INCHES = 0.17, 40
 
 
 def draw_heat_maps(panel: Panel, title: str, path: Path) -> None:
+    """Write them as a PNG file."""
     figures = require("matplotlib.figure", "A picture", "matplotlib")
     layers, heads, queries, keys = panel.weights.shape
     scale = min(_INCHES_PER_TOKEN, _MOST_INCHES / max(heads * keys, layers * queries))

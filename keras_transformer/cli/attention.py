@@ -8,6 +8,7 @@ from keras_transformer.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
     parser.add_argument("sentence", metavar="SENTENCE", help="in the source language")
     parser.add_argument("--translation", metavar="TEXT", help="use this one, not the model's")
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     check_suffix(options.output)
     common.check_output(options)
     attention = common.load_translator(options.model).attention(

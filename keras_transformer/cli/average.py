@@ -4,10 +4,12 @@ import argparse
 from pathlib import Path
 
 from keras_transformer.errors import InputError, check_at_least, say
-from keras_transformer.model_folder import average, checkpoint_folders, find_model
+from keras_transformer.model_folder import average
+from keras_transformer.run_folder import RunFolder, find_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument(
         "models",
         type=Path,
@@ -21,8 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     check_at_least(1, **{"--last": options.last})
-    folders = checkpoint_folders(options.models[0]) if len(options.models) == 1 else []
+    folders = RunFolder(options.models[0]).checkpoints() if len(options.models) == 1 else []
     folders = folders or [find_model(path) for path in options.models]
     count = options.last or len(folders)
     if count > len(folders):

@@ -10,36 +10,32 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
-from keras_transformer import files
-from keras_transformer.backend import (
-    PRECISIONS,
-    keep_compiled_code,
-    quieten_frameworks,
-    start_backend,
-)
-from keras_transformer.data.prepared import default_cache
+from keras_transformer import backend, files
 from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, LENGTH_PENALTY, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
-from keras_transformer.model_folder import find_model
+from keras_transformer.run_folder import find_model
 
 if TYPE_CHECKING:
-    from keras_transformer.decoding.translator import Translator
+    from keras_transformer.translator import Translator
 
 MODEL_HELP = "a run folder or a model folder"
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are one line."""
+
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could become ambiguous in a later release.
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
+        """Print the mistake, and exit with status 2."""
         self.exit(2, f"error: {message}. See: {self.prog} --help\n")
 
 
 def run_command(command: Callable[[], None]) -> None:
     """Run `command`; a user's mistake gives one message and exit status 2."""
-    quieten_frameworks()
+    backend.silence_framework_logs()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -71,11 +67,12 @@ def _warning_printer() -> Callable[..., None]:
     return show
 
 
-def add_search_options(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
+def add_search_options(add_argument: Callable[..., object]) -> None:
+    """Add the search's flags, with the `add_argument` of a parser or of a group."""
+    add_argument(
         "--beam-size", type=int, default=BEAM_SIZE, metavar="K", help="1 is greedy (%(default)s)"
     )
-    parser.add_argument(
+    add_argument(
         "--length-penalty",
         type=float,
         default=LENGTH_PENALTY,
@@ -85,16 +82,13 @@ def add_search_options(parser: argparse._ActionsContainer) -> None:
 
 
 def add_translation_options(parser: argparse.ArgumentParser) -> None:
-    add_search_options(parser)
+    """Add the flags of the commands that translate."""
+    add_search_options(parser.add_argument)
     parser.add_argument(
-        "--batch-size",
-        type=int,
-        default=BATCH_SIZE,
-        metavar="N",
-        help="sentences searched at once (%(default)s)",
+        "--batch-size", type=int, default=BATCH_SIZE, metavar="N", help="sentences (%(default)s)"
     )
     parser.add_argument(
-        "--precision", choices=PRECISIONS[1:], default="float32", help="(%(default)s)"
+        "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
     )
     parser.add_argument(
         "--ensemble",
@@ -106,19 +100,23 @@ def add_translation_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def search_options(options: argparse.Namespace, count: int = 1) -> SearchOptions:
+def translation_options(options: argparse.Namespace, count: int = 1) -> dict[str, Any]:
+    """The arguments for `Translator.translate`, checked before the slow start of a backend."""
     check_at_least(1, **{"--beam-size": options.beam_size, "--n-best": count})
-    check_at_least(1, **{"--batch-size": getattr(options, "batch_size", None)})
+    check_at_least(1, **{"--batch-size": options.batch_size})
     check_at_least(0, **{"--length-penalty": options.length_penalty})
-    return SearchOptions(options.beam_size, options.length_penalty, count)
+    SearchOptions(options.beam_size, options.length_penalty, count)
+    return {name: vars(options)[name] for name in ("beam_size", "length_penalty", "batch_size")}
 
 
 def add_output_options(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add `--output`, which `what` describes, and `--overwrite`."""
     parser.add_argument("--output", type=Path, metavar="FILE", help=what)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing --output")
 
 
 def check_output(options: argparse.Namespace) -> None:
+    """Refuse an `--output` that would replace something, before any work is done."""
     path = options.output
     if path and path.is_dir():
         raise InputError(f"--output {path} is a folder. Give the path of a file.")
@@ -128,6 +126,7 @@ def check_output(options: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def open_output(path: Path | None) -> Iterator[TextIO]:
+    """Yield stdout, or a file that takes its place only once it is whole."""
     if path is None:
         yield sys.stdout
         return
@@ -142,12 +141,18 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
 def load_translator(
     path: Path, precision: str = "float32", ensemble: Sequence[Path] = ()
 ) -> "Translator":
+    """Start the backend quietly, then `Translator.load`."""
     folder = find_model(path)
-    if start_backend() == "jax":
-        keep_compiled_code(default_cache() / "compiled")
-    from keras_transformer.decoding.translator import Translator
+    if backend.start_backend() == "jax":
+        backend.enable_compilation_cache(files.default_cache() / "compiled")
+    from keras_transformer.translator import Translator
 
     translator = Translator.load(folder, precision=precision, ensemble=ensemble)
-    if translator._synthetic:
-        warn("This model was trained on the demo's synthetic corpus, and knows only its words.")
+    warn_if_synthetic(translator.synthetic)
     return translator
+
+
+def warn_if_synthetic(synthetic: bool) -> None:
+    """Keep users from taking the demo's model for a real one."""
+    if synthetic:
+        warn("This model was trained on the demo's synthetic corpus, and knows only its words.")

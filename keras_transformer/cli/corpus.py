@@ -11,6 +11,7 @@ from keras_transformer.errors import InputError, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="in any known format")
     parser.add_argument("--source", required=True, metavar="LANG", help="such as en")
     parser.add_argument("--target", required=True, metavar="LANG", help="such as de")
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     corpus = FileCorpus(options.files, options.source, options.target)
     report = CorpusReport(options.test and FileCorpus(options.test, options.source, options.target))
     for source, target in report.usable(corpus):

@@ -16,6 +16,7 @@ Texts = tuple[list[tuple[str, list[str]]], list[str], str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("model", type=Path, nargs="?", metavar="RUN", help=common.MODEL_HELP)
     several: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "FILE"}
     parser.add_argument("--test", help="sources and references, in any known format", **several)
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     from keras_transformer.evaluation.scores import describe, evaluate
     from keras_transformer.evaluation.significance import compare, describe_comparison
 
@@ -51,7 +53,7 @@ def run(options: argparse.Namespace) -> None:
             "Give either RUN --test FILE [FILE], or --hypotheses FILE --target LANG with "
             "--references FILE or with --test FILE --source LANG."
         )
-    scores = evaluate(systems[0][1], references, target)
+    scores = evaluate(systems[0][1], references, target=target)
     text = describe(scores)
     if len(systems) > 1 or options.confidence:
         scores |= compare(systems, references, target)
@@ -78,11 +80,10 @@ def _read(options: argparse.Namespace) -> Texts:
 
 
 def _translate(options: argparse.Namespace) -> Texts:
-    search = common.search_options(options)
+    search = common.translation_options(options)
     translator = common.load_translator(options.model, options.precision, options.ensemble)
     source, target = options.source or translator.source, options.target or translator.target
     if not source or not target:
         raise InputError("The model does not name its languages. Pass --source and --target.")
     sources, references = zip(*whole_pairs(FileCorpus(options.test, source, target)), strict=True)
-    found = translator._search_lines(sources, search, options.batch_size)
-    return [(str(options.model), [best.text for best, *_ in found])], list(references), target
+    return [(str(options.model), translator.translate(sources, **search))], list(references), target

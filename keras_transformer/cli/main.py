@@ -1,33 +1,17 @@
 """`keras-transformer`."""
 
+import importlib
 from collections.abc import Sequence
 
 from keras_transformer import __version__
-from keras_transformer.cli import (
-    attention,
-    average,
-    corpus,
-    evaluate,
-    export,
-    score,
-    train,
-    translate,
-)
 from keras_transformer.cli.common import Parser, run_command
 
-COMMANDS = {
-    "train": train,
-    "translate": translate,
-    "score": score,
-    "evaluate": evaluate,
-    "average": average,
-    "export": export,
-    "corpus": corpus,
-    "attention": attention,
-}
+# Each is a module here, with `add_arguments` and `run`. Its docstring is its help.
+COMMANDS = "train translate score evaluate average export corpus attention".split()
 
 
 def build_parser() -> Parser:
+    """The parser of all commands."""
     parser = Parser(
         prog="keras-transformer",
         description="Train, run and score the Transformer of 'Attention Is All You Need'.",
@@ -35,13 +19,15 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        module.add_arguments(
-            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        )
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__package__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command that `arguments`, or else the command line, names."""
     options = build_parser().parse_args(arguments)
-    run_command(lambda: COMMANDS[options.command].run(options))
+    run_command(lambda: options.run(options))

@@ -1,24 +1,24 @@
-"""The options and the report that the scripts in `recipes/` share."""
+"""The command line of a recipe: a script that says what to train, and on which corpus."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli.common import Parser, load_translator, run_command
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
-from keras_transformer.data.corpus import Splits
-from keras_transformer.data.file_corpus import folder_splits
 from keras_transformer.data.lines import read_lines
-from keras_transformer.data.prepared import default_cache
 from keras_transformer.data.synthetic import synthetic_splits
-from keras_transformer.model_folder import checkpoint_folders
+from keras_transformer.errors import flag
+from keras_transformer.evaluation import scores
 from keras_transformer.presets import find_preset
 from keras_transformer.training.plan import Plan
-from keras_transformer.training.settings import TrainingSettings, flag
+from keras_transformer.training.settings import TrainingSettings
 
-_DEMO_SETTINGS = {
+Experiment = Callable[[argparse.Namespace], TrainingSettings]
+
+_DEMO_SETTINGS: dict[str, Any] = {
     "preset": "tiny",
     "hidden_dim": 64,
     "intermediate_dim": 128,
@@ -37,23 +37,46 @@ _DEMO_SETTINGS = {
 _FREE = "seed devices micro_batch_tokens precision patience valid_bleu_sentences cache_dir".split()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """An experiment. `settings` override the preset, and a user's flags override both."""
+def run_recipe(
+    experiment: Experiment,
+    parser: argparse.ArgumentParser,
+    *,
+    paper_bleu: Mapping[str, float] | None = None,
+    lower_cased_bleu: bool = False,
+) -> None:
+    """Run a script as a command that trains, resumes and reports like `keras-transformer train`.
 
-    name: str
-    source: str
-    target: str
-    download: Callable[[str, str, Path], Splits]
-    file_stems: Sequence[str] = ("train", "valid", "test")
-    settings: dict[str, Any] = field(default_factory=dict)
-    settings_by_preset: dict[str, dict[str, Any]] = field(default_factory=dict)
-    paper_bleu: dict[str, float] = field(default_factory=dict)  # By preset.
-    prints_lower_cased_bleu: bool = False
+    It takes a flag for every training setting, and `--data-dir`, `--output`, `--dry-run`, `--demo`.
+
+    Args:
+        experiment: Takes the parsed flags and returns `TrainingSettings`. The user's flags then
+            override those.
+        parser: The script's description, and any flags of its own.
+        paper_bleu: The paper's result for each preset. Ours is printed beside it if the user
+            changed neither the data nor the settings.
+        lower_cased_bleu: Also print the BLEU of lower-cased Moses tokens, as used for Multi30k.
+    """
+    options = recipe_parser(parser).parse_args()
+
+    def run() -> None:
+        plan = plan_recipe(experiment, options, given_settings(options))
+        results = train_and_report(plan, options.dry_run)
+        if results and options.demo:
+            print("These scores are on synthetic text. They show only that the pipeline works.")
+        elif results and plan.data.test and paper_bleu:
+            print(compare_with_paper(experiment, options, plan, results, paper_bleu))
+        elif results and plan.data.test and lower_cased_bleu:
+            paths = plan.folder.test_translations, plan.folder.test_references
+            translations, references = (list(read_lines(path)) for path in paths)
+            score = scores.lower_cased_bleu(translations, references, plan.settings.target)
+            print(f"lc.tok BLEU{score:6.2f}  lower-cased Moses tokens, as in papers on Multi30k")
+
+    run_command(run)
 
 
-def recipe_parser(description: str | None) -> Parser:
-    parser = Parser(description=description)
+def recipe_parser(own: argparse.ArgumentParser) -> Parser:
+    """The script's own flags, with those that every recipe has."""
+    parser = Parser(description=own.description, parents=[own], add_help=False)
     data = parser.add_mutually_exclusive_group()
     data.add_argument("--data-dir", type=Path, metavar="DIR", help="read the text from this folder")
     data.add_argument(
@@ -64,76 +87,41 @@ def recipe_parser(description: str | None) -> Parser:
     return parser
 
 
-def run_recipe(recipe: Recipe, options: argparse.Namespace) -> None:
-    run_command(lambda: _run(recipe, options))
+def plan_recipe(experiment: Experiment, options: argparse.Namespace, given: dict[str, Any]) -> Plan:
+    """The experiment or its demo, with the `given` settings in the place of its own."""
+    settings = experiment(options)
+    if options.demo:
+        source, target = settings.source, settings.target
+        # The demo's own sizes suit only its own preset.
+        sizes = _DEMO_SETTINGS if given.get("preset", "tiny") == "tiny" else {"max_length": 32}
+        output, data = f"runs/synthetic-{source}-{target}", synthetic_splits(target)._asdict()
+        settings = TrainingSettings(source=source, target=target, output=output, **data, **sizes)
+    return Plan(dataclasses.replace(settings, output=options.output or settings.output, **given))
 
 
-def _run(recipe: Recipe, options: argparse.Namespace) -> None:
-    plan = plan_recipe(recipe, options, given_settings(options))
-    results = train_and_report(plan, options.dry_run)
-    if results and options.demo:
-        print("These scores are on synthetic sentences. They show only that the pipeline works.")
-    elif results and recipe.paper_bleu:
-        print(beside_the_paper(recipe, options, plan, results))
-    elif results and recipe.prints_lower_cased_bleu:
-        from keras_transformer.evaluation.scores import lower_cased_bleu
-
-        translations, references = (
-            list(read_lines(plan.output / f"test.{kind}.txt"))
-            for kind in ("translation", "reference")
-        )
-        score = lower_cased_bleu(translations, references, recipe.target)
-        print(f"lc.tok BLEU{score:6.2f}  lower-cased Moses tokens, as papers on Multi30k report")
-
-
-def beside_the_paper(
-    recipe: Recipe, options: argparse.Namespace, plan: Plan, results: dict[str, Any]
+def compare_with_paper(
+    experiment: Experiment,
+    options: argparse.Namespace,
+    plan: Plan,
+    results: dict[str, Any],
+    paper_bleu: Mapping[str, float],
 ) -> str:
-    preset = plan.settings.preset
-    table_3 = find_preset(preset).table_3_bleu if recipe.target == "de" else None
-    papers = plan_recipe(recipe, options, {"preset": preset}).options()
+    """Our BLEU beside the paper's, or the flags that make the two incomparable."""
+    preset, target = plan.settings.preset, plan.settings.target
+    table_3 = find_preset(preset).table_3_bleu if target == "de" else None
+    papers = plan_recipe(experiment, options, {"preset": preset}).options()
     ours = plan.options() | {"steps": results["steps"]}
     differences = [flag(name) for name in ours if ours[name] != papers[name] and name not in _FREE]
-    if preset not in recipe.paper_bleu and not table_3:
+    if preset not in paper_bleu and not table_3:
         differences.insert(0, "--preset")
     if options.data_dir:
         differences.insert(0, "--data-dir")
     if differences:
         return f"Not comparable with the paper, because of: {', '.join(differences)}."
-    if preset in recipe.paper_bleu:
-        score, published = results["paper_bleu"], recipe.paper_bleu[preset]
+    if preset in paper_bleu:
+        score, published = results["paper_bleu"], paper_bleu[preset]
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
-    score = _table_3_bleu(plan)
-    return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"
-
-
-def _table_3_bleu(plan: Plan) -> float:
-    from keras_transformer.evaluation.scores import paper_bleu
-
     sources, references = zip(*plan.data.valid, strict=True)
-    translations = load_translator(checkpoint_folders(plan.output)[-1]).translate(sources)
-    return paper_bleu(translations, references, plan.settings.target)
-
-
-def plan_recipe(recipe: Recipe, options: argparse.Namespace, given: dict[str, Any]) -> Plan:
-    languages = (recipe.source, recipe.target)
-    preset = given.get("preset", recipe.settings.get("preset", "base"))
-    settings = recipe.settings | recipe.settings_by_preset.get(preset, {})
-    name = f"{recipe.name}-{preset}"
-    if options.demo:
-        data, name = synthetic_splits(recipe.target), f"synthetic-{'-'.join(languages)}"
-        # The demo's own sizes suit only its own preset.
-        settings = _DEMO_SETTINGS if given.get("preset", "tiny") == "tiny" else {"max_length": 32}
-    elif options.data_dir:
-        data = folder_splits(options.data_dir, *languages, recipe.file_stems)
-    else:
-        data = recipe.download(*languages, Path(options.cache_dir or default_cache()))
-    return Plan(
-        TrainingSettings(
-            source=recipe.source,
-            target=recipe.target,
-            output=options.output or Path("runs", name),
-            **data._asdict(),
-            **(settings | given),
-        )
-    )
+    translations = load_translator(plan.folder.checkpoints()[-1]).translate(sources)
+    score = scores.paper_bleu(translations, references, target)
+    return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"

@@ -12,6 +12,7 @@ _PAIRS_AT_ONCE = 2_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
     parser.add_argument("--sources", type=Path, required=True, metavar="FILE", help="source text")
     parser.add_argument(
@@ -28,13 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     common.check_output(options)
     translator = common.load_translator(options.model)
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:
-        line = 1
+        line, alpha = 1, options.length_penalty
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
             sources, targets = zip(*block, strict=True)
-            scores = translator._score_lines(sources, targets, options.length_penalty, line)
+            scores = translator.score(sources, targets, length_penalty=alpha, first_line=line)
             output.writelines(f"{score:.6f}\n" for score in scores)
             line += len(block)

@@ -6,11 +6,13 @@ import typing
 from pathlib import Path
 from typing import Any
 
+from keras_transformer.errors import flag
 from keras_transformer.training.plan import Plan
-from keras_transformer.training.settings import OPTIONS, TrainingSettings, flag
+from keras_transformer.training.settings import OPTIONS, TrainingSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     data: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
     parser.add_argument(
         "--train", required=True, help="one or more corpora, in any known format", **data
@@ -24,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `--dry-run`, and a flag for each option of `TrainingSettings`."""
     parser.add_argument(
         "--dry-run", action="store_true", help="print the settings, parameters and devices; stop"
     )
@@ -38,21 +41,22 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings whose flags the user passed."""
     values = {field.name: getattr(options, field.name) for field in OPTIONS}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def run(options: argparse.Namespace) -> None:
+    """Run the command."""
     names = ("source", "target", "train", "valid", "test", "output")
     data = {name: getattr(options, name) for name in names}
     train_and_report(Plan(TrainingSettings(**data, **given_settings(options))), options.dry_run)
 
 
 def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
-    """The results, in the one process that reports them."""
+    """Train and print the results. Only the chief returns them; a dry run has none."""
     from keras_transformer.evaluation.scores import describe
     from keras_transformer.training.run import dry_run, run_plan
-    from keras_transformer.training.run_folder import RESULTS
 
     if is_dry_run:
         print(dry_run(plan))
@@ -60,8 +64,8 @@ def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
     _, cluster = run_plan(plan)
     if not cluster.is_chief:
         return None
-    results = json.loads((plan.output / RESULTS).read_bytes())
-    print(f"Model after {results['steps']:,} steps: {plan.output / 'model'}")
+    results = json.loads(plan.folder.results.read_bytes())
+    print(f"Model after {results['steps']:,} steps: {plan.folder.final_model}")
     print(
         f"Loss on {plan.data.valid.name}: {results['valid_loss']:.3f} "
         f"(unigram entropy {results['valid_unigram_entropy']:.3f})"

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from keras_transformer.cli import common
 from keras_transformer.data.formats import format_of, read_sentences
-from keras_transformer.data.lines import line_blocks, read_line_blocks
-from keras_transformer.decoding.options import SearchOptions
+from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
 from keras_transformer.errors import InputError, check_at_least
 
 _LINES_AT_ONCE = 2_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
     common.add_output_options(parser, "where translations go (stdout)")
@@ -46,34 +46,32 @@ def _wants_sampling(options: argparse.Namespace) -> bool:
 
 
 def run(options: argparse.Namespace) -> None:
-    search = common.search_options(options, 1 if options.n_best is None else options.n_best)
+    """Run the command."""
+    search = common.translation_options(options, 1 if options.n_best is None else options.n_best)
     is_sampling = _wants_sampling(options)
     common.check_output(options)
     if options.input is None:
-        blocks = line_blocks(sys.stdin.buffer, "standard input")
+        blocks = line_blocks(stream_bytes(sys.stdin.buffer), "standard input")
     elif options.input.is_file() and format_of(options.input) != "text":
         sentences = read_sentences(options.input)
         blocks = iter(lambda: list(itertools.islice(sentences, _LINES_AT_ONCE)), [])
     elif options.input.exists():
-        blocks = read_line_blocks(options.input)
+        blocks = line_blocks(read_bytes(options.input), options.input)
     else:
         raise InputError(f"--input {options.input} does not exist. Check the path.")
     translator = common.load_translator(options.model, options.precision, options.ensemble)
     if is_sampling:
         from keras_transformer.decoding.sampling import make_sampler
 
-        sampler = make_sampler(options.top_k, options.top_p, options.seed)
-        search = SearchOptions(1, options.length_penalty, 1, sampler)
+        search["sampler"] = make_sampler(options.top_k, options.top_p, options.seed)
+    search |= {"split_sentences": options.split_sentences, "first_line": 1}
     with common.open_output(options.output) as output:
-        line = 1
         for block in blocks:
-            for candidates in translator._search_lines(
-                block, search, options.batch_size, options.split_sentences, line
-            ):
-                if options.n_best is None:
-                    output.write(candidates[0].text + "\n")
-                else:
-                    entries = [candidate._asdict() for candidate in candidates]
-                    output.write(json.dumps(entries, ensure_ascii=False) + "\n")
+            if options.n_best is None:
+                lines = translator.translate(block, **search)
+            else:
+                found = translator.candidates(block, count=options.n_best, **search)
+                lines = [json.dumps([x._asdict() for x in n], ensure_ascii=False) for n in found]
+            output.writelines(line + "\n" for line in lines)
             output.flush()
-            line += len(block)
+            search["first_line"] += len(block)

@@ -20,19 +20,23 @@ class StepShape:
 
     @classmethod
     def fitting(cls, rows: int, replicas: int, most_rows_per_pass: int) -> "StepShape":
+        """The fewest micro-batches that keep within `most_rows_per_pass`."""
         return cls(rows, replicas, math.ceil(rows / replicas / max(1, most_rows_per_pass)))
 
     @property
     def rows_per_pass(self) -> int:
+        """The rows of one micro-batch on one replica."""
         return math.ceil(self.rows / self.replicas / self.micro_batches)
 
     def describe(self) -> str:
+        """The shape in words."""
         return (
             f"{self.rows} rows, as {self.micro_batches} x {self.rows_per_pass} on "
             f"{'one device' if self.replicas == 1 else f'each of {self.replicas} devices'}"
         )
 
     def fill(self, rows: np.ndarray) -> np.ndarray:
+        """A step's rows, with the empty ones added."""
         missing = self.rows_per_pass * self.micro_batches * self.replicas - len(rows)
         return np.pad(rows, [(0, missing), (0, 0), (0, 0)], constant_values=PAD_ID)
 
@@ -66,5 +70,6 @@ class ShuffledRows:
 
 
 def rows_in_order(corpus: PreparedCorpus, rows_per_step: int) -> Iterator[np.ndarray]:
+    """All rows once, for validation."""
     for start in range(0, len(corpus.rows), rows_per_step):
         yield corpus.rows[start : start + rows_per_step]

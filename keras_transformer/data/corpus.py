@@ -32,6 +32,8 @@ class Corpus(abc.ABC):
 
 
 class Splits(NamedTuple):
+    """The training, validation and test pairs of a corpus."""
+
     train: Corpus
     valid: Corpus
     test: Corpus | None
@@ -49,10 +51,13 @@ def whole_pairs(test: Corpus) -> list[Pair]:
 
 
 def digest(*parts: object) -> str:
+    """A short hash of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
 class ListCorpus(Corpus):
+    """Pairs in memory."""
+
     def __init__(self, name: str, pairs: Sequence[Pair], *, synthetic: bool = False) -> None:
         self.name, self.pairs, self.synthetic = name, pairs, synthetic
 
@@ -61,4 +66,5 @@ class ListCorpus(Corpus):
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A hash of the pairs."""
         return digest(self.pairs)

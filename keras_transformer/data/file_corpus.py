@@ -9,9 +9,9 @@ from keras_transformer import files
 from keras_transformer.data import formats
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
 from keras_transformer.data.formats import sgml
-from keras_transformer.data.languages import Languages
 from keras_transformer.data.lines import aligned_lines
 from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages
 
 
 class FileCorpus(Corpus):
@@ -79,6 +79,7 @@ class FileCorpus(Corpus):
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A hash of the languages and of the files' bytes."""
         return digest(
             self.languages, [files.sha256(path) for each in self._groups for path in each]
         )
@@ -98,9 +99,5 @@ def folder_splits(
             f"{', '.join(stems)}, each as .{source} and .{target}."
         )
 
-    return Splits(
-        *(
-            FileCorpus([find(f"{stem}.{source}"), find(f"{stem}.{target}")], source, target)
-            for stem in stems
-        )
-    )
+    pairs = ([find(f"{stem}.{source}"), find(f"{stem}.{target}")] for stem in stems)
+    return Splits(*(FileCorpus(paths, source, target) for paths in pairs))

@@ -1,15 +1,11 @@
 """Multi30k (Elliott et al. 2016 and 2017), from a pinned commit of its publisher."""
 
-import http.client
-import shutil
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer import files
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.data.download import download
 from keras_transformer.data.lines import aligned_lines
-from keras_transformer.errors import InputError, say
 
 STEMS = ("train", "val", "test_2016_flickr")
 URL = (
@@ -32,15 +28,14 @@ CHECKSUMS = {
 class _Multi30kCorpus(Corpus):
     """One split, downloaded when it is first read."""
 
-    def __init__(self, stem: str, source: str, target: str, folder: Path) -> None:
+    def __init__(self, stem: str, target: str, folder: Path) -> None:
         self.name = f"Multi30k {stem}"
-        self.languages = (source, target)
+        self.languages = ("en", target)
         self.paths = [folder / f"{stem}.{language}.gz" for language in self.languages]
 
     def _read(self) -> Iterator[Pair]:
         for path in self.paths:
-            if not path.exists() or files.sha256(path) != CHECKSUMS[path.name]:
-                _download(f"{URL}/{path.name}", path, CHECKSUMS[path.name])
+            download(f"{URL}/{path.name}", path, CHECKSUMS[path.name])
         return aligned_lines(*self.paths)
 
     @property
@@ -49,19 +44,6 @@ class _Multi30kCorpus(Corpus):
         return digest(self.languages, [CHECKSUMS[path.name] for path in self.paths])
 
 
-def multi30k_splits(source: str, target: str, cache: Path) -> Splits:
-    return Splits(*(_Multi30kCorpus(stem, source, target, cache / "multi30k") for stem in STEMS))
-
-
-def _download(url: str, path: Path, checksum: str) -> None:
-    remedy = "Try again, pass --data-dir with the files, or run --demo."
-    say(f"Downloading {url}")
-    with files.atomic_path(path) as scratch, scratch.open("wb") as file:
-        try:
-            with urllib.request.urlopen(url, timeout=30) as response:
-                shutil.copyfileobj(response, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise InputError(f"Could not download {url} ({error}). {remedy}") from error
-        file.flush()
-        if files.sha256(scratch) != checksum:
-            raise InputError(f"{url} does not have the published checksum. {remedy}")
+def multi30k_splits(target: str, cache: Path) -> Splits:
+    """English to `de` or `fr`."""
+    return Splits(*(_Multi30kCorpus(stem, target, cache / "multi30k") for stem in STEMS))

@@ -3,20 +3,18 @@
 import contextlib
 import hashlib
 import itertools
-import os
 import random
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
 import numpy as np
 from tqdm import tqdm
 
 from keras_transformer import files
 from keras_transformer.data.corpus import Corpus, Pair, digest
 from keras_transformer.data.packing import pack
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer import Ids, Tokenizer, encode_with_dropout
 from keras_transformer.errors import InputError, say, warn
 from keras_transformer.tokens import PAD_ID
 
@@ -25,10 +23,6 @@ VOCABULARY_SAMPLE_PAIRS = 300_000
 _LONGEST_SAMPLED_PAIR = 4_000  # Characters. Bounds the sample's memory.
 _SEGMENTATIONS = 10
 _WINDOW_PAIRS = 20_000  # Packed together. Enough to fill rows to 99%.
-
-
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keras-transformer"
 
 
 class PreparedCorpus:
@@ -47,21 +41,23 @@ class PreparedCorpus:
             raise InputError(f"The prepared corpus {folder} is damaged ({error}).") from error
 
     def describe(self) -> str:
+        """One line for the start of a run."""
         filled = self.target_tokens / self.rows[:, 1].size
         return (
             f"{self.pairs:,} pairs, {self.target_tokens:,} target tokens, rows {filled:.0%} full; "
-            f"dropped: {describe_dropped(self.dropped)}"
+            f"dropped: {_list_counts(self.dropped)}"
         )
 
 
-def describe_dropped(dropped: dict[str, int]) -> str:
+def _list_counts(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {why}" for why, count in dropped.items() if count) or "none"
 
 
 def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: Path) -> Tokenizer:
+    """The corpus's vocabulary, from the cache or newly learned. Concurrent runs take turns."""
     key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary_size, exact)
     path = cache / f"vocabulary-{key}.model"
-    with _locked(path):
+    with files.locked(cache / f"{path.name}.lock", path.name):
         if path.exists():
             with contextlib.suppress(InputError):
                 return Tokenizer.load(path)
@@ -77,10 +73,11 @@ def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: 
 def prepare_corpus(
     corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path, subword_dropout: float = 0.0
 ) -> PreparedCorpus:
+    """The corpus's packed rows, from the cache or newly made. Concurrent runs take turns."""
     vocabulary = hashlib.sha256(bytes(tokenizer)).hexdigest()
     key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length, subword_dropout)
     folder = cache / f"corpus-{key}"
-    with _locked(folder):
+    with files.locked(cache / f"{folder.name}.lock", folder.name):
         if folder.exists():
             try:
                 return PreparedCorpus(folder)
@@ -93,56 +90,40 @@ def prepare_corpus(
         return PreparedCorpus(folder)
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Runs that want the same entry take turns, so that it is made once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(f"{path}.lock"):
-        for leftover in files.unfinished(path.parent, path.name):
-            files.remove(leftover)
-        yield
-
-
-def _counted(corpus: Corpus, activity: str) -> Iterator[Pair]:
+def _with_progress_bar(corpus: Corpus, activity: str) -> Iterator[Pair]:
     yield from tqdm(corpus, activity, unit=" pairs", unit_scale=True, leave=False, disable=None)
 
 
 def _sample(corpus: Corpus) -> list[Pair]:
     """A uniform sample of bounded size, in one pass (reservoir sampling)."""
-    chance = random.Random(0)
-    usable = (
-        (source, target)
-        for source, target in _counted(corpus, "Sampling")
-        if source and target and len(source) + len(target) <= _LONGEST_SAMPLED_PAIR
-    )
+    rng = random.Random(0)
+    pairs = filter(all, _with_progress_bar(corpus, "Sampling"))
+    usable = (pair for pair in pairs if sum(map(len, pair)) <= _LONGEST_SAMPLED_PAIR)
     sample = list(itertools.islice(usable, VOCABULARY_SAMPLE_PAIRS))
     for seen, pair in enumerate(usable, len(sample) + 1):
-        if (slot := int(chance.random() * seen)) < len(sample):
+        if (slot := int(rng.random() * seen)) < len(sample):
             sample[slot] = pair
     return sample
 
 
 def _windows(
     corpus: Corpus, tokenizer: Tokenizer, subword_dropout: float
-) -> Iterator[tuple[int, list[list[int]], list[list[int]]]]:
+) -> Iterator[tuple[int, list[Ids], list[Ids]]]:
     """The number of pairs read, and the ids of those with both sides."""
     seeds = itertools.count(1)
 
-    def encode(sentences: list[str]) -> list[list[int]]:
+    def encode(sentences: list[str]) -> list[Ids]:
         if subword_dropout:
-            return tokenizer._sample(sentences, subword_dropout, next(seeds))
+            return encode_with_dropout(tokenizer, sentences, subword_dropout, next(seeds))
         return tokenizer.encode(sentences)
 
     # Stored segmentations keep batches a pure function of the step.
     for _ in range(_SEGMENTATIONS if subword_dropout else 1):
-        stream = _counted(corpus, "Tokenising")
+        stream = _with_progress_bar(corpus, "Tokenising")
         while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
             whole = [pair for pair in window if all(pair)]
-            yield (
-                len(window),
-                encode([pair[0] for pair in whole]),
-                encode([pair[1] for pair in whole]),
-            )
+            sources, targets = (encode([pair[side] for pair in whole]) for side in (0, 1))
+            yield len(window), sources, targets
 
 
 def _write(
@@ -164,21 +145,19 @@ def _write(
             pairs, row_count = pairs + len(kept), row_count + len(rows)
     if not pairs:
         raise InputError(
-            f"{corpus.name} is empty or has no usable pair (dropped: {describe_dropped(dropped)}). "
+            f"{corpus.name} is empty or has no usable pair (dropped: {_list_counts(dropped)}). "
             "Check the files, or raise --max-length."
         )
     frequencies[PAD_ID] = 0
     shares = frequencies[frequencies > 0] / frequencies.sum()
-    files.write_json(
-        folder / "corpus.json",
-        {
-            "format_version": FORMAT_VERSION,
-            "rows": row_count,
-            "row_length": row_length,
-            "dtype": dtype,
-            "pairs": pairs,
-            "dropped": dropped,
-            "target_tokens": int(frequencies.sum()),
-            "unigram_entropy": float(-(shares * np.log(shares)).sum()),
-        },
-    )
+    facts = {
+        "format_version": FORMAT_VERSION,
+        "rows": row_count,
+        "row_length": row_length,
+        "dtype": dtype,
+        "pairs": pairs,
+        "dropped": dropped,
+        "target_tokens": int(frequencies.sum()),
+        "unigram_entropy": float(-(shares * np.log(shares)).sum()),
+    }
+    files.write_json(folder / "corpus.json", facts)

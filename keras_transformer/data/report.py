@@ -11,6 +11,8 @@ from keras_transformer.data.corpus import Pair
 
 
 class CorpusReport:
+    """Counts pairs, duplicates, lengths, and the sentences shared with a test set."""
+
     def __init__(self, test: Iterable[Pair] | None = None) -> None:
         self._test = None if test is None else list(filter(all, test))
         self._unseen = [{pair[side] for pair in self._test or ()} for side in (0, 1)]
@@ -23,9 +25,8 @@ class CorpusReport:
         """Count all of `pairs`, and pass on those with a sentence on both sides."""
         for pair in pairs:
             if not all(pair):
-                self._dropped[
-                    "without a target" if pair[0] else "without a source" if pair[1] else "blank"
-                ] += 1
+                missing = "without a target" if pair[0] else "without a source"
+                self._dropped[missing if any(pair) else "blank"] += 1
                 continue
             self._hashes.append(hash(pair))
             self._copies += pair[0] == pair[1]
@@ -35,6 +36,7 @@ class CorpusReport:
             yield pair
 
     def facts(self) -> dict[str, Any]:
+        """The counts so far."""
         facts = {
             "pairs": len(self._hashes),
             "dropped": dict(self._dropped),

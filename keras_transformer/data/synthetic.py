@@ -7,6 +7,8 @@ from keras_transformer.data.corpus import ListCorpus, Pair, Splits
 
 
 class Word(NamedTuple):
+    """A word or phrase in three languages, with a noun's genders."""
+
     en: str
     de: str
     fr: str
@@ -48,13 +50,13 @@ _GERMAN_FORMS = {
 }
 
 
-def _noun_phrase(chance: random.Random, nouns: list[Word], case: str) -> Word:
-    noun, definite = chance.choice(nouns), chance.random() < 0.5
+def _noun_phrase(rng: random.Random, nouns: list[Word], case: str) -> Word:
+    noun, definite = rng.choice(nouns), rng.random() < 0.5
     de_article, ending = _GERMAN_FORMS[case][noun.de_gender].split()[0 if definite else 1 :: 2]
     fr_article = {"m": ("un", "le"), "f": ("une", "la")}[noun.fr_gender][definite]
     en, de, fr = ["the" if definite else "a", noun.en], [de_article, noun.de], [fr_article, noun.fr]
-    if chance.random() < 0.5:
-        adjective = chance.choice(_ADJECTIVES)
+    if rng.random() < 0.5:
+        adjective = rng.choice(_ADJECTIVES)
         en.insert(1, adjective.en)
         de.insert(1, adjective.de + ending)
         place = 1 if adjective.fr in _FRENCH_ADJECTIVES_BEFORE_THE_NOUN else 2
@@ -62,21 +64,24 @@ def _noun_phrase(chance: random.Random, nouns: list[Word], case: str) -> Word:
     return Word(" ".join(en), " ".join(de), " ".join(fr))
 
 
-def _sentence(chance: random.Random) -> Word:
-    subject = _noun_phrase(chance, _BEINGS, "nominative")
-    if chance.random() < 0.4:
-        verb, gift = chance.choice(_GIVING_VERBS), _noun_phrase(chance, _THINGS, "accusative")
-        receiver = _noun_phrase(chance, _BEINGS, "dative")
+def _sentence(rng: random.Random) -> Word:
+    subject = _noun_phrase(rng, _BEINGS, "nominative")
+    if rng.random() < 0.4:
+        verb, gift = rng.choice(_GIVING_VERBS), _noun_phrase(rng, _THINGS, "accusative")
+        receiver = _noun_phrase(rng, _BEINGS, "dative")
         objects = Word(
             f"{gift.en} to {receiver.en}",
             f"{receiver.de} {gift.de}",
             f"{gift.fr} à {receiver.fr}".replace(" à le ", " au "),
         )
     else:
-        verb, objects = chance.choice(_VERBS), _noun_phrase(chance, _BEINGS + _THINGS, "accusative")
+        verb, objects = (
+            rng.choice(_VERBS),
+            _noun_phrase(rng, _BEINGS + _THINGS, "accusative"),
+        )
 
     en, de, fr = (" ".join(parts) for parts in list(zip(subject, verb, objects, strict=True))[:3])
-    form, time = chance.choice(["plain", "time", "clause"]), chance.choice(_TIMES)
+    form, time = rng.choice(["plain", "time", "clause"]), rng.choice(_TIMES)
     if form == "time":  # The German verb stays second.
         en, fr = f"{time.en} {en}", f"{time.fr}, {fr}"
         de = f"{time.de} {verb.de} {subject.de} {objects.de}"
@@ -88,13 +93,13 @@ def _sentence(chance: random.Random) -> Word:
 
 def synthetic_splits(target: str) -> Splits:
     """English to `de` or `fr`. No sentence is in two splits."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     translations: dict[str, str] = {}
     while len(translations) < 20_500:
-        sentence = _sentence(chance)
+        sentence = _sentence(rng)
         translations[sentence.en] = getattr(sentence, target)
     pairs: list[Pair] = list(translations.items())
-    chance.shuffle(pairs)
+    rng.shuffle(pairs)
     parts = {"training": pairs[500:], "validation": pairs[:200], "test": pairs[200:500]}
     return Splits(
         *(ListCorpus(f"synthetic {name} set", part, synthetic=True) for name, part in parts.items())

@@ -14,15 +14,17 @@ from keras_transformer import files
 from keras_transformer.errors import InputError
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
+Ids = list[int]
+
 # SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These
 # rules, stored in the model, hide it behind two Unicode noncharacters. Nothing else is changed.
 _ESCAPES = {"2581": "FDD0 FDD1", "FDD0": "FDD0 FDD0"}
 
 
 def pad(sentences: Sequence[Sequence[int]], shape: tuple[int, int] | None = None) -> np.ndarray:
-    padded = np.full(
-        shape or (len(sentences), max(map(len, sentences), default=0)), PAD_ID, "int32"
-    )
+    """One array of the sentences, padded to `shape` or else to the longest."""
+    shape = shape or (len(sentences), max(map(len, sentences), default=0))
+    padded = np.full(shape, PAD_ID, "int32")
     for row, ids in zip(padded, sentences, strict=False):
         row[: len(ids)] = ids
     return padded
@@ -34,6 +36,7 @@ def shifted(labels: Sequence[int]) -> list[int]:
 
 
 def check_sentences(sentences: Iterable[str], name: str) -> list[str]:
+    """The sentences as a list, or an error that names the argument and the item."""
     if isinstance(sentences, str | bytes):
         raise InputError(f"{name} must be a list of strings. Wrap a single sentence: [sentence].")
     sentences = list(sentences)
@@ -91,12 +94,14 @@ class Tokenizer:
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Tokenizer":
+        """Read a SentencePiece model file."""
         try:
             return cls(Path(path).read_bytes())
         except (OSError, InputError) as error:
             raise InputError(f"Cannot load the tokenizer {path}: {error}") from error
 
     def save(self, path: files.PathLike) -> None:
+        """Write a SentencePiece model file."""
         with files.atomic_path(Path(path)) as scratch:
             scratch.write_bytes(self._model)
 
@@ -105,33 +110,22 @@ class Tokenizer:
 
     @property
     def vocabulary_size(self) -> int:
+        """The number of ids."""
         return self._processor.get_piece_size()
 
-    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+    def encode(self, sentences: Sequence[str]) -> list[Ids]:
         """Each sentence's ids, with the end token."""
         sentences = check_sentences(sentences, "sentences")
         threads = min(os.cpu_count() or 1, 1 + len(sentences) // 256)
         return self._processor.encode(sentences, add_eos=True, num_threads=threads)
-
-    def _sample(self, sentences: list[str], dropout: float, seed: int) -> list[list[int]]:
-        """`encode` with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
-        sentencepiece.set_random_generator_seed(seed)
-        return self._processor.encode(  # On one thread, or the seed would not repeat it.
-            sentences, add_eos=True, enable_sampling=True, alpha=dropout, num_threads=1
-        )
 
     def decode(self, sentences: Iterable[Iterable[int]]) -> list[str]:
         """The text of each row of ids. Padding, start and end tokens leave no trace."""
         return [self._processor.decode([int(each) for each in ids]) for ids in sentences]
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
+        """The piece that each id stands for."""
         return [self._processor.id_to_piece(int(each)) for each in ids]
-
-    def _never_output(self) -> list[int]:
-        """Ids that are no text, or that would turn one line into two."""
-        pieces = enumerate(self.pieces(range(self.vocabulary_size)))
-        breaks = [index for index, piece in pieces if re.search(r"[\r\n]|^<0x0[AD]>$", piece)]
-        return [PAD_ID, UNKNOWN_ID, START_ID, *breaks]
 
     def encode_pairs(
         self, sources: Sequence[str], targets: Sequence[str]
@@ -142,6 +136,25 @@ class Tokenizer:
             raise InputError(f"There are {len(source_ids)} sources but {len(labels)} targets.")
         target_ids = [shifted(ids) for ids in labels]
         return {"source_ids": pad(source_ids), "target_ids": pad(target_ids)}, pad(labels)
+
+
+def banned_ids(tokenizer: Tokenizer) -> list[int]:
+    """Ids that a search must not write: they are no text, or would turn one line into two."""
+    pieces = enumerate(tokenizer.pieces(range(tokenizer.vocabulary_size)))
+    breaks = [index for index, piece in pieces if re.search(r"[\r\n]|^<0x0[AD]>$", piece)]
+    return [PAD_ID, UNKNOWN_ID, START_ID, *breaks]
+
+
+def encode_with_dropout(
+    tokenizer: Tokenizer, sentences: list[str], rate: float, seed: int
+) -> list[Ids]:
+    """`Tokenizer.encode` with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
+    sentencepiece.set_random_generator_seed(seed)
+    processor = sentencepiece.SentencePieceProcessor(model_proto=bytes(tokenizer))
+    # On one thread, or the seed would not repeat it.
+    return processor.encode(
+        sentences, add_eos=True, enable_sampling=True, alpha=rate, num_threads=1
+    )
 
 
 def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool) -> bytes:

@@ -1,22 +1,20 @@
 """WMT14 through TensorFlow Datasets (section 5.1)."""
 
 import contextlib
-import functools
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from keras_transformer.backend import without_start_up_noise
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.data.download import download
 from keras_transformer.errors import InputError, require, say
 
 _DOWNLOAD_SIZES = {"de": "1.7 GB", "fr": "6.2 GiB"}
 _SPLIT_NAMES = {"train": "WMT14", "validation": "newstest2013", "test": "newstest2014"}
 _VERSION = "1.0.0"
-_SECONDS_OF_SILENCE = 15
-_RETRIES = 3
 
 
 class _WmtCorpus(Corpus):
@@ -39,7 +37,7 @@ class _WmtCorpus(Corpus):
         return digest("wmt14_translate", _VERSION, self.target, self.split)
 
 
-def wmt14_splits(source: str, target: str, cache: Path) -> Splits:
+def wmt14_splits(target: str) -> Splits:
     """English to `de` or `fr`. The files go to TFDS's own folder, `TFDS_DATA_DIR`."""
     return Splits(*(_WmtCorpus(target, split) for split in _SPLIT_NAMES))
 
@@ -62,27 +60,20 @@ def _prepared_builder(target: str) -> Any:
         f"Downloading WMT14 en-{target} ({_DOWNLOAD_SIZES[target]}) from statmt.org, "
         f"with TensorFlow Datasets, into {builder.data_dir_root}"
     )
+    # TFDS would wait for a silent host for ever. It takes files from its manual folder instead.
+    from tensorflow_datasets.core.download import checksums
+    from tensorflow_datasets.translate.wmt import DATASET_MAP
+
+    published = checksums.get_all_url_infos() | (builder.url_infos or {})
+    manual = Path(builder.data_dir_root, "downloads", "manual")
+    subsets = itertools.chain.from_iterable(builder.subsets.values())
+    for url in sorted({url for name in subsets for url in DATASET_MAP[name].get_url(target)}):
+        download(url, manual / published[url].filename, published[url].checksum)
     try:
-        with _impatient_downloads():
-            builder.download_and_prepare()
+        builder.download_and_prepare()
     except Exception as error:  # TFDS passes on whatever its helpers raise.
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
-            f"Could not get WMT14 ({cause}). Try again later, pass --data-dir with your own copy, "
-            "or run --demo, which needs no download."
+            f"Could not build WMT14 ({cause}). Pass --data-dir with your own copy, or run --demo."
         ) from error
     return builder
-
-
-@contextlib.contextmanager
-def _impatient_downloads() -> Iterator[None]:
-    """TFDS waits for a silent host for ever, retries for minutes, and has no option for either."""
-    import requests
-    from tensorflow_datasets.core.download import downloader
-
-    timed_get = functools.partialmethod(requests.Session.get, timeout=_SECONDS_OF_SILENCE)
-    with (
-        mock.patch.object(requests.Session, "get", timed_get),
-        mock.patch.object(downloader, "MAX_RETRIES", _RETRIES, create=True),
-    ):
-        yield

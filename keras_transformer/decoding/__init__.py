@@ -1,1 +1,1 @@
-"""From text to text: search, the cache and `Translator`."""
+"""From text to text: the text pipeline, the engine behind it, and search."""

@@ -12,6 +12,7 @@ from keras_transformer.layers.common import Tensor
 
 
 def make_sampler(top_k: int | None, top_p: float | None, seed: int | None) -> Any:
+    """The keras-nlp sampler for the flags `--top-k` and `--top-p`."""
     try:
         from keras_nlp import samplers
     except Exception as error:
@@ -26,6 +27,7 @@ def make_sampler(top_k: int | None, top_p: float | None, seed: int | None) -> An
 
 
 def check_sampler(sampler: Any, vocabulary_size: int) -> None:
+    """Refuse a sampler that cannot choose among these tokens, one token at a time."""
     # Beam and contrastive samplers run loops of their own, and leave this method out.
     owner = getattr(getattr(sampler, "get_next_token", None), "__qualname__", "Sampler.")
     if owner.startswith("Sampler."):
@@ -38,14 +40,16 @@ def check_sampler(sampler: Any, vocabulary_size: int) -> None:
 
 
 def draw_seeds(sampler: Any, steps: int) -> list[np.ndarray]:
-    """Seed states for one search, which may add up to `steps` to them. The sampler moves on."""
+    """The sampler's seed states for one search. Its own move on by `steps`, past that search's."""
     seeds = [np.array(state.numpy()) for state in sampler.variables]
     for state, seed in zip(sampler.variables, seeds, strict=True):
         state.assign(seed + np.array([0, steps], seed.dtype))
     return seeds
 
 
-def keep_one(sampler: Any, seeds: list[Tensor], index: Tensor, log_probs: Tensor) -> Tensor:
+def keep_sampled_token(
+    sampler: Any, seeds: list[Tensor], index: Tensor, log_probs: Tensor
+) -> Tensor:
     """`(batch, 1, vocabulary)` in which only a sampled token is possible."""
     offset = ops.stack([ops.zeros_like(index), index])
     states = [seed + ops.cast(offset, seed.dtype) for seed in seeds]

@@ -4,6 +4,8 @@ import functools
 import re
 from collections.abc import Callable
 
+from keras_transformer.languages import base_language
+
 _SENTENCE_END = re.compile(r"""[.!?…]["'”“’»«)\]]*\s+|[。！？][」』”]*\s*""")
 _OPENERS = "\"'„“‘«»([¿¡ "
 _BREAKS_BEST_FIRST = (re.compile(r"[;:,]\s+|[，；、]"), re.compile(r"\s+"))
@@ -48,5 +50,5 @@ def _abbreviations(language: str | None) -> tuple[set[str], set[str]]:
     """Moses's lists: those that never end a sentence, and those that do not before a number."""
     from sacremoses import MosesTokenizer
 
-    moses = MosesTokenizer(lang=re.split("[-_]", language or "en")[0].lower())
+    moses = MosesTokenizer(lang=base_language(language or "en"))
     return set(moses.NONBREAKING_PREFIXES), set(moses.NUMERIC_ONLY_PREFIXES)

@@ -31,6 +31,8 @@ def compare(
 
 
 def describe_comparison(comparison: dict[str, Any]) -> str:
+    """The result of `compare`, as a table."""
+
     def cell(row: dict[str, Any], metric: str) -> str:
         p_value = row[f"{metric}_p_value"]
         verdict = "baseline" if p_value is None else f"p = {p_value:.4f}"

@@ -6,33 +6,36 @@ from typing import Any
 import numpy as np
 
 from keras_transformer import files
+from keras_transformer.config import TransformerConfig
 from keras_transformer.decoding.options import EXTRA_TOKENS
 from keras_transformer.errors import InputError, require
-from keras_transformer.model_folder import TOKENIZER, Arrays, StoredModel
+from keras_transformer.model_folder import Arrays, StoredModel
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
 _POSITIONS = 1024  # CTranslate2's default limit on its input.
-_FILES = {"config.json", "model.bin", "shared_vocabulary.json", TOKENIZER}
+_TOKENIZER = "tokenizer.model"
+_FILES = {"config.json", "model.bin", "shared_vocabulary.json", _TOKENIZER}
 
 
 def export_ctranslate2(
     model: StoredModel, destination: Path, quantization: str | None, overwrite: bool
 ) -> None:
+    """Write the model with its tokenizer, or refuse what CTranslate2 cannot compute."""
     ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
-    architecture = model.architecture
-    _check_expressible(architecture)
+    config = model.config
+    _check_expressible(config)
     if not destination.is_dir() or {path.name for path in destination.iterdir()} != _FILES:
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
     elif not overwrite:
         files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")
 
     spec = ctranslate2.specs.TransformerSpec.from_config(
-        architecture["num_layers"],
-        architecture["num_heads"],
-        pre_norm=architecture["normalize_first"],
-        activation=ctranslate2.specs.Activation[_ACTIVATIONS[architecture["activation"]]],
+        config.num_layers,
+        config.num_heads,
+        pre_norm=config.normalize_first,
+        activation=ctranslate2.specs.Activation[_ACTIVATIONS[config.activation]],
     )
-    _set_weights(spec, model.weights, architecture)
+    _set_weights(spec, model.weights, config)
     pieces = model.tokenizer.pieces(range(model.tokenizer.vocabulary_size))
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
@@ -41,26 +44,26 @@ def export_ctranslate2(
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:
         spec.save(str(scratch))
-        model.tokenizer.save(scratch / TOKENIZER)
+        model.tokenizer.save(scratch / _TOKENIZER)
         ctranslate2.Translator(str(scratch))  # It must load before it takes its place.
 
 
-def _check_expressible(architecture: dict[str, Any]) -> None:
-    head_dim = architecture["hidden_dim"] / architecture["num_heads"]
+def _check_expressible(config: TransformerConfig) -> None:
+    head_dim = config.hidden_dim / config.num_heads
     allowed = {
         "key_dim": (None, head_dim),
         "value_dim": (None, head_dim),
         "activation": tuple(_ACTIVATIONS),
     }
     for name, values in allowed.items():
-        if architecture[name] not in values:
+        if getattr(config, name) not in values:
             raise InputError(
-                f"CTranslate2 cannot express this model's {name}={architecture[name]!r}. "
+                f"CTranslate2 cannot express this model's {name}={getattr(config, name)!r}. "
                 "Export it with --format saved-model."
             )
 
 
-def _set_weights(spec: Any, weights: Arrays, architecture: dict[str, Any]) -> None:
+def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:
     def set_linear(linear: Any, *names: str) -> None:
         """CTranslate2 stacks projections of one input, each as (outputs, inputs)."""
         biases = [weights[f"{name}/bias"].ravel() for name in names]
@@ -81,8 +84,8 @@ def _set_weights(spec: Any, weights: Arrays, architecture: dict[str, Any]) -> No
     spec.decoder.projection.weight = table
     for side in ("encoder", "decoder"):
         stack = getattr(spec, side)
-        stack.position_encodings.encodings = _positions(weights, architecture)
-        if architecture["normalize_first"]:
+        stack.position_encodings.encodings = _positions(weights, config)
+        if config.normalize_first:
             set_norm(stack.layer_norm, f"{side}_norm")
         for index, layer in enumerate(stack.layer):
             name = f"{side}_{index}"
@@ -98,11 +101,11 @@ def _set_weights(spec: Any, weights: Arrays, architecture: dict[str, Any]) -> No
             set_norm(layer.ffn.layer_norm, f"{name}/feed_forward_residual/norm")
 
 
-def _positions(weights: Arrays, architecture: dict[str, Any]) -> np.ndarray:
+def _positions(weights: Arrays, config: TransformerConfig) -> np.ndarray:
     """Always a table: CTranslate2's own sinusoids are laid out unlike the paper's."""
-    if architecture["learned_positions"]:
+    if config.learned_positions:
         return weights["embedding/position_embeddings"]
-    columns = np.arange(architecture["hidden_dim"])
-    positions = np.arange(max(_POSITIONS, architecture["max_length"]) + EXTRA_TOKENS)
+    columns = np.arange(config.hidden_dim)
+    positions = np.arange(max(_POSITIONS, config.max_length) + EXTRA_TOKENS)
     angles = np.outer(positions, 10_000.0 ** (-(columns - columns % 2) / len(columns)))
     return np.where(columns % 2, np.cos(angles), np.sin(angles)).astype("float32")

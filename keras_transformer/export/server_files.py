@@ -18,6 +18,7 @@ max_execution_batch_size {{ value: {BATCH_SIZE} }}
 
 
 def write_server_files(model: Path, sentences: list[str]) -> None:
+    """Add both to a version's folder. The warm-up sends `sentences` to each signature."""
     (model / "batching_params.pbtxt").write_text(_BATCHING)
     folder = model / "assets.extra"
     folder.mkdir()

@@ -19,16 +19,21 @@ _MARGINS = rf"^\x{{feff}}*[{_SPACES}]*|[{_SPACES}]+$"
 
 
 class Rows(NamedTuple):
+    """A batch of sentences as ids, and the status of each."""
+
     ids: tf.RaggedTensor  # A row that is invalid or too long has none.
     status: Tensor
 
 
 class GraphTokenizer(tf.Module):
+    """`Tokenizer` in TensorFlow's ops."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.pieces = tensorflow_text.SentencepieceTokenizer(bytes(tokenizer), add_eos=True)
 
     def encode(self, text: Tensor, max_length: int) -> Rows:
+        """Clean and tokenise a batch of strings."""
         # Size comes first, so that a huge row is never looked into.
         is_huge = tf.strings.length(text) > max_length * _MOST_BYTES_IN_A_PIECE
         text = tf.where(is_huge, "", text)

@@ -2,17 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.decoding.options import (
-    BATCH_SIZE,
-    EXTRA_TOKENS,
-    SCORING_BATCH_SIZE,
-    SearchOptions,
-)
-from keras_transformer.decoding.translator import Translator
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.decoding.inference import Inference
+from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.export.serving_text import EMPTY, NOT_FINITE, OK, GraphTokenizer
 from keras_transformer.layers.common import Tensor
 
@@ -21,26 +18,24 @@ NO_SCORE = -1e9
 
 
 def serving_module(
-    translator: Translator, options: SearchOptions, use_xla: bool
+    inference: Inference, vocabulary: Tokenizer, options: SearchOptions, use_xla: bool
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
-    module = tf.Module()
+    module, (model,) = tf.Module(), inference.models
     # Not the Keras model: that would hide variables from the server's graph-mode loader.
-    module.weights = [weight.value for weight in translator.model.weights]
-    module.tokenizer = tokenizer = GraphTokenizer(translator.tokenizer)
-    inference, max_length = translator._engine.inference, translator._engine.max_length
-    longest_output = max_length + EXTRA_TOKENS
+    module.weights = [weight.value for weight in model.weights]
+    module.tokenizer = tokenizer = GraphTokenizer(vocabulary)
+    max_length, longest_output = inference.max_length, inference.longest_output
     in_groups = functools.partial(_in_groups, xla_length=max_length if use_xla else None)
 
     def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         def search(source_ids: Tensor) -> list[Tensor]:
-            wanted = SearchOptions(options.beam_size, options.length_penalty, count)
-            ids, scores, _ = inference.search(source_ids, options=wanted)
+            ids, scores, _ = inference.search(source_ids, options=replace(options, count=count))
             return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
 
         sources, status = tokenizer.encode(text, max_length)
-        blanks = [tf.zeros((count, longest_output), "int32"), tf.fill([count], float("-inf"))]
-        ids, scores = in_groups(search, [sources], status == OK, BATCH_SIZE, blanks)
+        defaults = [tf.zeros((count, longest_output), "int32"), tf.fill([count], float("-inf"))]
+        ids, scores = in_groups(search, [sources], status == OK, BATCH_SIZE, defaults)
         is_found = tf.math.is_finite(scores)
         status = tf.where((status == OK) & ~is_found[:, 0], NOT_FINITE, status)
         is_blank = (status == EMPTY)[:, None] & (tf.range(count) == 0)
@@ -62,18 +57,11 @@ def serving_module(
         tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
         sources, targets = (tokenizer.encode(text, max_length) for text in (source, target))
         status = tf.where(sources.status == OK, targets.status, sources.status)
-        (scores,) = in_groups(
-            log_probability,
-            [sources.ids, targets.ids],
-            status == OK,
-            SCORING_BATCH_SIZE,
-            [tf.constant(NO_SCORE)],
-        )
+        ids, defaults = [sources.ids, targets.ids], [tf.constant(NO_SCORE)]
+        (scores,) = in_groups(log_probability, ids, status == OK, SCORING_BATCH_SIZE, defaults)
         is_finite = tf.math.is_finite(scores)
-        return {
-            "score": tf.where(is_finite, scores, NO_SCORE),
-            "status": tf.where(is_finite, status, NOT_FINITE),
-        }
+        status = tf.where(is_finite, status, NOT_FINITE)
+        return {"score": tf.where(is_finite, scores, NO_SCORE), "status": status}
 
     def signature(function: Callable[..., Any], *names: str) -> Any:
         inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
@@ -91,12 +79,12 @@ def _in_groups(
     columns: list[tf.RaggedTensor],
     is_wanted: Tensor,
     group_size: int,
-    blanks: list[Tensor],
+    defaults: list[Tensor],
     xla_length: int | None,
 ) -> list[Tensor]:
     """Apply `function` to the wanted rows, a few of like length at a time, which bounds memory.
 
-    Every other row gets `blanks`. XLA gets one fixed shape, so that it compiles only once.
+    Every other row gets `defaults`. XLA gets one fixed shape, so that it compiles only once.
     """
     if xla_length:
         function = tf.function(function, jit_compile=True, autograph=False)
@@ -112,7 +100,7 @@ def _in_groups(
             for result, output in zip(results, outputs, strict=True)
         ]
 
-    results = [tf.broadcast_to(blank, (tf.size(is_wanted), *blank.shape)) for blank in blanks]
+    results = [tf.broadcast_to(each, (tf.size(is_wanted), *each.shape)) for each in defaults]
     return tf.while_loop(
         lambda start, _: start < tf.size(order), one_group, (0, results), parallel_iterations=1
     )[1]

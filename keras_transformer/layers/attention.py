@@ -6,8 +6,9 @@ import keras
 from keras import ops
 
 from keras_transformer.errors import check_at_least, check_fraction
-from keras_transformer.layers import dot_product, masks
-from keras_transformer.layers.common import Shape, Tensor, serializable, width_of
+from keras_transformer.layers import common, dot_product, masks
+from keras_transformer.layers.cache import KeysValues
+from keras_transformer.layers.common import Initializer, Shape, Tensor, serializable, width_of
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.projection import Projection
 
@@ -54,8 +55,8 @@ class MultiHeadAttention(keras.layers.Layer):
         dropout: float = 0.0,
         use_bias: bool = True,
         output_shape: int | None = None,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
+        kernel_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -76,6 +77,8 @@ class MultiHeadAttention(keras.layers.Layer):
         self.seed = seed
 
     def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        """Make the four projections."""
+
         def projection(name: str, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> Projection:
             return Projection(
                 inputs,
@@ -112,32 +115,34 @@ class MultiHeadAttention(keras.layers.Layer):
         training: bool | None = None,
         use_causal_mask: bool = False,
     ) -> Tensor:
+        """Attend from each query to the keys that the masks leave visible."""
         mask = masks.combine(
             attention=masks.combine(attention=attention_mask, keys=key_mask),
             queries=query_mask,
             keys=value_mask,
             causal=masks.causal_mask(query, value) if use_causal_mask else None,
         )
-        memory = self._remember(value, key)
-        outputs, scores = self._attend(query, memory, mask, training, return_attention_scores)
+        keys_values = self.project_keys_values(value, key)
+        outputs, scores = self.attend(query, keys_values, mask, training, return_attention_scores)
         return (outputs, scores) if return_attention_scores else outputs
 
-    # The blocks call these two halves of `call`, so that decoding can keep a memory.
-
-    def _remember(self, value: Tensor, key: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Keys and values, each `(batch, heads, keys, dim)`."""
+    def project_keys_values(self, value: Tensor, key: Tensor | None = None) -> KeysValues:
+        """The first half of `call`, whose result decoding can keep."""
         keys = self.key_projection(value if key is None else key)
-        return ops.swapaxes(keys, 1, 2), ops.swapaxes(self.value_projection(value), 1, 2)
+        return KeysValues(
+            ops.swapaxes(keys, 1, 2), ops.swapaxes(self.value_projection(value), 1, 2)
+        )
 
-    def _attend(
+    def attend(
         self,
         query: Tensor,
-        memory: tuple[Tensor, Tensor],
+        keys_values: KeysValues,
         mask: Tensor | None,
         training: bool | None,
         need_scores: bool,
     ) -> tuple[Tensor, Tensor | None]:
-        keys, values = memory
+        """The second half of `call`: the outputs and, if needed, the attention weights."""
+        keys, values = keys_values
         queries = ops.swapaxes(self.query_projection(query), 1, 2)
         dropout = self._drop_weights if training and self.dropout else None
         if not dropout and not need_scores and dot_product.has_fused_kernel(queries, values):
@@ -152,6 +157,7 @@ class MultiHeadAttention(keras.layers.Layer):
     def compute_output_spec(
         self, query: Tensor, value: Tensor, key: Tensor | None = None, **kwargs: Any
     ) -> Any:
+        """The shapes and types of the results of `call`."""
         batch, length, width = query.shape
         outputs = keras.KerasTensor((batch, length, self.output_dim or width), self.compute_dtype)
         if not kwargs.get("return_attention_scores"):
@@ -160,14 +166,8 @@ class MultiHeadAttention(keras.layers.Layer):
         return outputs, keras.KerasTensor(shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "num_heads": self.num_heads,
-            "key_dim": self.key_dim,
-            "value_dim": self.value_dim,
-            "dropout": self.dropout,
-            "use_bias": self.use_bias,
-            "output_shape": self.output_dim,
-            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
-            "bias_initializer": keras.initializers.serialize(self.bias_initializer),
-            "seed": self.seed,
-        }
+        """The constructor's arguments, for saving."""
+        names = """num_heads key_dim value_dim dropout use_bias kernel_initializer
+            bias_initializer seed"""
+        options = common.saved_options(self, names) | {"output_shape": self.output_dim}
+        return super().get_config() | options

@@ -1,12 +1,13 @@
 """The options and parts that encoder and decoder blocks have in common."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
 from keras_transformer.errors import check_at_least, check_fraction
 from keras_transformer.layers.attention import MultiHeadAttention
-from keras_transformer.layers.common import Shape, Tensor
+from keras_transformer.layers.common import Initializer, Shape, Tensor, saved_options
 from keras_transformer.layers.feed_forward import FeedForward
 from keras_transformer.layers.residual import Residual
 
@@ -25,10 +26,10 @@ class Block(keras.layers.Layer):
         value_dim: int | None = None,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
-        activation: Any = "relu",
+        activation: str | Callable[[Tensor], Tensor] = "relu",
         layer_norm_epsilon: float = LAYER_NORM_EPSILON,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
+        kernel_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
         normalize_first: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -103,16 +104,8 @@ class Block(keras.layers.Layer):
         return outputs, *(keras.KerasTensor(shape, self.compute_dtype) for shape in shapes)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "intermediate_dim": self.intermediate_dim,
-            "num_heads": self.num_heads,
-            "key_dim": self.key_dim,
-            "value_dim": self.value_dim,
-            "dropout": self.dropout,
-            "attention_dropout": self.attention_dropout,
-            "activation": keras.activations.serialize(self.activation),
-            "layer_norm_epsilon": self.layer_norm_epsilon,
-            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
-            "bias_initializer": keras.initializers.serialize(self.bias_initializer),
-            "normalize_first": self.normalize_first,
-        }
+        """The constructor's arguments, for saving."""
+        names = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
+            layer_norm_epsilon kernel_initializer bias_initializer normalize_first"""
+        activation = {"activation": keras.activations.serialize(self.activation)}
+        return super().get_config() | saved_options(self, names) | activation

@@ -2,23 +2,28 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
+from keras import ops
 
 # A tensor of whichever backend is in use.
 Tensor = Any
 Shape = tuple[int | None, ...]
+# Tensors, nested in any way, that a search hands from step to step.
+State = Any
+# (tokens, parents, index, state) -> (log_probs, state). `beam_search` describes them.
+StepResult = tuple[Tensor, State]
+Step = Callable[[Tensor, Tensor, Tensor, State], StepResult]
+Initializer = str | keras.Initializer
 
 serializable = keras.saving.register_keras_serializable(package="keras_transformer")
-
-
 _DRAWS_WEIGHTS = contextvars.ContextVar("draws_weights", default=True)
 
 
 @contextlib.contextmanager
-def weights_to_be_loaded() -> Iterator[None]:
+def skip_initialization() -> Iterator[None]:
     """Start weights at zero: random ones take seconds that a loaded model has no use for."""
     before = _DRAWS_WEIGHTS.set(False)
     try:
@@ -34,10 +39,24 @@ def fresh_copy(initializer: keras.Initializer) -> keras.Initializer:
     return type(initializer).from_config(initializer.get_config())
 
 
+def saved_options(owner: object, names: str) -> dict[str, Any]:
+    """The named attributes, in the form that `get_config` returns."""
+    serialize = keras.saving.serialize_keras_object
+    return {name: serialize(getattr(owner, name)) for name in names.split()}
+
+
 def width_of(shape: Shape, name: str) -> int:
+    """The last axis of `(batch, length, width)`. `name` is the argument's, for the error."""
     if len(shape) != 3 or shape[-1] is None:
         raise ValueError(
             f"`{name}` must have shape (batch, length, width) with a known width, but has "
             f"shape {tuple(shape)}. Embed token ids first, with `PositionalEmbedding`."
         )
     return shape[-1]
+
+
+def select(values: Tensor, hypotheses: Tensor) -> Tensor:
+    """`values[row, hypotheses[row]]` for each row; values are `(batch, hypotheses, ...)`."""
+    batch, count, *rest = ops.shape(values)
+    flat = ops.cast(hypotheses, "int32") + ops.arange(batch, dtype="int32")[:, None] * count
+    return ops.take(ops.reshape(values, (batch * count, *rest)), flat, axis=0)

@@ -1,13 +1,11 @@
 """One decoder block (section 3.1)."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keras_transformer.layers import masks
 from keras_transformer.layers.block import Block
+from keras_transformer.layers.cache import Cache, KeysValues
 from keras_transformer.layers.common import Shape, Tensor, serializable, width_of
-
-Memory = tuple[Tensor, Tensor]
 
 
 @serializable
@@ -38,6 +36,7 @@ class TransformerDecoder(Block):
     def build(
         self, decoder_sequence_shape: Shape, encoder_sequence_shape: Shape | None = None
     ) -> None:
+        """Make the sublayers, with cross-attention only if there is an encoder sequence."""
         width = width_of(decoder_sequence_shape, "decoder_sequence")
         self.has_cross_attention = encoder_sequence_shape is not None
         # This order is that of keras-nlp's weights.
@@ -69,6 +68,7 @@ class TransformerDecoder(Block):
         decoder_sequence_mask: Tensor | None = None,
         encoder_sequence_mask: Tensor | None = None,
     ) -> Tensor:
+        """Run the block on whole sequences."""
         causal = masks.causal_mask(decoder_sequence, decoder_sequence) if use_causal_mask else None
         self_mask = masks.combine(
             attention=decoder_attention_mask,
@@ -79,18 +79,14 @@ class TransformerDecoder(Block):
             attention=encoder_attention_mask,
             keys=masks.first_given(encoder_padding_mask, encoder_sequence_mask),
         )
-        results = self._transform(
-            decoder_sequence,
-            self.self_attention._remember,
-            self_mask,
-            self._remember_source(encoder_sequence),
-            source_mask,
-            training,
-            return_attention_scores,
+        source = self.project_source(encoder_sequence)
+        outputs, _, scores = self.transform(
+            decoder_sequence, self_mask, source, source_mask, training, return_attention_scores
         )
-        return tuple(results) if return_attention_scores else results[0]
+        return (outputs, *scores) if return_attention_scores else outputs
 
-    def _remember_source(self, encoder_sequence: Tensor | None) -> Memory | None:
+    def project_source(self, encoder_sequence: Tensor | None) -> KeysValues | None:
+        """The keys and values of cross-attention, which all steps of decoding share."""
         if self.has_cross_attention != (encoder_sequence is not None):
             built = "with" if self.has_cross_attention else "without"
             raise ValueError(
@@ -99,39 +95,50 @@ class TransformerDecoder(Block):
             )
         if encoder_sequence is None:
             return None
-        return self.cross_attention._remember(encoder_sequence)
+        return self.cross_attention.project_keys_values(encoder_sequence)
 
-    def _transform(
+    def transform(
         self,
         inputs: Tensor,
-        remember: Callable[[Tensor], Memory],
         self_mask: Tensor | None,
-        source: Memory | None,
+        source: KeysValues | None,
         source_mask: Tensor | None,
         training: bool | None = False,
         need_scores: bool = False,
-    ) -> list[Tensor]:
-        """The one body of training and decoding: only `remember` knows about a cache."""
+        *,
+        cache: Cache | None = None,
+        cache_index: Tensor | int = 0,
+    ) -> tuple[Tensor, Cache | None, list[Tensor]]:
+        """The one body of training and decoding. Returns outputs, cache and attention weights.
+
+        With a `cache`, the inputs are the newest tokens alone. Their keys and values are written
+        at `cache_index`, and `self_mask` says which of the cache's entries each may see.
+        """
         branch = self.self_attention_residual.branch(inputs)
-        update, *scores = self.self_attention._attend(
-            branch, remember(branch), self_mask, training, need_scores
+        keys_values = self.self_attention.project_keys_values(branch)
+        if cache is not None:
+            cache = cache.write(keys_values, cache_index)
+            keys_values = cache.read()
+        update, *scores = self.self_attention.attend(
+            branch, keys_values, self_mask, training, need_scores
         )
         hidden = self.self_attention_residual(inputs, update, training=training)
 
         if source is not None:
             branch = self.cross_attention_residual.branch(hidden)
-            update, cross_scores = self.cross_attention._attend(
+            update, cross_scores = self.cross_attention.attend(
                 branch, source, source_mask, training, need_scores
             )
             hidden = self.cross_attention_residual(hidden, update, training=training)
             scores.append(cross_scores)
 
         update = self.feed_forward(self.feed_forward_residual.branch(hidden))
-        return [self.feed_forward_residual(hidden, update, training=training), *scores]
+        return self.feed_forward_residual(hidden, update, training=training), cache, scores
 
     def compute_output_spec(
         self, decoder_sequence: Tensor, encoder_sequence: Tensor | None = None, **kwargs: Any
     ) -> Any:
+        """The shapes and types of the results of `call`."""
         memories = [each for each in (decoder_sequence, encoder_sequence) if each is not None]
         with_scores = kwargs.get("return_attention_scores", False)
         return self._output_spec(decoder_sequence, memories, with_scores)

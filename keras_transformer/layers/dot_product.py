@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_transformer.layers.common import Tensor
 
-# Finite, so that a query with no key to see gives no NaN.
+# Finite, so that a fully masked row gives no NaN.
 _MASKED_SCORE = -1e30
 
 
@@ -28,7 +28,7 @@ def plain_attention(
     weights = 1 + 0 * scores if scores.shape[-1] == 1 else ops.softmax(scores, axis=-1)
     weights = ops.cast(weights, value.dtype)
     attended = ops.einsum("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value)
-    return _silence_blind_queries(attended, mask), _silence_blind_queries(weights, mask)
+    return _zero_fully_masked_rows(attended, mask), _zero_fully_masked_rows(weights, mask)
 
 
 def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
@@ -39,7 +39,7 @@ def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
         full_mask = ops.broadcast_to(mask, (batch, mask.shape[1], queries, ops.shape(key)[2]))
     query, key, value = (ops.swapaxes(tensor, 1, 2) for tensor in (query, key, value))
     attended = ops.dot_product_attention(query, key, value, mask=full_mask)
-    return _silence_blind_queries(ops.swapaxes(attended, 1, 2), mask)
+    return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), mask)
 
 
 def has_fused_kernel(query: Tensor, value: Tensor) -> bool:
@@ -53,7 +53,7 @@ def has_fused_kernel(query: Tensor, value: Tensor) -> bool:
     return keras.backend.backend() == "torch"
 
 
-def _silence_blind_queries(values: Tensor, mask: Tensor | None) -> Tensor:
+def _zero_fully_masked_rows(values: Tensor, mask: Tensor | None) -> Tensor:
     """A query that may see no key gets zeros, not the mean of the padding."""
     if mask is None:
         return values

@@ -7,8 +7,8 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_at_least
-from keras_transformer.layers import masks
-from keras_transformer.layers.common import Tensor, fresh_copy, serializable
+from keras_transformer.layers import common, masks
+from keras_transformer.layers.common import Initializer, Tensor, fresh_copy, serializable
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -53,7 +53,7 @@ class PositionalEmbedding(keras.layers.Layer):
         learned_positions: bool = False,
         max_length: int | None = None,
         mask_zero: bool = True,
-        embeddings_initializer: Any = None,
+        embeddings_initializer: Initializer | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -72,6 +72,8 @@ class PositionalEmbedding(keras.layers.Layer):
         )
 
     def build(self, input_shape: object = None) -> None:
+        """Make the table of tokens, and that of learned positions."""
+
         def table(name: str, rows: int | None) -> keras.Variable:
             initializer = fresh_copy(self.embeddings_initializer)
             # Not cast down, so that the gradients of a frequent token add up in float32.
@@ -91,6 +93,7 @@ class PositionalEmbedding(keras.layers.Layer):
         segment_ids: Tensor | None = None,
         reverse: bool = False,
     ) -> Tensor:
+        """Embed ids or, with `reverse`, compute logits."""
         if reverse:
             return self._logits(inputs)
         positions = self._positions(ops.shape(inputs)[1], start_index)
@@ -100,14 +103,15 @@ class PositionalEmbedding(keras.layers.Layer):
             )
             offsets = ops.sum(ops.cast(earlier, "int32"), axis=-1) - 1
             positions = ops.take(positions, offsets, axis=0)
-        return self._embed(inputs, positions)
+        return self.embed(inputs, positions)
 
-    def _embed(self, inputs: Tensor, positions: Tensor) -> Tensor:
+    def embed(self, inputs: Tensor, positions: Tensor) -> Tensor:
+        """The scaled embeddings of ids, plus the given position vectors."""
         tokens = ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0)
         total = tokens * self.embedding_dim**0.5 + ops.cast(positions, tokens.dtype)
         return ops.cast(total, self.compute_dtype)
 
-    def _position_table(self, length: Tensor | int) -> Tensor:
+    def position_table(self, length: Tensor | int) -> Tensor:
         """The first `length` positions, or all learned ones, for a search to look up."""
         return self.position_embeddings if self.learned_positions else self._positions(length, 0)
 
@@ -130,23 +134,21 @@ class PositionalEmbedding(keras.layers.Layer):
         return ops.cast(ops.reshape(logits, shape), self.variable_dtype)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
+        """False at id 0, with `mask_zero`."""
         is_reversed = len(inputs.shape) == 3
         if is_reversed or not self.mask_zero:
             return previous_mask
         return ops.not_equal(inputs, 0)
 
     def compute_output_spec(self, inputs: Tensor, **kwargs: Any) -> keras.KerasTensor:
+        """The shape and type of the result of `call`."""
         if kwargs.get("reverse"):
             shape = (*inputs.shape[:-1], self.vocabulary_size)
             return keras.KerasTensor(shape, self.variable_dtype)
         return keras.KerasTensor((*inputs.shape, self.embedding_dim), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "vocabulary_size": self.vocabulary_size,
-            "embedding_dim": self.embedding_dim,
-            "learned_positions": self.learned_positions,
-            "max_length": self.max_length,
-            "mask_zero": self.mask_zero,
-            "embeddings_initializer": keras.initializers.serialize(self.embeddings_initializer),
-        }
+        """The constructor's arguments, for saving."""
+        names = """vocabulary_size embedding_dim learned_positions max_length mask_zero
+            embeddings_initializer"""
+        return super().get_config() | common.saved_options(self, names)

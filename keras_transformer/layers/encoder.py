@@ -37,6 +37,7 @@ class TransformerEncoder(Block):
     """
 
     def build(self, inputs_shape: Shape) -> None:
+        """Make the two sublayers and their residual connections."""
         width = width_of(inputs_shape, "inputs")
         # This order is that of keras-nlp's weights.
         self.self_attention = self._make_attention("self_attention", width, inputs_shape)
@@ -56,13 +57,14 @@ class TransformerEncoder(Block):
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
     ) -> Tensor:
+        """Run the block on whole sequences."""
         visible = masks.combine(
             attention=attention_mask, keys=masks.first_given(padding_mask, mask, inputs_mask)
         )
         branch = self.self_attention_residual.branch(inputs)
-        memory = self.self_attention._remember(branch)
-        update, scores = self.self_attention._attend(
-            branch, memory, visible, training, return_attention_scores
+        keys_values = self.self_attention.project_keys_values(branch)
+        update, scores = self.self_attention.attend(
+            branch, keys_values, visible, training, return_attention_scores
         )
         hidden = self.self_attention_residual(inputs, update, training=training)
 
@@ -71,4 +73,5 @@ class TransformerEncoder(Block):
         return (outputs, scores) if return_attention_scores else outputs
 
     def compute_output_spec(self, inputs: Tensor, **kwargs: Any) -> Any:
+        """The shapes and types of the results of `call`."""
         return self._output_spec(inputs, [inputs], kwargs.get("return_attention_scores", False))

@@ -28,10 +28,12 @@ class FeedForward(keras.layers.Layer):
         self.build()
 
     def build(self, input_shape: object = None) -> None:
+        """Make the two projections."""
         outer, inner = self.dims
         shared = {"dtype": self.dtype_policy, **self.initializers}
         self.expand = Projection((outer,), (inner,), name="expand", **shared)
         self.narrow = Projection((inner,), (outer,), name="narrow", **shared)
 
     def call(self, inputs: Tensor) -> Tensor:
+        """Transform each position on its own."""
         return self.narrow(self.activation(self.expand(inputs)))

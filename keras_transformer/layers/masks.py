@@ -47,4 +47,5 @@ def same_segment(query_segments: Tensor, key_segments: Tensor) -> Tensor:
 
 
 def first_given(*masks: Tensor | None) -> Tensor | None:
+    """The first mask that is not None."""
     return next((mask for mask in masks if mask is not None), None)

@@ -35,6 +35,8 @@ class Projection(keras.layers.Layer):
         self.build()
 
     def build(self, input_shape: object = None) -> None:
+        """Make the kernel, and the bias if there is one."""
+
         def draw_as_matrix(shape: tuple[int, ...], dtype: str) -> Tensor:
             return ops.reshape(self.kernel_initializer((self.fan_in, self.fan_out), dtype), shape)
 
@@ -43,6 +45,7 @@ class Projection(keras.layers.Layer):
             self.bias = self.add_weight(self.output_dims, self.bias_initializer, name="bias")
 
     def call(self, inputs: Tensor) -> Tensor:
+        """Multiply by the kernel and add the bias."""
         batch, length = ops.shape(inputs)[:2]
         kernel = ops.reshape(self.kernel, (self.fan_in, self.fan_out))
         outputs = ops.matmul(ops.reshape(inputs, (-1, self.fan_in)), kernel)

@@ -29,11 +29,14 @@ class Residual(keras.layers.Layer):
         self.build()
 
     def build(self, inputs_shape: object = None) -> None:
+        """Make the norm's weights."""
         self.norm.build((None, None, self.width))
 
     def branch(self, inputs: Tensor) -> Tensor:
+        """The sublayer's input."""
         return self.norm(inputs) if self.normalize_first else inputs
 
     def call(self, inputs: Tensor, update: Tensor, training: bool | None = None) -> Tensor:
+        """Add the sublayer's output, `update`, to `inputs`."""
         total = inputs + self.update_dropout(update, training=training)
         return total if self.normalize_first else self.norm(total)

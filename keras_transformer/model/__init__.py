@@ -1,4 +1,4 @@
 """The functional model, and what it is compiled with."""
 
-# Keras loads first, as it then imports these modules to register them: none may be half run.
+# Importing Keras imports these modules, to register them. Doing that first avoids a cycle.
 import keras  # noqa: F401

@@ -1,5 +1,6 @@
 """Label-smoothed cross-entropy per real token (section 5.4)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -37,7 +38,7 @@ def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) 
         return cross_entropy(labels, logits, label_smoothing)
 
     @ops.custom_gradient
-    def losses(logits: Tensor) -> tuple[Tensor, Any]:
+    def losses(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         normalizer = ops.logsumexp(logits, axis=-1)
 
         def gradient(upstream: Tensor) -> Tensor:
@@ -51,7 +52,7 @@ def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) 
 
 
 def _target_logit(labels: Tensor, logits: Tensor, label_smoothing: float) -> Tensor:
-    """The smoothed target is never built: its part is a mean."""
+    """The logits' product with the smoothed one-hot target, which is never built."""
     target = ops.take_along_axis(logits, ops.cast(labels, "int32")[..., None], axis=-1)[..., 0]
     if not label_smoothing:
         return target
@@ -85,10 +86,13 @@ class TranslationLoss(keras.losses.Loss):
     def __call__(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Tensor:
+        """The mean over real tokens, each with its `sample_weight`."""
         return super().__call__(y_true, y_pred, token_weights(y_true, sample_weight))
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        """The loss of each token."""
         return fused_cross_entropy(y_true, y_pred, self.label_smoothing)
 
     def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments, for saving."""
         return {"label_smoothing": self.label_smoothing, "name": self.name}

@@ -31,6 +31,7 @@ class Perplexity(_TokenMean):
         return cross_entropy(labels, logits)
 
     def result(self) -> Tensor:
+        """The perplexity of all tokens so far."""
         return ops.exp(super().result())
 
 

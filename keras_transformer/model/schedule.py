@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_transformer.errors import check_at_least
-from keras_transformer.layers.common import Tensor, serializable
+from keras_transformer.layers.common import Tensor, saved_options, serializable
 
 
 @serializable
@@ -33,6 +33,7 @@ class TransformerSchedule(keras.optimizers.schedules.LearningRateSchedule):
         self.peak_rate = peak_rate
 
     def __call__(self, step: Tensor) -> Tensor:
+        """The rate after `step` updates."""
         peak = self.peak_rate
         if peak is None:
             peak = (self.hidden_dim * self.warmup_steps) ** -0.5
@@ -41,8 +42,5 @@ class TransformerSchedule(keras.optimizers.schedules.LearningRateSchedule):
         return peak * ops.minimum(progress, ops.rsqrt(progress))
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "hidden_dim": self.hidden_dim,
-            "warmup_steps": self.warmup_steps,
-            "peak_rate": self.peak_rate,
-        }
+        """The constructor's arguments, for saving."""
+        return saved_options(self, "hidden_dim warmup_steps peak_rate")

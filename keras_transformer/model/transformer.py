@@ -1,22 +1,24 @@
 """The encoder-decoder model (section 3, figure 1)."""
 
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError, check_at_least, check_fraction
-from keras_transformer.layers import masks
-from keras_transformer.layers.block import LAYER_NORM_EPSILON
-from keras_transformer.layers.common import Tensor, serializable
+from keras_transformer.config import TransformerConfig
+from keras_transformer.errors import InputError
+from keras_transformer.layers.cached_decoder import CachedDecoder
+from keras_transformer.layers.common import Shape, State, Step, StepResult, Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder
-from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.encoder import TransformerEncoder
+from keras_transformer.model.stack import Stack
 from keras_transformer.model.token_model import TokenModel
 from keras_transformer.presets import find_preset
 from keras_transformer.tokens import PAD_ID
 
+Inputs = dict[str, Tensor]
 _IDS = ("source_ids", "target_ids")
 _SEGMENTS = ("source_segments", "target_segments")
 
@@ -25,20 +27,7 @@ _SEGMENTS = ("source_segments", "target_segments")
 class Transformer(TokenModel):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
 
-    Args:
-        vocabulary_size: Size of the joint source and target vocabulary.
-        num_layers: Blocks in the encoder, and in the decoder (N).
-        hidden_dim: Width (d_model).
-        intermediate_dim: Inner width of the feed-forward networks (d_ff).
-        num_heads: Attention heads (h).
-        key_dim, value_dim: Sizes within a head. Each defaults to `hidden_dim / num_heads`.
-        dropout: Dropout on the embeddings and on each sublayer's output.
-        attention_dropout: Dropout on the attention weights.
-        activation: Name of the feed-forward activation.
-        normalize_first: Pre-norm blocks, with one more norm after each stack.
-        learned_positions: Learn positions in place of the sinusoids.
-        max_length: The longest sentence in tokens: the size of the table of learned positions,
-            and the length above which `Translator` splits a line.
+    The arguments are the fields of `TransformerConfig`, and the model keeps them as `config`.
 
     Inputs, a dictionary of integer arrays in which 0 is padding:
         source_ids: `(batch, source length)`.
@@ -72,28 +61,12 @@ class Transformer(TokenModel):
         normalize_first: bool = False,
         learned_positions: bool = False,
         max_length: int = 256,
-        dtype: Any = None,
+        dtype: str | keras.DTypePolicy | None = None,
         name: str = "transformer",
         trainable: bool = True,
     ) -> None:
-        check_at_least(1, num_layers=num_layers, hidden_dim=hidden_dim, num_heads=num_heads)
-        check_at_least(2, max_length=max_length)
-        check_fraction(dropout=dropout)
-        if hidden_dim % num_heads and not (key_dim and value_dim):
-            raise InputError(
-                f"hidden_dim ({hidden_dim}) must be a multiple of num_heads ({num_heads}), "
-                "unless key_dim and value_dim are given."
-            )
-        block_options: dict[str, Any] = {
-            "intermediate_dim": intermediate_dim,
-            "num_heads": num_heads,
-            "key_dim": key_dim,
-            "value_dim": value_dim,
-            "dropout": dropout,
-            "attention_dropout": attention_dropout,
-            "activation": activation,
-            "normalize_first": normalize_first,
-        }
+        arguments, names = locals(), [field.name for field in fields(TransformerConfig)]
+        self._config = TransformerConfig(**{name: arguments[name] for name in names})
         embedding = PositionalEmbedding(
             vocabulary_size,
             hidden_dim,
@@ -103,79 +76,130 @@ class Transformer(TokenModel):
             dtype=dtype,
             name="embedding",
         )
-
-        def stack(side: str, block: type, ids: Tensor, segments: Tensor, **context: Any) -> Tensor:
-            hidden = embedding(ids, segment_ids=segments)
-            hidden = Dropout(dropout, dtype=dtype, name=f"{side}_dropout")(hidden)
-            for index in range(num_layers):
-                layer = block(**block_options, dtype=dtype, name=f"{side}_{index}")
-                hidden = layer(hidden, **context)
-            if normalize_first:
-                hidden = keras.layers.LayerNormalization(
-                    epsilon=LAYER_NORM_EPSILON, dtype=dtype, name=f"{side}_norm"
-                )(hidden)
-            return hidden
+        embedding.build()
+        shape: Shape = (None, None, hidden_dim)
+        self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, self.config)
+        self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, self.config)
 
         inputs = {
             key: keras.Input((None,), dtype="int32", name=key, optional=key in _SEGMENTS)
             for key in _IDS + _SEGMENTS
         }
-        source = _Segments(name="source_sentences")(inputs["source_ids"], inputs["source_segments"])
-        target = _Segments(name="target_sentences")(inputs["target_ids"], inputs["target_segments"])
-        encoded = stack(
-            "encoder",
-            TransformerEncoder,
-            inputs["source_ids"],
-            source,
-            attention_mask=_SameSegment(name="source_mask")(source, source),
-        )
-        decoded = stack(
-            "decoder",
-            TransformerDecoder,
-            inputs["target_ids"],
-            target,
-            encoder_sequence=encoded,
-            decoder_attention_mask=_SameSegment(name="target_mask")(target, target),
-            encoder_attention_mask=_SameSegment(name="cross_mask")(target, source),
-        )
-        logits = embedding(decoded, reverse=True)
-
+        source_ids, segments = inputs["source_ids"], {key: inputs[key] for key in _SEGMENTS}
+        memory = self.encode(source_ids, source_segments=segments["source_segments"])
+        logits = self.decode(inputs["target_ids"], memory, source_ids != PAD_ID, **segments)
         super().__init__(inputs=inputs, outputs=logits, name=name, trainable=trainable)
         # `compile` adds loss scaling by the model's own policy.
         self.dtype_policy = embedding.dtype_policy
-        self._architecture = {
-            "vocabulary_size": vocabulary_size,
-            "num_layers": num_layers,
-            "hidden_dim": hidden_dim,
-            **block_options,
-            "learned_positions": learned_positions,
-            "max_length": max_length,
-        }
+
+    @property
+    def config(self) -> TransformerConfig:
+        """The model's shape."""
+        return self._config
 
     @classmethod
     def from_preset(cls, preset: str, *, vocabulary_size: int, **overrides: Any) -> "Transformer":
         """A new, untrained model: `base`, `big`, `small`, `tiny` or a row of Table 3."""
-        return cls(vocabulary_size, **(find_preset(preset).model | overrides))
+        config = replace(find_preset(preset).config, vocabulary_size=vocabulary_size)
+        return cls(**(asdict(config) | overrides))
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+    def encode(
+        self,
+        source_ids: Tensor,
+        *,
+        source_segments: Tensor | None = None,
+        training: bool = False,
+        return_attention_scores: bool = False,
+    ) -> Tensor:
+        """The encoder's output, `(batch, source length, hidden_dim)`, for `decode` to attend to.
+
+        `return_attention_scores` adds the weights, `(batch, layers, heads, queries, keys)`.
+        """
+        source = self._encoder.segments(source_ids, source_segments)
+        visible = self._encoder.mask(source, source)
+        memory, scores = self._encoder(
+            source_ids, source, training, return_attention_scores, attention_mask=visible
+        )
+        return (memory, *scores) if return_attention_scores else memory
+
+    def decode(
+        self,
+        target_ids: Tensor,
+        memory: Tensor,
+        source_mask: Tensor,
+        *,
+        source_segments: Tensor | None = None,
+        target_segments: Tensor | None = None,
+        training: bool = False,
+        return_attention_scores: bool = False,
+    ) -> Tensor:
+        """The logits of each next token, given the result of `encode`.
+
+        `source_mask`, `(batch, source length)`, is false at the source's padding.
+        `return_attention_scores` adds the weights of self-attention and of cross-attention.
+        """
+        _check_segments(source_segments, target_segments)
+        source = self._encoder.segments(source_mask, source_segments)
+        target = self._decoder.segments(target_ids, target_segments)
+        hidden, scores = self._decoder(
+            target_ids,
+            target,
+            training,
+            return_attention_scores,
+            encoder_sequence=memory,
+            decoder_attention_mask=self._decoder.mask(target, target),
+            encoder_attention_mask=self._decoder.mask(target, source),
+        )
+        logits = self._decoder.embedding(hidden, reverse=True)
+        return (logits, *scores) if return_attention_scores else logits
+
+    def cached_step(
+        self, memory: Tensor, source_mask: Tensor, *, beam_size: int, max_length: Tensor | int
+    ) -> tuple[Step, State]:
+        """`decode` one token at a time: the step and the first state that `beam_search` takes."""
+        embedding = self._decoder.embedding
+        blocks = CachedDecoder(
+            self._decoder.blocks,
+            batch_size=ops.shape(memory)[0],
+            beam_size=beam_size,
+            max_length=max_length,
+            encoder_sequence=memory,
+            encoder_padding_mask=source_mask,
+        )
+        # Within the loop, XLA would work the sines out again for every hypothesis.
+        positions = embedding.position_table(max_length)
+
+        def step(tokens: Tensor, parents: Tensor, index: Tensor, state: State) -> StepResult:
+            embedded = embedding.embed(tokens, ops.take(positions, index, axis=0))
+            hidden, state = blocks(embedded, parents, index, state)
+            logits = embedding(self._decoder.normalize(hidden), reverse=True)
+            # Not `log_softmax`: XLA fuses that with the product above into a slow CPU kernel.
+            return logits - ops.logsumexp(logits, axis=-1, keepdims=True), state
+
+        return step, blocks.initial_state
+
+    def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Tensor:
+        """The logits for a dictionary of inputs, in which the segments may be left out."""
         return super().__call__(_with_optional_inputs(inputs), *args, **kwargs)
 
-    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Tensor:
+    def call(self, inputs: Inputs, training: bool | None = None, mask: Any = None) -> Tensor:
+        """Run the functional graph of `encode` and `decode`."""
         return super().call(_with_optional_inputs(inputs), training=training)
 
     def get_config(self) -> dict[str, Any]:
-        return dict(self._architecture) | {
-            "dtype": self.dtype_policy.name,
-            "name": self.name,
-            "trainable": self.trainable,
-        }
+        """The constructor's arguments, for saving."""
+        own = {"dtype": self.dtype_policy.name, "name": self.name, "trainable": self.trainable}
+        return asdict(self.config) | own
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Transformer":
-        return cls(**config)
+    def from_config(
+        cls, config: TransformerConfig | dict[str, Any], custom_objects: Any = None
+    ) -> "Transformer":
+        """A new, untrained model from a `TransformerConfig`, or from what `get_config` gave."""
+        return cls(**(asdict(config) if isinstance(config, TransformerConfig) else config))
 
 
-def _with_optional_inputs(inputs: Any) -> dict[str, Tensor | None]:
+def _with_optional_inputs(inputs: Inputs) -> Inputs:
     """Keras wants even an optional input to be present, as None."""
     given = sorted(inputs) if isinstance(inputs, dict) else None
     if given is None or not set(_IDS) <= set(given) <= set(_IDS + _SEGMENTS):
@@ -183,25 +207,10 @@ def _with_optional_inputs(inputs: Any) -> dict[str, Tensor | None]:
             f"A Transformer takes a dictionary with the keys {_IDS} and, for packed rows, "
             f"{_SEGMENTS}, but received {type(inputs).__name__ if given is None else given}."
         )
-    if sum(inputs.get(key) is None for key in _SEGMENTS) == 1:
-        raise InputError(f"Packed rows need both of {_SEGMENTS}, but only one was given.")
+    _check_segments(*map(inputs.get, _SEGMENTS))
     return dict.fromkeys(_SEGMENTS) | inputs
 
 
-class _Segments(keras.layers.Layer):
-    """The sentence of each token: 0 at padding, and 1 throughout a row that is not packed."""
-
-    def call(self, ids: Tensor, segments: Tensor | None = None) -> Tensor:
-        is_real = ops.cast(ops.not_equal(ids, PAD_ID), "int32")
-        return is_real if segments is None else is_real * segments
-
-    def compute_output_spec(self, ids: Tensor, segments: Tensor | None = None) -> Tensor:
-        return keras.KerasTensor(ids.shape, "int32")
-
-
-class _SameSegment(keras.layers.Layer):
-    def call(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return ops.logical_and(masks.same_segment(queries, keys), keys[:, None, :] > 0)
-
-    def compute_output_spec(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return keras.KerasTensor((*queries.shape, keys.shape[1]), "bool")
+def _check_segments(source: Tensor | None, target: Tensor | None) -> None:
+    if (source is None) != (target is None):
+        raise InputError(f"Packed rows need both of {_SEGMENTS}, but only one was given.")

@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 from tqdm import tqdm
@@ -14,7 +13,7 @@ from tqdm import tqdm
 from keras_transformer.errors import say
 from keras_transformer.training.distribution.cluster import Cluster
 
-_STEPS_BETWEEN_VOTES = 10
+_STEPS_BETWEEN_STOP_CHECKS = 10
 _SECONDS_BETWEEN_LOG_LINES = 30
 _BAR = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
 
@@ -41,6 +40,8 @@ class Stopper(keras.callbacks.Callback):
 
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
+        """Let SIGINT and SIGTERM ask for a stop. A second Ctrl-C stops at once."""
+
         def stop_soon(number: int, _frame: object) -> None:
             # torchrun passes on a Ctrl-C that the terminal has sent to every process already.
             if self.signal_number == number == signal.SIGINT and self._cluster.workers == 1:
@@ -56,14 +57,15 @@ class Stopper(keras.callbacks.Callback):
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        # Unlike the end of a batch, this hook runs in step with `fit`, and waits for nothing.
+    def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
+        """Stop if any process asks to. This hook runs in `fit`'s own thread, unlike the next."""
         self.steps_taken = batch + 1
-        may_vote = self._cluster.workers == 1 or batch % _STEPS_BETWEEN_VOTES == 0
-        if may_vote and self._cluster.anyone(self._diverged or self.signal_number is not None):
+        is_check = self._cluster.workers == 1 or batch % _STEPS_BETWEEN_STOP_CHECKS == 0
+        if is_check and self._cluster.any_worker(self._diverged or self.signal_number is not None):
             self.model.stop_training = True
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        """Note a loss that is not finite."""
         self._diverged |= not math.isfinite(logs["loss"])
 
 
@@ -88,13 +90,15 @@ class Progress(keras.callbacks.Callback):
         self._last_line = -math.inf
         self.tokens_per_second = math.nan
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: object = None) -> None:
+        """Restart the clock."""
         self._first_step = self._step
         self._shown = (0, 0.0)
         self._began = self._last_shown = time.monotonic()
         self._first_report: tuple[int, float] | None = None
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        """Update the speed, and show it at most twice a second."""
         with self._lock:
             done, now = batch + 1, time.monotonic()
             if self._first_step + done <= self._step:
@@ -127,4 +131,5 @@ class Progress(keras.callbacks.Callback):
             say(f"step {self._step}/{self._steps}, {figures}")
 
     def close(self) -> None:
+        """Remove the bar."""
         self._bar.close()

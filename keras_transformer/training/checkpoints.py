@@ -3,30 +3,41 @@
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import safetensors.numpy
 
 from keras_transformer import files
 from keras_transformer.errors import InputError, warn
-from keras_transformer.model_folder import (
-    Arrays,
-    StoredModel,
-    check_whole,
-    checkpoint_folders,
-    write_arrays,
-)
+from keras_transformer.model_folder import Arrays, StoredModel, verify_checksum, write_arrays
+from keras_transformer.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _PROGRESS, _STATE = "progress.json", "state.safetensors"
 _RESUMABLE = 2  # The newest, and one to fall back to.
 
-# One row for each validation, with the columns of log.csv.
-History = list[dict[str, Any]]
+
+class Validation(TypedDict):
+    """The figures at one checkpoint. All but `regular` are columns of log.csv."""
+
+    step: int
+    regular: bool  # False for a last step that is no multiple of --checkpoint-every.
+    loss: float
+    perplexity: float
+    learning_rate: float
+    tokens_per_second: float
+    valid_loss: float
+    valid_perplexity: float
+    valid_bleu: float | None
+
+
+History = list[Validation]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The content of a checkpoint's folder. `state` is the optimizer's."""
+
     step: int
     history: History
     model: StoredModel
@@ -34,16 +45,18 @@ class Checkpoint:
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
+        """Read a checkpoint, and verify its checksums."""
         progress = files.read_json(folder / _PROGRESS, FORMAT_VERSION, "")
         try:
-            check_whole(folder / _STATE, progress["state_sha256"])
+            verify_checksum(folder / _STATE, progress["state_sha256"])
             state = safetensors.numpy.load_file(folder / _STATE)
             return cls(progress["step"], progress["history"], StoredModel.read(folder), state)
         except KeyError as error:
             raise InputError(f"{folder / _PROGRESS} lacks {error}.") from error
 
-    def write(self, run: Path) -> None:
-        with files.atomic_folder(folder_of(run, self.step)) as scratch:
+    def write(self, run: RunFolder) -> None:
+        """Add it to the run, atomically."""
+        with files.atomic_folder(run.checkpoint(self.step)) as scratch:
             self.model.write_files(scratch)
             write_arrays(scratch / _STATE, self.state)
             progress = {
@@ -55,14 +68,10 @@ class Checkpoint:
             files.write_json(scratch / _PROGRESS, progress)
 
 
-def folder_of(run: Path, step: int) -> Path:
-    return run / "checkpoints" / f"step-{step:09d}"
-
-
-def set_aside_damaged(run: Path) -> None:
+def set_aside_damaged(run: RunFolder) -> None:
     """Leave a whole checkpoint as the newest. Nothing moves unless there is one."""
     damaged: dict[Path, InputError] = {}
-    for folder in reversed(checkpoint_folders(run)):
+    for folder in reversed(run.checkpoints()):
         try:
             Checkpoint.read(folder)
         except files.NewerFormatError:
@@ -81,16 +90,20 @@ def set_aside_damaged(run: Path) -> None:
     )
 
 
-def steps_to_average(history: History, count: int) -> list[int]:
+def steps_to_average(history: History, last: int, count: int) -> list[int]:
     """The last step and the regular ones before it, wherever the run may have paused."""
-    regular = [row["step"] for row in history[:-1] if row["regular"]]
-    return [*regular, *(row["step"] for row in history[-1:])][-count:]
+    return [*(row["step"] for row in history if row["regular"] and row["step"] < last), last][
+        -count:
+    ]
 
 
-def prune(run: Path, history: History, average_last: int) -> None:
-    folders = checkpoint_folders(run)
+def prune(run: RunFolder, history: History, average_last: int) -> None:
+    """Delete what is needed neither for resuming nor for averaging."""
+    folders = run.checkpoints()
     # One more than is averaged, so that a fall-back or an extension still finds them all.
-    wanted = {folder_of(run, step) for step in steps_to_average(history, average_last + 1)}
+    wanted = set(
+        map(run.checkpoint, steps_to_average(history, history[-1]["step"], average_last + 1))
+    )
     for folder in folders[:-_RESUMABLE]:
         if folder in wanted:
             files.remove(folder / _STATE)
@@ -99,5 +112,6 @@ def prune(run: Path, history: History, average_last: int) -> None:
 
 
 def validations_since_best(history: History) -> int:
+    """How many validations have followed the one with the lowest loss."""
     losses = [row["valid_loss"] for row in history]
     return len(losses) - 1 - losses.index(min(losses)) if losses else 0

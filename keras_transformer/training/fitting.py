@@ -1,14 +1,15 @@
 """The model, its optimizer (section 5.3) and the calls to `fit` and `evaluate`."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
 
 from keras_transformer.backend import without_start_up_noise
+from keras_transformer.config import TransformerConfig
 from keras_transformer.data.batches import ShuffledRows, StepShape, rows_for_tokens, rows_in_order
 from keras_transformer.data.prepared import PreparedCorpus
 from keras_transformer.errors import InputError
@@ -19,8 +20,9 @@ from keras_transformer.model.transformer import Transformer
 from keras_transformer.model.weights import assign_values, named_weights, read_values
 from keras_transformer.model_folder import Arrays
 from keras_transformer.training.distribution.cluster import Cluster
+from keras_transformer.training.plan import Plan
 
-_RAW = "weights/"
+_UNAVERAGED = "weights/"
 _LOSS_SCALE = ("dynamic_scale", "step_counter")
 _OUT_OF_MEMORY = ("resourceexhausted", "resource_exhausted", "out of memory", "allocate memory")
 
@@ -29,24 +31,25 @@ class Fitter:
     """Between calls, the model holds the weights to translate with: the moving average, if any."""
 
     def __init__(
-        self, settings: Any, architecture: dict[str, Any], cluster: Cluster, corpus: PreparedCorpus
+        self, plan: Plan, config: TransformerConfig, cluster: Cluster, corpus: PreparedCorpus
     ) -> None:
-        self._settings, self._cluster = settings, cluster
-        rows = rows_for_tokens(corpus, settings.tokens_per_step)
+        self._plan, self._cluster = plan, cluster
+        settings, regime = plan.settings, plan.regime
+        rows = rows_for_tokens(corpus, regime.tokens_per_step)
         self.tokens_per_step = rows * corpus.target_tokens / len(corpus.rows)
-        self.shape = step_shape(rows, settings, architecture, cluster)
-        self._rows = ShuffledRows(corpus, rows, settings.seed)
-        self._raw_weights: Arrays = {}
+        self.shape = step_shape(rows, plan, cluster)
+        self.rows = ShuffledRows(corpus, rows, settings.seed)
+        self._unaveraged: Arrays = {}
         self.schedule = TransformerSchedule(
-            architecture["hidden_dim"],
-            warmup_steps=settings.warmup_steps,
-            peak_rate=settings.peak_rate,
+            config.hidden_dim, warmup_steps=regime.warmup_steps, peak_rate=settings.peak_rate
         )
 
         with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
             keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
-            self.model = Transformer(**architecture, dtype=cluster.precision(settings.precision))
+            self.model = Transformer(
+                **dataclasses.asdict(config), dtype=cluster.precision(settings.precision)
+            )
             optimizer = keras.optimizers.Adam(
                 self.schedule,
                 beta_1=0.9,
@@ -60,7 +63,7 @@ class Fitter:
             optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
             self.model.compile(
                 optimizer,
-                TranslationLoss(label_smoothing=settings.label_smoothing),
+                TranslationLoss(label_smoothing=regime.label_smoothing),
                 metrics=[Perplexity()],
                 micro_batches=self.shape.micro_batches,
                 r_drop=settings.r_drop or 0.0,
@@ -68,29 +71,31 @@ class Fitter:
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
 
-    def fit(self, start: int, stop: int, callbacks: list[Any]) -> dict[str, float]:
+    def fit(
+        self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]
+    ) -> dict[str, float]:
         """Make updates `start` to `stop`, unless a callback ends them sooner."""
 
         def steps() -> Iterator[np.ndarray]:
-            return (self.shape.fill(self._rows[step]) for step in range(start, stop))
+            return (self.shape.fill(self.rows[step]) for step in range(start, stop))
 
-        def keep_raw_weights(*_: Any) -> None:
+        def keep_unaveraged_weights(*_: object) -> None:
             # `fit` is about to overwrite them with their moving average.
-            self._raw_weights = read_values(named_weights(saver.model))
+            self._unaveraged = read_values(named_weights(saver.model))
 
-        if self._raw_weights:
-            self.set_weights(self._raw_weights)
-        saver = keras.callbacks.LambdaCallback(on_epoch_end=keep_raw_weights)
-        with self._cluster.scope(), self._naming_the_memory_option():
+        if self._unaveraged:
+            self.set_weights(self._unaveraged)
+        saver = keras.callbacks.LambdaCallback(on_epoch_end=keep_unaveraged_weights)
+        with self._cluster.scope(), self._explaining_out_of_memory():
             history = self.model.fit(
                 self._cluster.dataset(steps),
                 steps_per_epoch=stop - start,
                 shuffle=False,
                 verbose=0,
-                callbacks=[*callbacks, saver] if self._settings.moving_average else callbacks,
+                callbacks=[*callbacks, saver] if self._plan.settings.moving_average else callbacks,
             )
-        if self._raw_weights:
-            # Weights and averages now share buffers, which JAX would give away twice.
+        if self._unaveraged:
+            # Weights and averages now share buffers, which JAX would donate twice.
             self.set_weights(self.weights())
         return {name: float(values[-1]) for name, values in history.history.items()}
 
@@ -100,7 +105,7 @@ class Fitter:
         def steps() -> Iterator[np.ndarray]:
             return map(self.shape.fill, rows_in_order(corpus, self.shape.rows))
 
-        with self._cluster.scope(), self._naming_the_memory_option():
+        with self._cluster.scope(), self._explaining_out_of_memory():
             logs = self.model.evaluate(
                 self._cluster.dataset(steps),
                 steps=math.ceil(len(corpus.rows) / self.shape.rows),
@@ -110,24 +115,26 @@ class Fitter:
         return math.log(logs["perplexity"])
 
     def rate(self) -> float:
-        """That of the latest update. Steps that an overflow skipped do not count."""
+        """The learning rate of the latest update. Steps that an overflow skipped do not count."""
         return float(self.schedule(max(0, int(self.model.optimizer.iterations.numpy()) - 1)))
 
     def weights(self) -> Arrays:
+        """A copy of the weights to translate with."""
         return read_values(self._weights)
 
     def set_weights(self, weights: Arrays) -> None:
+        """Assign what `weights` gave."""
         assign_values(self._weights, weights)
 
     def state(self) -> Arrays:
         """All that training needs beside `weights()` and the step."""
-        raw = {_RAW + name: value for name, value in self._raw_weights.items()}
-        return read_values(self._optimizer_variables()) | raw
+        unaveraged = {_UNAVERAGED + name: value for name, value in self._unaveraged.items()}
+        return read_values(self._optimizer_variables()) | unaveraged
 
     def set_state(self, state: Arrays) -> None:
-        self._raw_weights = {
-            name.removeprefix(_RAW): value for name, value in state.items() if name.startswith(_RAW)
-        }
+        """Assign what `state` gave."""
+        names = [name for name in state if name.startswith(_UNAVERAGED)]
+        self._unaveraged = {name.removeprefix(_UNAVERAGED): state[name] for name in names}
         # With `auto` precision, only some of a run's machines may scale the loss.
         variables = {
             name: variable
@@ -144,33 +151,30 @@ class Fitter:
             for slot in ("momentum", "velocity", "average")
         }
         outer = self.model.optimizer
-        inner: Any = getattr(outer, "inner_optimizer", outer)
+        inner: keras.Optimizer = getattr(outer, "inner_optimizer", outer)
         scaling = [each for each in outer.variables if each.name in _LOSS_SCALE]
         return {ours.get(each.name, each.name): each for each in [*inner.variables, *scaling]}
 
     @contextlib.contextmanager
-    def _naming_the_memory_option(self) -> Iterator[None]:
+    def _explaining_out_of_memory(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             text = f"{type(error).__name__} {error}".lower()
             if not isinstance(error, MemoryError) and not any(s in text for s in _OUT_OF_MEMORY):
                 raise
-            tokens = self.shape.rows_per_pass * _tokens_per_row(
-                self._settings, self.model.get_config()
-            )
+            tokens = self.shape.rows_per_pass * _tokens_per_row(self._plan)
             raise InputError(
                 f"Out of memory with {tokens:,} tokens on a device at once. Run the command again "
                 f"with --micro-batch-tokens {tokens // 2}; the updates stay the same."
             ) from error
 
 
-def _tokens_per_row(settings: Any, architecture: dict[str, Any]) -> int:
-    return architecture["max_length"] * (2 if settings.r_drop else 1)
+def _tokens_per_row(plan: Plan) -> int:
+    return plan.config.max_length * (2 if plan.settings.r_drop else 1)
 
 
-def step_shape(
-    rows: int, settings: Any, architecture: dict[str, Any], cluster: Cluster
-) -> StepShape:
-    most_rows = settings.micro_batch_tokens // _tokens_per_row(settings, architecture)
+def step_shape(rows: int, plan: Plan, cluster: Cluster) -> StepShape:
+    """How a step's rows are shared among replicas and micro-batches."""
+    most_rows = plan.settings.micro_batch_tokens // _tokens_per_row(plan)
     return StepShape.fitting(rows, cluster.replicas, most_rows)

@@ -5,27 +5,21 @@ import html
 import importlib.util
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from keras_transformer import files
 from keras_transformer.errors import warn
-from keras_transformer.training.checkpoints import History
+from keras_transformer.run_folder import RunFolder
+from keras_transformer.training.checkpoints import History, Validation
 
-SCALARS = (
-    "loss",
-    "perplexity",
-    "learning_rate",
-    "tokens_per_second",
-    "valid_loss",
-    "valid_perplexity",
-    "valid_bleu",
-)
+SCALARS = [name for name in Validation.__annotations__ if name not in ("step", "regular")]
 _OPTIONAL = {"tensorboardX": "TensorBoard logs", "matplotlib": "learning curve"}
 
 
 class Logs:
-    def __init__(self, folder: Path, title: str) -> None:
+    """Writes the logs of one run. Without an optional package, it warns and goes on."""
+
+    def __init__(self, folder: RunFolder, title: str) -> None:
         self._folder, self._title = folder, title
         self._events: Any = None
         self._missing = {name for name in _OPTIONAL if not importlib.util.find_spec(name)}
@@ -34,21 +28,18 @@ class Logs:
 
     def write(self, history: History) -> None:
         """The table and picture are made anew, so a resumed run repeats no row."""
-        with (
-            files.atomic_path(self._folder / "log.csv") as scratch,
-            scratch.open("w", newline="") as file,
-        ):
+        with files.atomic_path(self._folder.log) as scratch, scratch.open("w", newline="") as file:
             table = csv.DictWriter(file, ("step", *SCALARS), extrasaction="ignore")
             table.writeheader()
             table.writerows(history)
         if "matplotlib" not in self._missing:
             self._draw(history)
 
-    def add_events(self, row: dict[str, Any], samples: Sequence[tuple[str, str, str]]) -> None:
+    def add_events(self, row: Validation, samples: Sequence[tuple[str, str, str]]) -> None:
         """`samples` are (source, reference, translation)."""
         text = "\n\n".join(f"source: {s}\nreference: {r}\ntranslation: {t}" for s, r, t in samples)
         if samples:
-            files.write_lines(self._folder / "samples.txt", [f"step {row['step']}\n\n{text}"])
+            files.write_lines(self._folder.samples, [f"step {row['step']}\n\n{text}"])
         if "tensorboardX" in self._missing:
             return
         # Not `SummaryWriter`: on a full disk its thread dies, and the next call hangs.
@@ -56,10 +47,10 @@ class Logs:
         from tensorboardX.proto.event_pb2 import Event
 
         if self._events is None:
-            folder = self._folder.resolve() / "tensorboard"
+            folder = self._folder.tensorboard.resolve()
             folder.mkdir(exist_ok=True)
             self._events = event_file_writer.EventsWriter(str(folder / "events"))
-        entries = [summary.scalar(name, row[name]) for name in SCALARS if row[name] is not None]
+        entries = [summary.scalar(n, x) for n, x in row.items() if n in SCALARS and x is not None]
         if samples:
             entries.append(summary.text("samples", f"<pre>{html.escape(text)}</pre>"))
         for entry in entries:
@@ -67,6 +58,7 @@ class Logs:
         self._events.flush()
 
     def close(self) -> None:
+        """Close TensorBoard's file."""
         if self._events is not None:
             self._events.close()
 
@@ -81,12 +73,12 @@ class Logs:
             (losses, "valid_loss", "validation"),
             (bleu, "valid_bleu", "validation"),
         ):
-            rows = [row for row in history if row[column] is not None]
-            axes.plot(
-                [row["step"] for row in rows], [row[column] for row in rows], ".-", label=label
-            )
+            values = {
+                row["step"]: row.get(column) for row in history if row.get(column) is not None
+            }
+            axes.plot(list(values), list(values.values()), ".-", label=label)
         losses.set(xlabel="step", ylabel="loss per token")
         bleu.set(xlabel="step", ylabel="validation sacreBLEU, greedy")
         losses.legend()
-        with files.atomic_path(self._folder / "learning_curve.png") as scratch:
+        with files.atomic_path(self._folder.learning_curve) as scratch:
             figure.savefig(scratch, format="png")

@@ -3,19 +3,23 @@
 import itertools
 from dataclasses import dataclass
 
+from keras_transformer import files
 from keras_transformer.data.corpus import Pair, whole_pairs
 from keras_transformer.data.prepared import PreparedCorpus, prepare_corpus, prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, say
+from keras_transformer.errors import InputError, flag, say
 from keras_transformer.evaluation.scores import sacrebleu_for
-from keras_transformer.model_folder import checkpoint_folders
-from keras_transformer.training import checkpoints, run_folder
+from keras_transformer.run_folder import FORMAT_VERSION
+from keras_transformer.training import checkpoints
 from keras_transformer.training.plan import Plan
+from keras_transformer.training.settings import OPTIONS
+
+_KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model")
 
 
 @dataclass(frozen=True)
 class Texts:
-    """What only the writing process translates."""
+    """The pairs to translate at each checkpoint and at the end. Only the chief has any."""
 
     valid: list[Pair]
     test: list[Pair]
@@ -24,14 +28,14 @@ class Texts:
 def prepare_run(plan: Plan) -> Texts:
     """Leave the run folder and the cache ready for every process to read."""
     settings, data = plan.settings, plan.data
-    resuming = run_folder.holds_work(plan.output)
+    resuming = plan.folder.has_models()
     if resuming:
-        run_folder.check_same_settings(plan)
-        checkpoints.set_aside_damaged(plan.output)
-        newest = checkpoints.Checkpoint.read(checkpoint_folders(plan.output)[-1])
-        if newest.step > settings.steps:
+        _check_same_settings(plan)
+        checkpoints.set_aside_damaged(plan.folder)
+        newest = checkpoints.Checkpoint.read(plan.folder.checkpoints()[-1])
+        if newest.step > plan.regime.steps:
             raise InputError(
-                f"{plan.output} is already at step {newest.step}. Raise --steps to at least that."
+                f"{plan.folder} is already at step {newest.step}. Raise --steps to at least that."
             )
     sacrebleu_for(settings.target)
     test = [] if data.test is None else whole_pairs(data.test)
@@ -41,21 +45,52 @@ def prepare_run(plan: Plan) -> Texts:
     elif plan.initial_model:
         tokenizer = plan.initial_model.tokenizer
     else:
-        size = settings.vocabulary_size
-        tokenizer = prepare_tokenizer(data.train, size, plan.exact_vocabulary, plan.cache)
+        size, is_exact = plan.config.vocabulary_size, settings.vocabulary_size is not None
+        tokenizer = prepare_tokenizer(data.train, size, is_exact, plan.cache)
         if tokenizer.vocabulary_size < size:
             say(f"The text gives {tokenizer.vocabulary_size:,} pieces, of the {size:,} allowed")
     train, valid = prepared_corpora(plan, tokenizer)
     say(f"Training    {data.train.name}: {train.describe()}")
     say(f"Validation  {data.valid.name}: {valid.describe()}")
-    run_folder.record_settings(plan, tokenizer)
+    _record_settings(plan, tokenizer)
     usable = filter(all, data.valid)
     return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
 
 
 def prepared_corpora(plan: Plan, tokenizer: Tokenizer) -> tuple[PreparedCorpus, PreparedCorpus]:
-    length = plan.architecture["max_length"]
+    """The packed training and validation rows."""
+    length = plan.config.max_length
     # The small one first, so that a fault in it shows soon.
     valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
     dropout = plan.settings.subword_dropout or 0.0
     return prepare_corpus(plan.data.train, tokenizer, length, plan.cache, dropout), valid
+
+
+def _check_same_settings(plan: Plan) -> None:
+    path = plan.folder.settings
+    record = files.read_json(path, FORMAT_VERSION, "Restore it, or choose another --output.")
+    # An option that is newer than the run was at its default then.
+    before = {field.name: field.default for field in OPTIONS} | record.get("fixed", {})
+    changes = [
+        f"{flag(name)} has other content"
+        if name in _KNOWN_BY_CONTENT
+        else f"{flag(name)} was {before.get(name)}, now {value}"
+        for name, value in plan.fixed_options().items()
+        if before.get(name) != value
+    ]
+    if changes:
+        raise InputError(
+            f"{plan.folder} holds a run with other settings: {'; '.join(changes)}. "
+            "Restore them to resume it, or choose another --output."
+        )
+
+
+def _record_settings(plan: Plan, tokenizer: Tokenizer) -> None:
+    record = {
+        "format_version": FORMAT_VERSION,
+        "data": {name: corpus and corpus.name for name, corpus in plan.data._asdict().items()},
+        "options": plan.options(),
+        "fixed": plan.fixed_options(),
+    }
+    files.write_json(plan.folder.settings, record)
+    tokenizer.save(plan.folder.tokenizer)

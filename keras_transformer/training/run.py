@@ -4,17 +4,16 @@ import contextlib
 import errno
 from typing import TYPE_CHECKING
 
-from keras_transformer.errors import InputError, say, warn
+from keras_transformer.errors import InputError, flag, say, warn
 from keras_transformer.presets import PAPER_PRESETS
-from keras_transformer.training import run_folder
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import prepare_run
-from keras_transformer.training.settings import TrainingSettings, flag
+from keras_transformer.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from keras_transformer.decoding.translator import Translator
+    from keras_transformer.translator import Translator
 
 
 def train(settings: TrainingSettings) -> "Translator":
@@ -26,12 +25,13 @@ def train(settings: TrainingSettings) -> "Translator":
 
 
 def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
+    """`train`, which also says where this process stands in the cluster."""
     cluster = _start(plan)
     from keras_transformer.training.loop import TrainingLoop  # The backend has started, quietly.
 
     try:
         with contextlib.ExitStack() as held:
-            cluster.on_chief(lambda: held.enter_context(run_folder.claim(plan.output)))
+            cluster.on_chief(lambda: held.enter_context(plan.folder.claim()))
             texts = cluster.on_chief(lambda: prepare_run(plan))
             loop = TrainingLoop(plan, cluster, texts)
             loop.train()
@@ -40,7 +40,7 @@ def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise InputError(
-            f"The disk is full ({error}). Any checkpoint in {plan.output} is whole: "
+            f"The disk is full ({error}). Any checkpoint in {plan.folder} is whole: "
             "free some space there and in --cache-dir, and run the same command again."
         ) from error
 
@@ -51,16 +51,15 @@ def dry_run(plan: Plan) -> str:
     from keras_transformer.model.transformer import Transformer
     from keras_transformer.training.fitting import step_shape
 
-    settings, architecture = plan.settings, plan.architecture
-    rows = max(1, round(settings.tokens_per_step / architecture["max_length"]))
-    shape = step_shape(rows, settings, architecture, cluster)
+    rows = max(1, round(plan.regime.tokens_per_step / plan.config.max_length))
+    shape = step_shape(rows, plan, cluster)
     facts = {flag(name): value for name, value in plan.options().items() if value is not None}
     facts |= {name: corpus.name for name, corpus in plan.data._asdict().items() if corpus}
     facts |= {
-        "output": plan.output,
-        "parameters": f"{Transformer(**architecture).count_params():,}",
-        "devices": f"{cluster.describe()}, {cluster.precision(settings.precision)}",
-        "tokens a step": f"{settings.tokens_per_step:,}: about {shape.describe()}",
+        "output": plan.folder,
+        "parameters": f"{Transformer.from_config(plan.config).count_params():,}",
+        "devices": f"{cluster.describe()}, {cluster.precision(plan.settings.precision)}",
+        "tokens a step": f"{plan.regime.tokens_per_step:,}: about {shape.describe()}",
     }
     return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
 

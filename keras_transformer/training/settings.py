@@ -1,7 +1,6 @@
 """Everything that defines a training run."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +8,17 @@ from typing import Any
 from keras_transformer.backend import PRECISIONS
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.decoding.options import BEAM_SIZE, LENGTH_PENALTY
-from keras_transformer.errors import InputError, check_at_least, check_fraction
+from keras_transformer.errors import InputError, check_at_least, check_fraction, flag
 from keras_transformer.files import PathLike
+from keras_transformer.languages import check_code
 from keras_transformer.presets import find_preset
 
 Data = Sequence[PathLike] | Corpus
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _option(default: Any, help: str, *, may_change: bool = False, of_model: bool = False) -> Any:
-    """A setting with a flag of the same name. A resumed run refuses changes, bar `may_change`."""
-    metadata = {"help": help, "may_change": may_change, "of_model": of_model}
+def _option(default: Any, help: str, *, may_change: bool = False) -> Any:
+    """A setting with a flag of the same name. Only if it `may_change` can a resumed run differ."""
+    metadata = {"help": help, "may_change": may_change}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -30,8 +26,8 @@ def _option(default: Any, help: str, *, may_change: bool = False, of_model: bool
 class TrainingSettings:
     """The argument of `train`. A setting left at None takes the preset's value, or is off.
 
-    `train`, `valid` and `test` are lists of files, as on the command line. Without `valid`,
-    a seeded sample of `train` is held out.
+    `train`, `valid` and `test` are lists of files, as on the command line, or splits from
+    `datasets`. Without `valid`, a seeded sample of `train` is held out.
     """
 
     source: str
@@ -42,19 +38,19 @@ class TrainingSettings:
     output: PathLike
 
     preset: str = _option("base", "base, big, small, tiny, or a row of the paper's Table 3")
-    initial_model: str | None = _option(
+    initial_model: str | PathLike | None = _option(
         None, "fine-tune this run or model folder, keeping its architecture and vocabulary"
     )
     vocabulary_size: int | None = _option(None, "pieces in the joint vocabulary")
     max_length: int | None = _option(None, "tokens in a row; longer pairs are dropped (128)")
-    num_layers: int | None = _option(None, "blocks in each stack", of_model=True)
-    hidden_dim: int | None = _option(None, "the model's width", of_model=True)
-    intermediate_dim: int | None = _option(None, "the feed-forward width", of_model=True)
-    num_heads: int | None = _option(None, "attention heads", of_model=True)
-    normalize_first: bool | None = _option(None, "use pre-norm blocks", of_model=True)
-    learned_positions: bool | None = _option(None, "learn the positions", of_model=True)
-    dropout: float | None = _option(None, "dropout on embeddings and sublayers", of_model=True)
-    attention_dropout: float | None = _option(None, "dropout on attention weights", of_model=True)
+    num_layers: int | None = _option(None, "blocks in each stack")
+    hidden_dim: int | None = _option(None, "the model's width")
+    intermediate_dim: int | None = _option(None, "the feed-forward width")
+    num_heads: int | None = _option(None, "attention heads")
+    normalize_first: bool | None = _option(None, "use pre-norm blocks")
+    learned_positions: bool | None = _option(None, "learn the positions")
+    dropout: float | None = _option(None, "dropout on embeddings and sublayers")
+    attention_dropout: float | None = _option(None, "dropout on attention weights")
 
     steps: int | None = _option(None, "updates in all; more extend a run", may_change=True)
     tokens_per_step: int | None = _option(None, "real target tokens in an update, on all devices")
@@ -92,7 +88,7 @@ class TrainingSettings:
     )
     beam_size: int = _option(BEAM_SIZE, "beam for the test set")
     length_penalty: float = _option(LENGTH_PENALTY, "length penalty for the test set")
-    cache_dir: str | None = _option(
+    cache_dir: str | PathLike | None = _option(
         None, "folder for prepared corpora (~/.cache/keras-transformer)", may_change=True
     )
 
@@ -114,8 +110,7 @@ class TrainingSettings:
         if self.precision not in PRECISIONS:
             raise InputError(f"--precision is {self.precision!r}. Choose one of {PRECISIONS}.")
         for name, code in named("source target").items():
-            if not re.fullmatch(r"[\w-]+", code):
-                raise InputError(f"{name} is {code!r}. Give a language code, such as en or pt-BR.")
+            check_code(name, code)
 
 
 OPTIONS = [field for field in dataclasses.fields(TrainingSettings) if field.metadata]

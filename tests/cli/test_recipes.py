@@ -1,8 +1,9 @@
+import argparse
 import runpy
 
 import pytest
 
-from keras_transformer.cli.recipe import beside_the_paper, plan_recipe, recipe_parser
+from keras_transformer.cli.recipe import compare_with_paper, plan_recipe, recipe_parser
 from keras_transformer.cli.train import given_settings
 from tests.helpers import ROOT, backend_free, training_options
 
@@ -11,9 +12,14 @@ PAPER = {"tokens_per_step": 25_000, "warmup_steps": 4_000, "label_smoothing": 0.
 
 
 def planned(script, *arguments):
-    recipe = runpy.run_path(ROOT / "recipes" / script)["RECIPE"]
-    options = recipe_parser("").parse_args(arguments)
-    return recipe, options, plan_recipe(recipe, options, given_settings(options))
+    experiment = runpy.run_path(ROOT / "recipes" / script)["experiment"]
+    options = recipe_parser(argparse.ArgumentParser()).parse_args(arguments)
+    return experiment, options, plan_recipe(experiment, options, given_settings(options))
+
+
+def beside_the_paper(*planned_and_results):
+    published = runpy.run_path(ROOT / "recipes/wmt_en_de.py")["PAPER_BLEU"]
+    return compare_with_paper(*planned_and_results, published)
 
 
 @pytest.fixture
@@ -63,7 +69,7 @@ def test_a_row_of_table_3_is_compared_on_the_validation_set(monkeypatch):
 
     recipe, options, plan = planned("wmt_en_de.py", "--preset", "a-heads-1")
     plan.data = synthetic()
-    monkeypatch.setattr("keras_transformer.cli.recipe.checkpoint_folders", lambda _: [MODEL])
+    monkeypatch.setattr(plan.folder, "checkpoints", lambda: [MODEL])
     report = beside_the_paper(recipe, options, plan, {"steps": 100_000})
     assert "newstest2013, not averaged" in report and "the paper's 24.9" in report
 

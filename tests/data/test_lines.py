@@ -8,7 +8,7 @@ import pytest
 
 from keras_transformer import InputError
 from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.lines import MAX_LINE_CHARACTERS, line_blocks, read_lines
+from keras_transformer.data.lines import MAX_LINE_CHARACTERS, line_blocks, read_lines, stream_bytes
 
 LINES = ["Grüße\ra", "", "b\u2028c\x85d\x0be\x0c", "\tf 😀 "]
 
@@ -25,7 +25,9 @@ def test_lines_end_only_at_lf_or_crlf(compress, encoding, ending, last, tmp_path
     data = (ending.join(LINES) + last).encode(encoding)
     (tmp_path / "text").write_bytes(compress(data))
     assert list(read_lines(tmp_path / "text")) == LINES
-    assert [line for block in line_blocks(Trickle(data), "pipe") for line in block] == LINES
+    assert [
+        line for block in line_blocks(stream_bytes(Trickle(data)), "pipe") for line in block
+    ] == LINES
 
 
 @pytest.mark.parametrize(
@@ -33,7 +35,7 @@ def test_lines_end_only_at_lf_or_crlf(compress, encoding, ending, last, tmp_path
     [
         (b"ok\n" * 200_000 + b"caf\xe9\n", "text, line 200001: not valid UTF-8"),
         (b"ok\ncut \xc3", "line 2: not valid UTF-8"),
-        ("one\ntwo\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
+        ("Да, да, да.\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
         (b"one\rtwo\r", "bare CR"),
         (gzip.compress(b"ok\n" * 999)[:-9], "damaged or cut short"),
         (b"ok\n" + b"x" * (MAX_LINE_CHARACTERS + 1) + b"\n", "line 2: longer than"),
@@ -44,6 +46,14 @@ def test_bad_text_is_named(data, message, tmp_path):
     (tmp_path / "text").write_bytes(data)
     with pytest.raises(InputError, match=message):
         list(read_lines(tmp_path / "text"))
+
+
+@pytest.mark.parametrize("name", ["text", "text.gz", "text.xz"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_content_outranks_the_name(name, encoding, tmp_path):
+    for compress in (bytes, bz2.compress):
+        (tmp_path / name).write_bytes(compress("one\ntwo\n".encode(encoding)))
+        assert list(read_lines(tmp_path / name)) == ["one", "two"]
 
 
 def test_unequal_files_give_both_counts(tmp_path):

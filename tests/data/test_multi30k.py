@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
+import keras_transformer as kt
 from keras_transformer import InputError, files
-from keras_transformer.data import multi30k
+from keras_transformer.data import download, multi30k
 from tests.helpers import shared_data
 
 
@@ -21,13 +22,14 @@ def publisher(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(multi30k, "URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(download, "_RETRIES", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder
         server.shutdown()
 
 
 def test_downloads_once(publisher, tmp_path):
-    corpus = multi30k.multi30k_splits("en", "de", tmp_path).valid
+    corpus = kt.datasets.multi30k("de", cache_dir=tmp_path).valid
     assert list(corpus) == [("A dog.", "Ein Hund.")]
     (publisher / "val.en.gz").unlink()
     assert list(corpus) == [("A dog.", "Ein Hund.")]
@@ -37,7 +39,7 @@ def test_downloads_once(publisher, tmp_path):
 def test_a_failed_download_leaves_nothing(split, message, publisher, tmp_path):
     (publisher / "val.en.gz").write_bytes(b"something else")
     with pytest.raises(InputError, match=f"{message}.*--data-dir.*--demo"):
-        list(getattr(multi30k.multi30k_splits("en", "de", tmp_path), split))
+        list(getattr(kt.datasets.multi30k("de", cache_dir=tmp_path), split))
     assert not list((tmp_path / "multi30k").iterdir())
 
 

@@ -9,8 +9,9 @@ import time
 
 import pytest
 
+import keras_transformer as kt
 from keras_transformer import InputError
-from keras_transformer.data import wmt
+from keras_transformer.data import download
 
 pytestmark = pytest.mark.only_on("tensorflow")
 
@@ -88,7 +89,7 @@ def test_splits_run_from_english_with_their_own_references(
         for url, data in host.archives.items()
     }
     monkeypatch.setattr(Wmt14Translate, "url_infos", checksums)
-    splits = wmt.wmt14_splits("en", target, tmp_path)
+    splits = kt.datasets.wmt14(target)
     train, valid, test = map(list, splits)
     assert f"Downloading WMT14 en-{target} (" in capsys.readouterr().err
 
@@ -104,8 +105,8 @@ def test_splits_run_from_english_with_their_own_references(
 @pytest.mark.parametrize(("delay", "cause"), [(0, "503"), (2, "timed out")])
 def test_a_failed_download_names_the_ways_out(delay, cause, host, monkeypatch, tmp_path):
     host.delay = delay
-    monkeypatch.setattr(wmt, "_SECONDS_OF_SILENCE", 0.5)
-    monkeypatch.setattr(wmt, "_RETRIES", 1)
+    monkeypatch.setattr(download, "_SECONDS_OF_SILENCE", 0.5)
+    monkeypatch.setattr(download, "_RETRIES", 0)
     with pytest.raises(InputError, match=r"--data-dir.*--demo") as failure:
-        list(wmt.wmt14_splits("en", "de", tmp_path).test)
+        list(kt.datasets.wmt14("de").test)
     assert cause in str(failure.value.__cause__) and len(str(failure.value)) < 400

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from keras import ops
 
-from keras_transformer.decoding.cache import CachedDecoder
-from keras_transformer.decoding.search import beam_search, select, top_k
+from keras_transformer.decoding.search import beam_search, top_k
+from keras_transformer.layers.cached_decoder import CachedDecoder
+from keras_transformer.layers.common import select
 from tests.helpers import array, assert_close, small_model
 from tests.paper import log_softmax
 

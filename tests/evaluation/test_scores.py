@@ -34,7 +34,7 @@ def test_the_papers_tokens():
 
 
 def test_bleu_is_the_geometric_mean_of_precisions():
-    scores = evaluate(["a b c d e x"], ["a b c d e f"], "de")
+    scores = evaluate(["a b c d e x"], ["a b c d e f"], target="de")
     expected = 100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25
     assert (scores["bleu"], scores["paper_bleu"]) == pytest.approx((expected, expected))
 

@@ -34,12 +34,10 @@ def test_greedy_output_is_ours(quantization, run_cli, translator, tmp_path):
         {"learned_positions": True, "activation": "silu", "key_dim": 4},
     ],
 )
-def test_scores_are_ours(options, run_cli, translator, tmp_path):
+def test_scores_are_ours(options, translator, tmp_path):
     tokenizer = translator.tokenizer
     ours = kt.Translator(small_model(tokenizer.vocabulary_size, num_layers=2, **options), tokenizer)
-    ours.save(tmp_path / "model")
-    assert run_cli("export", tmp_path / "model", tmp_path / "theirs", *FORMAT)[0] == 0
-    engine, pieces = load(tmp_path / "theirs")
+    engine, pieces = load(ours.export(tmp_path / "theirs", format="ctranslate2"))
     results = engine.score_batch(*(pieces.encode(x, out_type=str) for x in (SOURCES, TRANSLATIONS)))
     scores = [sum(result.log_probs) for result in results]
     np.testing.assert_allclose(scores, ours.score(SOURCES, TRANSLATIONS), rtol=0, atol=1e-3)

@@ -14,7 +14,6 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.data.lines import clean
-from keras_transformer.decoding.options import SearchOptions
 from tests.helpers import MODEL, ROOT, expected_of_stored, free_port, small_model
 
 pytestmark = pytest.mark.only_on("tensorflow")
@@ -147,17 +146,32 @@ def test_only_stock_ops_and_one_copy_of_the_weights(exported, translator):
 
 
 def test_xla_on_request_with_post_norm_and_learned_positions(translator, tmp_path):
-    from keras_transformer.export.saved_model import export_saved_model
-
     model = small_model(translator.tokenizer.vocabulary_size, learned_positions=True, max_length=16)
     other = kt.Translator(model, translator.tokenizer)
-    serve = load(export_saved_model(other, tmp_path, SearchOptions(1), use_xla=True))
+    serve = load(other.export(tmp_path, beam_size=1, xla=True))
     assert serve(text=["A dog.", ""])["translation"] == other.translate(["A dog.", ""], beam_size=1)
     assert b"_XlaMustCompile" in (tmp_path / "1/saved_model.pb").read_bytes()
 
 
+@pytest.mark.slow
+@pytest.mark.only_on("jax", "torch")
+def test_another_backend_exports_through_a_second_process(translator, tmp_path):
+    pytest.importorskip("tensorflow_text")
+    folder = translator.export(tmp_path / "served", beam_size=2, n_best=1)
+    assert folder == tmp_path / "served/1"
+    expected = [[text] for text in translator.translate(SOURCES, beam_size=2)]
+    code = (
+        "import json, sys; from tests.export.test_saved_model import SOURCES, load\n"
+        "print(json.dumps(load(sys.argv[1])('n_best', text=SOURCES)['translations']))"
+    )
+    environment = os.environ | {"KERAS_BACKEND": "tensorflow"}
+    served = subprocess.check_output(
+        [sys.executable, "-c", code, folder], env=environment, cwd=ROOT
+    )
+    assert json.loads(served) == expected
+
+
 def test_an_export_that_fails_its_check_leaves_no_version(translator, tmp_path, monkeypatch):
-    from keras_transformer.export.saved_model import export_saved_model
     from keras_transformer.export.serving_text import GraphTokenizer
 
     encode = GraphTokenizer.encode
@@ -165,7 +179,7 @@ def test_an_export_that_fails_its_check_leaves_no_version(translator, tmp_path, 
         GraphTokenizer, "encode", lambda self, text, n: encode(self, text + " x", n)
     )
     with pytest.raises(kt.InputError, match="Nothing was exported"):
-        export_saved_model(translator, tmp_path, SearchOptions(1))
+        translator.export(tmp_path, beam_size=1)
     assert not [path for path in tmp_path.iterdir() if path.is_dir()]
 
 

@@ -33,6 +33,27 @@ def test_logits_are_the_papers(options):
         assert_close(logits[: len(target)], oracle.logits(source, [2, *target[:-1]]), 1e-5)
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_encode_then_decode_is_the_model(packed):
+    model = small_model(dropout=0.5, normalize_first=True)
+    inputs = model_batch(pack(SOURCES, TARGETS, 10))[0] if packed else INPUTS
+    segments = {name: ids for name, ids in inputs.items() if "segments" in name}
+    source_ids, target_ids = inputs["source_ids"], inputs["target_ids"]
+    memory = model.encode(source_ids, source_segments=segments.get("source_segments"))
+    assert tuple(memory.shape) == (*source_ids.shape, model.config.hidden_dim)
+    logits = model.decode(target_ids, memory, source_ids != 0, **segments)
+    assert_close(logits, model(inputs), 0)
+    dropped = model.decode(target_ids, memory, source_ids != 0, **segments, training=True)
+    assert not np.allclose(array(dropped), array(logits))
+
+
+@backend_free
+def test_a_config_makes_a_model_of_the_same_shape():
+    model = small_model(key_dim=3, value_dim=5, learned_positions=True)
+    twin = kt.Transformer.from_config(model.config)
+    assert twin.config == model.config and twin.count_params() == model.count_params()
+
+
 @backend_free
 @pytest.mark.parametrize(("preset", "count"), [("base", 63_082_496), ("big", 214_245_376)])
 def test_parameter_counts(preset, count):

@@ -12,8 +12,8 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer import files
-from keras_transformer.model_folder import checkpoint_folders
-from keras_transformer.training import callbacks, checkpoints, fitting, run_folder
+from keras_transformer.run_folder import RunFolder
+from keras_transformer.training import callbacks, checkpoints, fitting
 from tests.helpers import backend_free, relative_error, stored_weights, train, train_arguments
 from tests.training.processes import statuses, wait_until, workers
 
@@ -22,6 +22,10 @@ EVERYTHING = {"dropout": 0.2, "moving_average": 0.5, "average_last": 3, "clip_no
 
 def final_weights(folder, name="run"):
     return stored_weights(folder / name / "model")
+
+
+def checkpoint_folders(run):
+    return RunFolder(run).checkpoints()
 
 
 def newest_step(run):
@@ -198,7 +202,7 @@ def test_changes_and_second_processes_are_refused_by_name(tmp_path):
         train(tmp_path, dropout=0.3, seed=2)
     with pytest.raises(kt.InputError, match="already at step 6"):
         train(tmp_path, steps=4)
-    with run_folder.claim(tmp_path / "run"), pytest.raises(kt.InputError, match="Another process"):
+    with RunFolder(tmp_path / "run").claim(), pytest.raises(kt.InputError, match="Another process"):
         train(tmp_path)
     (tmp_path / "train.de").write_text("Anders.\n" * 300)
     with pytest.raises(kt.InputError, match="--train has other content"):
@@ -212,5 +216,5 @@ def test_early_stopping_ends_with_the_best_model(tmp_path, monkeypatch):
     train(tmp_path, steps=100, patience=2, average_last=9)
     run = tmp_path / "run"
     assert json.loads((run / "results.json").read_text())["steps"] == 8
-    best = stored_weights(checkpoints.folder_of(run, 4))
+    best = stored_weights(RunFolder(run).checkpoint(4))
     assert (stored_weights(run / "best") == best).all() and (final_weights(tmp_path) == best).all()

@@ -5,18 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from keras_transformer.data.formats import json_records, sgml, table, xml_units
-from keras_transformer.data.languages import Languages
 from keras_transformer.data.lines import first_text, read_lines
 from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages
 
 Reader = Callable[[Path, Languages], Iterator[tuple[str, str]]]
 
 # Formats that hold both languages. Plain text and SGML hold one, and come two by two.
-READERS: dict[str, Reader] = {
-    "table": table.read,
-    "JSON": json_records.read,
-    "XML": xml_units.read,
-}
+READERS: dict[str, Reader] = {"table": table.read, "JSON": json_records.read, "XML": xml_units.read}
 _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),

@@ -8,16 +8,17 @@ from typing import Any
 import ijson
 
 from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
-from keras_transformer.data.languages import Languages
-from keras_transformer.data.lines import first_text, open_bytes, read_lines, text_blocks
+from keras_transformer.data.lines import decode, first_text, read_bytes, read_lines
 from keras_transformer.data.tokenizer import check_sentences
 from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages
 
 Records = Iterator[tuple[str, Any]]  # Where each is, and its value.
 _DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    """The file's pairs. A missing side is an empty string."""
     is_array = first_text(path).lstrip().startswith("[")
     labels: list[str] = []
     found = False
@@ -72,31 +73,28 @@ def _items(path: Path) -> Records:
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, use_float=True)
     builder, depth, number, size = ijson.ObjectBuilder(), 0, 1, 0
-    with open_bytes(path) as stream:
-        try:
-            for text in filter(None, text_blocks(stream, str(path))):
-                if (size := size + len(text)) > MAX_UNIT_SIZE:
-                    raise InputError(
-                        f"{path}, item {number}: longer than {MAX_UNIT_SIZE:,} characters. "
-                        "Split it."
-                    )
-                parser.send(text.encode())
-                for event, value in events:
-                    before, depth = depth, depth + _DEPTH_CHANGES.get(event, 0)
-                    if depth > MAX_NESTING:
-                        raise _too_deep(f"{path}, item {number}")
-                    if before and depth:  # Not the brackets of the whole array.
-                        builder.event(event, value)
-                        if depth == 1:
-                            yield f"{path}, item {number}", builder.value
-                            builder, number, size = ijson.ObjectBuilder(), number + 1, 0
-                events.clear()
-            parser.close()
-        except (ijson.JSONError, UnicodeError) as error:
-            cause = " ".join(str(error).split("\n")[0].split())
-            raise InputError(
-                f"{path}, at or after item {number}: not valid JSON ({cause}). Mend it there."
-            ) from error
+    try:
+        for text in decode(read_bytes(path), path):
+            if (size := size + len(text)) > MAX_UNIT_SIZE:
+                problem = f"longer than {MAX_UNIT_SIZE:,} characters"
+                raise InputError(f"{path}, item {number}: {problem}. Split it.")
+            parser.send(text.encode())
+            for event, value in events:
+                before, depth = depth, depth + _DEPTH_CHANGES.get(event, 0)
+                if depth > MAX_NESTING:
+                    raise _too_deep(f"{path}, item {number}")
+                if before and depth:  # Not the brackets of the whole array.
+                    builder.event(event, value)
+                    if depth == 1:
+                        yield f"{path}, item {number}", builder.value
+                        builder, number, size = ijson.ObjectBuilder(), number + 1, 0
+            events.clear()
+        parser.close()
+    except (ijson.JSONError, UnicodeError) as error:
+        cause = " ".join(str(error).split("\n")[0].split())
+        raise InputError(
+            f"{path}, at or after item {number}: not valid JSON ({cause}). Mend it there."
+        ) from error
 
 
 def _too_deep(place: str) -> InputError:

@@ -10,4 +10,5 @@ _LINE_BREAK = re.compile(r"\s*[\r\n]\s*")
 
 
 def one_line(text: str) -> str:
+    """The text with a space for each line break."""
     return _LINE_BREAK.sub(" ", text) if "\n" in text or "\r" in text else text

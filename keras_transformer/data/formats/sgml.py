@@ -16,6 +16,7 @@ Key = tuple[str, str]  # The ids of a document and of a segment in it.
 
 
 def declared_language(path: Path) -> str | None:
+    """The language that the set's own tag names, if any."""
     found = re.search(r"<(src|ref|tst)set\b([^<>]*)>", first_text(path), re.IGNORECASE)
     if not found:
         return None
@@ -24,7 +25,7 @@ def declared_language(path: Path) -> str | None:
 
 
 def segments(path: Path) -> Iterator[tuple[Key, str]]:
-    """Of several references, the first."""
+    """Each segment with its ids. Of several references, only the first."""
     document, system, first_system = "", "", None
     segment: str | None = None
     text, number = "", 0

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.formats.tsv_quoting import uses_quoting
-from keras_transformer.data.languages import Languages
 from keras_transformer.data.lines import read_lines
 from keras_transformer.errors import InputError, warn
+from keras_transformer.languages import Languages
 
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES, _TITLE_ROWS = 200, 12
@@ -30,6 +30,7 @@ class _Layout(NamedTuple):
 
 
 def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    """The file's pairs. A missing side is an empty string."""
     lines = list(itertools.islice(read_lines(path), _SAMPLE_LINES))
     if not any(map(str.strip, lines)):
         return

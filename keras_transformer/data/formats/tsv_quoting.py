@@ -1,4 +1,4 @@
-"""Whether the quotes in a TSV file are text, as in Tatoeba's, or a spreadsheet's packaging."""
+"""Whether the quotes in a TSV file are text, as in Tatoeba's, or a spreadsheet's escaping."""
 
 import csv
 import re

@@ -1,7 +1,5 @@
 """Reading XML one unit at a time, with no entity expanded and nothing fetched."""
 
-import codecs
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -11,7 +9,7 @@ from typing import Any
 from lxml import etree
 
 from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
-from keras_transformer.data.lines import open_bytes, text_blocks
+from keras_transformer.data.lines import decode, first_bytes, read_bytes
 from keras_transformer.errors import InputError
 
 Element = Any
@@ -23,10 +21,12 @@ _NATIVE_CODE = {"bpt", "ept", "ph", "it", "ut"}
 
 
 def name_of(element: Element) -> str:
+    """The tag without its namespace."""
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
 def children(element: Element, name: str) -> list[Element]:
+    """The direct children with that tag, in any namespace."""
     return [child for child in element if name_of(child) == name]
 
 
@@ -83,14 +83,14 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
                             "expanded, for safety. Write its text in its place."
                         )
                     yield root, element
-                    _forget(element)
+                    _free_memory(element)
                     size = 0
     except etree.XMLSyntaxError as error:
         cause = " ".join(error.msg.split())
         raise InputError(f"{path} is not well-formed XML: {cause}. Mend it there.") from error
 
 
-def _forget(element: Element) -> None:
+def _free_memory(element: Element) -> None:
     element.clear()
     for finished in (element, *element.iterancestors()):
         while finished.getprevious() is not None and finished.getparent() is not None:
@@ -98,17 +98,10 @@ def _forget(element: Element) -> None:
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    """An editor changes a file's encoding and leaves its declaration, so the bytes outrank it."""
-    with open_bytes(path) as stream:
-        start = stream.read(2**16)
-    is_older = bool(_OLDER_ENCODING.match(start))
-    if is_older and not start.isascii():
-        with contextlib.suppress(UnicodeDecodeError):
-            codecs.getincrementaldecoder("utf-8")().decode(start)
-            is_older = False
-    with open_bytes(path) as stream:
-        if is_older:
-            yield from iter(lambda: stream.read(2**16), b"")
-            return
-        for index, text in enumerate(text_blocks(stream, str(path))):
-            yield (text if index else _DECLARATION.sub("", text)).encode()
+    """An editor saves a file as Unicode and leaves its declaration, so the bytes outrank that."""
+    start = first_bytes(path, 2**16)
+    is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
+    if _OLDER_ENCODING.match(start) and not is_utf8:
+        return read_bytes(path)
+    texts = decode(read_bytes(path), path)
+    return map(str.encode, itertools.chain([_DECLARATION.sub("", next(texts, ""))], texts))

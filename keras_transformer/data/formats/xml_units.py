@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer.data.formats.xml_stream import (
-    XML_LANG,
-    Element,
-    children,
-    name_of,
-    text_of,
-    units,
-)
-from keras_transformer.data.languages import Languages
+from keras_transformer.data.formats import xml_stream
+from keras_transformer.data.formats.xml_stream import XML_LANG, Element, children, name_of, text_of
+from keras_transformer.languages import Languages
 
 # A unit's versions: each a language, and its sentences by their ids.
 Versions = list[tuple[str, dict[str, str]]]
@@ -19,9 +13,10 @@ _UNITS = {"tmx": {"tu"}, "xliff": {"trans-unit", "segment"}, "dataset": {"doc"}}
 
 
 def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    """The file's pairs. A missing side is an empty string."""
     seen: dict[str, None] = {}
     found = False
-    for root, unit in units(path, _UNITS):
+    for root, unit in xml_stream.units(path, _UNITS):
         versions = {"tmx": _tmx, "xliff": _xliff, "dataset": _wmt}[root](unit, languages)
         codes = [code for code, _ in versions]
         indices = languages.find(codes, f"{path}, line {unit.sourceline}")
@@ -61,14 +56,11 @@ def _xliff(unit: Element, languages: Languages) -> Versions:
 
 def _wmt(document: Element, _: Languages) -> Versions:
     """The source and the references, of which the first in a language counts. No system output."""
-    return [
-        (
-            each.get("lang", ""),
-            {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(each.iter("{*}seg"))},
-        )
-        for each in document
-        if name_of(each) in ("src", "ref")
-    ]
+
+    def sentences(version: Element) -> dict[str, str]:
+        return {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(version.iter("{*}seg"))}
+
+    return [(x.get("lang", ""), sentences(x)) for x in document if name_of(x) in ("src", "ref")]
 
 
 def _text_in(element: Element, name: str) -> str:

@@ -8,13 +8,15 @@ import keras
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.steps import passes
 from keras_transformer.model.steps.passes import Batch
+from keras_transformer.model.token_model import TokenModel
 
 Values = list[Tensor]
 
 
-def train_step(model: keras.Model, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+    """One update from the gradients of all micro-batches and replicas."""
     weights, frozen, optimizer_state, metric_state = state
-    batch = Batch.unpack(data)
+    batch, count = Batch.unpack(data), model.step_options.micro_batches
     step_tokens = batch.tokens()
 
     def objective(weights: Values, index: Tensor, part: Batch) -> tuple[Tensor, Any]:
@@ -24,54 +26,55 @@ def train_step(model: keras.Model, state: Any, data: Any) -> tuple[dict[str, Ten
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index))
         with keras.StatelessScope(known + seeds, collect_losses=True):
             logits, loss = passes.forward(model, part, training=True)
-            scaled = model.optimizer.scale_loss(loss * passes.share_of(part, step_tokens))
+            scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
         return scaled, (logits, loss)
 
     def one_pass(index: Tensor, metric_state: Values) -> tuple[Values, Values]:
-        part = batch.micro_batch(index, model._micro_batches)
+        part = batch.micro_batch(index, count)
         gradients, (logits, loss) = jax.grad(objective, has_aux=True)(weights, index, part)
-        return gradients, _record(model, metric_state, part, logits, loss)
+        return gradients, _update_metrics(model, metric_state, part, logits, loss)
 
     def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
         gradients, metric_state = one_pass(index, sums[1])
         return jax.tree.map(jax.numpy.add, sums[0], gradients), metric_state
 
-    if model._micro_batches == 1:
+    if count == 1:
         gradients, metric_state = one_pass(0, metric_state)
     else:
         start = (jax.tree.map(jax.numpy.zeros_like, weights), list(metric_state))
-        gradients, metric_state = jax.lax.fori_loop(0, model._micro_batches, accumulate, start)
+        gradients, metric_state = jax.lax.fori_loop(0, count, accumulate, start)
     weights, optimizer_state = model.optimizer.stateless_apply(optimizer_state, gradients, weights)
     return _logs(model, metric_state), (weights, frozen, optimizer_state, metric_state)
 
 
-def test_step(model: keras.Model, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+def test_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tensor], Any]:
+    """Update the metrics, one micro-batch at a time."""
     weights, frozen, metric_state = state
-    batch = Batch.unpack(data)
+    batch, count = Batch.unpack(data), model.step_options.micro_batches
 
     def one_pass(index: Tensor, metric_state: Values) -> Values:
-        part = batch.micro_batch(index, model._micro_batches)
+        part = batch.micro_batch(index, count)
         with keras.StatelessScope(_mapping(model, weights, frozen), collect_losses=True):
             logits, loss = passes.forward(model, part, training=False)
-        return _record(model, metric_state, part, logits, loss)
+        return _update_metrics(model, metric_state, part, logits, loss)
 
-    metric_state = jax.lax.fori_loop(0, model._micro_batches, one_pass, list(metric_state))
+    metric_state = jax.lax.fori_loop(0, count, one_pass, list(metric_state))
     return _logs(model, metric_state), (weights, frozen, metric_state)
 
 
-def _mapping(model: keras.Model, weights: Values, frozen: Values) -> list[Any]:
+def _mapping(model: TokenModel, weights: Values, frozen: Values) -> list[Any]:
     variables = [*model.trainable_variables, *model.non_trainable_variables]
     return list(zip(variables, [*weights, *frozen], strict=True))
 
 
-def _record(
-    model: keras.Model, state: Values, batch: Batch, logits: Tensor, loss: Tensor
+def _update_metrics(
+    model: TokenModel, state: Values, batch: Batch, logits: Tensor, loss: Tensor
 ) -> Values:
     with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
-        passes.record(model.metrics, batch, logits, loss)
+        passes.update_metrics(model.metrics, batch, logits, loss)
     return [scope.get_current_value(variable) for variable in model.metrics_variables]
 
 
-def _logs(model: keras.Model, state: Values) -> dict[str, Tensor]:
+def _logs(model: TokenModel, state: Values) -> dict[str, Tensor]:
     with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))):
         return model.get_metrics_result()

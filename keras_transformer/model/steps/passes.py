@@ -8,21 +8,26 @@ from keras import ops
 
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.loss import symmetric_divergence, token_weights
+from keras_transformer.model.token_model import TokenModel
 
 
 class Batch(NamedTuple):
+    """What `fit` hands to a step."""
+
     inputs: dict[str, Tensor]
     labels: Tensor
     sample_weight: Tensor | None
 
     @classmethod
     def unpack(cls, data: Any) -> "Batch":
+        """From Keras's `(x, y)` or `(x, y, sample_weight)`."""
         inputs, labels, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
         if labels is None:
             raise ValueError("The batch has no labels. Pass `(inputs, labels)` to `fit`.")
         return cls(inputs, labels, sample_weight)
 
     def tokens(self) -> Tensor:
+        """The number of real labels, or the sum of their weights."""
         return ops.sum(token_weights(self.labels, self.sample_weight))
 
     def doubled(self) -> "Batch":
@@ -48,7 +53,7 @@ class Batch(NamedTuple):
         return Batch(inputs, rows(self.labels), rows(self.sample_weight))
 
 
-def dropout_seeds(model: keras.Model, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
+def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
     """Seed states for one pass, as a mapping for `keras.StatelessScope`.
 
     The variables never change. Masks are a function of the update, micro-batch and replica,
@@ -61,31 +66,35 @@ def dropout_seeds(model: keras.Model, pass_number: Tensor) -> list[tuple[keras.V
 
 
 def pass_number(
-    model: keras.Model, index: Tensor | int, replica: Tensor | int = 0, replicas: int = 1
+    model: TokenModel, index: Tensor | int, replica: Tensor | int = 0, replicas: int = 1
 ) -> Tensor:
+    """A number that no other pass of the run has, on any replica."""
     update = ops.cast(model.optimizer.iterations, "int32")
-    return (update * model._micro_batches + index) * replicas + replica
+    return (update * model.step_options.micro_batches + index) * replicas + replica
 
 
 def forward(
-    model: keras.Model, batch: Batch, training: bool, wrapper: Any = None, replicas: int = 1
+    model: TokenModel, batch: Batch, training: bool, wrapper: keras.Model = None, replicas: int = 1
 ) -> tuple[Tensor, Tensor]:
     """The logits, and the mean loss of the batch's own tokens."""
-    runs_twice = training and model._r_drop
-    inputs, labels, sample_weight = batch.doubled() if runs_twice else batch
+    r_drop = model.step_options.r_drop if training else 0
+    inputs, labels, sample_weight = batch.doubled() if r_drop else batch
     logits = (model if wrapper is None else wrapper)(inputs, training=training)
     # Under a strategy Keras divides by the replicas, as if each held the same number of tokens.
     loss = model.compute_loss(inputs, labels, logits, sample_weight, training) * replicas
-    if not runs_twice:
+    if not r_drop:
         return logits, loss
     first, second = ops.unstack(ops.reshape(logits, (-1, 2, *ops.shape(logits)[1:])), 2, axis=1)
     weights = token_weights(batch.labels, batch.sample_weight)
     divergence = ops.sum(symmetric_divergence(first, second) * weights)
     # The paper adds alpha / 2 of it to the sum of both losses, where we have their mean.
-    return first, loss + model._r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
+    return first, loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
 
 
-def record(metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: Tensor) -> None:
+def update_metrics(
+    metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: Tensor
+) -> None:
+    """Add one pass to the metrics, weighted by its tokens."""
     for metric in metrics:
         if metric.name == "loss":
             metric.update_state(loss, sample_weight=batch.tokens())
@@ -93,5 +102,6 @@ def record(metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: 
             metric.update_state(batch.labels, logits, sample_weight=batch.sample_weight)
 
 
-def share_of(batch: Batch, step_tokens: Tensor) -> Tensor:
+def token_share(batch: Batch, step_tokens: Tensor) -> Tensor:
+    """The weight of this pass in the step's mean."""
     return ops.divide_no_nan(batch.tokens(), step_tokens)

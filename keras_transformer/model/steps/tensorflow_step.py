@@ -9,32 +9,34 @@ import tensorflow as tf
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.steps import passes
 from keras_transformer.model.steps.passes import Batch
+from keras_transformer.model.token_model import TokenModel
 
 Values = list[Tensor]
 
 
-def train_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
-    batch = Batch.unpack(data)
+def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
+    """One update from the gradients of all micro-batches and replicas."""
+    batch, count = Batch.unpack(data), model.step_options.micro_batches
     context = tf.distribute.get_replica_context()
     replicas = context.num_replicas_in_sync
     weights = model.trainable_weights
 
     def local_gradients(batch: Batch, step_tokens: Tensor, replica: Tensor) -> Values:
         def one_pass(index: Tensor | int) -> Values:
-            part = batch.micro_batch(index, model._micro_batches)
+            part = batch.micro_batch(index, count)
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index, replica, replicas))
             with tf.GradientTape() as tape:
                 with keras.StatelessScope(seeds, collect_losses=True):
                     logits, loss = _forward(model, part, training=True)
-                scaled = model.optimizer.scale_loss(loss * passes.share_of(part, step_tokens))
+                scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
             gradients = tape.gradient(scaled, [weight.value for weight in weights])
-            passes.record(model.metrics, part, logits, loss)
+            passes.update_metrics(model.metrics, part, logits, loss)
             return [tf.convert_to_tensor(gradient) for gradient in gradients]
 
-        if model._micro_batches == 1:
+        if count == 1:
             return one_pass(0)
         return _repeat(
-            model._micro_batches,
+            count,
             lambda index, sums: tf.nest.map_structure(tf.add, sums, one_pass(index)),
             [tf.zeros(weight.shape, weight.dtype) for weight in weights],
         )
@@ -43,30 +45,34 @@ def train_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
     step_tokens = context.all_reduce("SUM", batch.tokens())
     gradients = _within_replica(model, local_gradients)(batch, step_tokens, replica)
     if replicas > 1:
-        gradients = _reconcile(model.optimizer, gradients, replica)
+        gradients = _clip_and_check_globally(model.optimizer, gradients, replica)
     model.optimizer.apply(gradients, weights)
     return _logs(model)
 
 
-def test_step(model: keras.Model, data: Any) -> dict[str, Tensor]:
+def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
+    """Update the metrics, one micro-batch at a time."""
+    count = model.step_options.micro_batches
+
     def evaluate(batch: Batch) -> None:
         def one_pass(index: Tensor, nothing: Values) -> Values:
-            part = batch.micro_batch(index, model._micro_batches)
-            passes.record(model.metrics, part, *_forward(model, part, training=False))
+            part = batch.micro_batch(index, count)
+            passes.update_metrics(model.metrics, part, *_forward(model, part, training=False))
             return nothing
 
-        _repeat(model._micro_batches, one_pass, [])
+        _repeat(count, one_pass, [])
 
     _within_replica(model, evaluate)(Batch.unpack(data))
     return _logs(model)
 
 
-def is_distributed(model: keras.Model) -> bool:
+def is_distributed(model: TokenModel) -> bool:
+    """Whether the model was made within a strategy's scope."""
     with model.distribute_strategy.scope():
         return tf.distribute.has_strategy()
 
 
-def _forward(model: keras.Model, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
+def _forward(model: TokenModel, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
     replicas = tf.distribute.get_strategy().num_replicas_in_sync
     return passes.forward(model, batch, training, replicas=replicas)
 
@@ -80,14 +86,16 @@ def _repeat(count: int, body: Callable[[Tensor, Values], Values], state: Values)
     )[1]
 
 
-def _within_replica(model: keras.Model, function: Callable[..., Any]) -> Callable[..., Any]:
+def _within_replica(model: TokenModel, function: Callable[..., Any]) -> Callable[..., Any]:
     """XLA cannot span an all-reduce, so under a strategy it gets just the replica's own work."""
-    if model._jit_compile_replicas:
+    if model.step_options.xla_within_replicas:
         return tf.function(function, jit_compile=True, autograph=False)
     return function
 
 
-def _reconcile(optimizer: keras.Optimizer, gradients: Values, replica: Tensor) -> Values:
+def _clip_and_check_globally(
+    optimizer: keras.Optimizer, gradients: Values, replica: Tensor
+) -> Values:
     """Keras clips, and looks for an overflow, before it sums the replicas. Make both global."""
     context = tf.distribute.get_replica_context()
     inner = getattr(optimizer, "inner_optimizer", optimizer)
@@ -103,7 +111,7 @@ def _reconcile(optimizer: keras.Optimizer, gradients: Values, replica: Tensor) -
     return gradients
 
 
-def _logs(model: keras.Model) -> dict[str, Tensor]:
+def _logs(model: TokenModel) -> dict[str, Tensor]:
     """The metrics of all replicas together, not a mean of their means."""
     if not tf.distribute.has_strategy():
         return model.get_metrics_result()

@@ -1,4 +1,4 @@
-"""What training needs to know about where it runs. As it stands, one device in one process."""
+"""What training needs to know about where it runs."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -17,6 +17,8 @@ Steps = Callable[[], Iterator[np.ndarray]]
 
 @dataclass
 class Cluster:
+    """One device in one process. Each backend has a subclass for more."""
+
     device_names: list[str]  # Of this process.
     gpu_generation: int | None  # CUDA's major compute capability; None on a CPU.
     engine: str = "one device"
@@ -25,18 +27,22 @@ class Cluster:
 
     @property
     def replicas(self) -> int:
+        """The devices of all processes."""
         return len(self.device_names) * self.workers
 
     @property
     def is_chief(self) -> bool:
+        """Whether this is the one process that writes."""
         return self.worker == 0
 
     def describe(self) -> str:
+        """The devices in words."""
         names = ", ".join(dict.fromkeys(self.device_names))
         workers = f" in {self.workers} processes" if self.workers > 1 else ""
         return f"{self.replicas} x {names}{workers} ({self.engine})"
 
     def precision(self, asked: str) -> str:
+        """The dtype policy: `asked`, or for "auto" the one that suits the devices."""
         if asked != "auto":
             return asked
         if self.gpu_generation is None:
@@ -44,35 +50,38 @@ class Cluster:
         return "mixed_bfloat16" if self.gpu_generation >= 8 else "mixed_float16"
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The context in which to build and fit the model."""
         return contextlib.nullcontext()
 
     def dataset(self, steps: Steps) -> Any:
         """This process's share of the steps, in a form that `fit` takes."""
         return (model_batch(np.split(rows, self.workers)[self.worker]) for rows in steps())
 
-    def anyone(self, vote: bool) -> bool:
-        """Whether any process votes yes. It waits until all have voted."""
-        return vote
+    def any_worker(self, flag: bool) -> bool:
+        """Whether any process passes True. It waits for all of them."""
+        return flag
 
     def on_chief(self, work: Callable[[], Result]) -> Result | None:
         """Do `work` in the one process that writes. The others wait, and stop if it fails."""
         try:
             result = work() if self.is_chief else None
         except BaseException:
-            self.anyone(True)
+            self.any_worker(True)
             raise
-        if self.anyone(False):
+        if self.any_worker(False):
             raise InputError("The first worker stopped with an error. See its output.")
         return result
 
 
 def first_gpus(gpus: list[Any], devices: int | None) -> list[Any]:
+    """The GPUs that `--devices` asks for."""
     if devices and devices > len(gpus):
         raise InputError(f"--devices is {devices}, but there are only {len(gpus)} GPUs. Lower it.")
     return gpus[:devices]
 
 
-def too_late(devices: int | None) -> InputError:
+def devices_already_initialized_error(devices: int | None) -> InputError:
+    """A backend's CPU can be split into logical devices only before its first use."""
     return InputError(
         f"Cannot make {devices} logical CPU devices, as the backend has already started. "
         "Call train before any other use of Keras."

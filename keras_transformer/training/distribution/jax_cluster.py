@@ -7,25 +7,30 @@ from typing import Any
 import jax
 import keras
 
-from keras_transformer.training.distribution.cluster import Cluster, first_gpus, too_late
+from keras_transformer.training.distribution import cluster
+from keras_transformer.training.distribution.cluster import Cluster, first_gpus
 
 
 @dataclass
 class JaxCluster(Cluster):
-    distribution: Any = None
+    """Several devices, which share each batch."""
+
+    distribution: keras.distribution.DataParallel = None
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The distribution's scope."""
         return self.distribution.scope()
 
 
 def start(devices: int | None) -> Cluster:
+    """The cluster of at most `devices` GPUs or, without one, of so many CPU devices."""
     if devices and devices > 1:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", devices)
     if jax.default_backend() == "cpu":
         chosen, generation = jax.devices()[: devices or 1], None
         if len(chosen) < (devices or 1):
-            raise too_late(devices)
+            raise cluster.devices_already_initialized_error(devices)
         names = ["CPU"] * len(chosen)
     else:
         chosen = first_gpus(jax.local_devices(), devices)

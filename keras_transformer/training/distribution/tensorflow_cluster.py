@@ -13,17 +13,23 @@ import tensorflow as tf
 
 from keras_transformer.data.packing import ModelBatch, model_batch
 from keras_transformer.errors import InputError
-from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus, too_late
+from keras_transformer.training.distribution import cluster
+from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus
 
 
 @dataclass
 class TensorFlowCluster(Cluster):
+    """Any number of devices. One alone has no strategy."""
+
     strategy: Any = None
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The strategy's scope."""
         return self.strategy.scope() if self.strategy else super().scope()
 
     def dataset(self, steps: Steps) -> Any:
+        """A `tf.data` pipeline with one batch for each local replica in each step."""
+
         def local_batches() -> Iterator[ModelBatch]:
             for rows in steps():
                 ours = np.split(rows, self.workers)[self.worker]
@@ -39,14 +45,16 @@ class TensorFlowCluster(Cluster):
             return self.strategy.distribute_datasets_from_function(local_dataset)
         return local_dataset()
 
-    def anyone(self, vote: bool) -> bool:
+    def any_worker(self, flag: bool) -> bool:
+        """An all-reduce of the workers' flags."""
         if self.workers == 1:
-            return vote
-        votes = self.strategy.run(lambda: tf.constant(float(vote)))
-        return bool(self.strategy.reduce("SUM", votes, axis=None))
+            return flag
+        flags = self.strategy.run(lambda: tf.constant(float(flag)))
+        return bool(self.strategy.reduce("SUM", flags, axis=None))
 
 
 def start(devices: int | None) -> Cluster:
+    """The cluster of at most `devices` GPUs or, without one, of so many CPU devices."""
     workers, worker = _place_in_cluster()
     gpus = tf.config.list_physical_devices("GPU")
     if gpus:
@@ -85,7 +93,7 @@ def _split_cpu(count: int) -> None:
         parts = [tf.config.LogicalDeviceConfiguration()] * count
         tf.config.set_logical_device_configuration(cpu, parts)
     if len(tf.config.list_logical_devices("CPU")) < count:
-        raise too_late(count)
+        raise cluster.devices_already_initialized_error(count)
 
 
 def _place_in_cluster() -> tuple[int, int]:

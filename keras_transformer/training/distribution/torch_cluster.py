@@ -10,18 +10,22 @@ from keras_transformer.errors import InputError, warn
 from keras_transformer.training.distribution.cluster import Cluster
 
 # The other ranks wait while the first downloads and prepares the corpus.
-_PATIENCE = datetime.timedelta(hours=24)
+_TIMEOUT = datetime.timedelta(hours=24)
 
 
 class TorchCluster(Cluster):
-    def anyone(self, vote: bool) -> bool:
+    """One of several ranks."""
+
+    def any_worker(self, flag: bool) -> bool:
+        """An all-reduce of the ranks' flags."""
         device = "cpu" if self.gpu_generation is None else "cuda"
-        votes = torch.tensor(float(vote), device=device)
-        torch.distributed.all_reduce(votes)
-        return bool(votes)
+        flags = torch.tensor(float(flag), device=device)
+        torch.distributed.all_reduce(flags)
+        return bool(flags)
 
 
 def start(devices: int | None) -> Cluster:
+    """This process's device, and its rank if `torchrun` started it."""
     ranks = int(os.environ.get("WORLD_SIZE", "1"))
     local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", ranks))
     if devices and devices != local_ranks:
@@ -40,7 +44,7 @@ def start(devices: int | None) -> Cluster:
         return Cluster([name], generation)
     if not torch.distributed.is_initialized():
         transport = "gloo" if generation is None else "nccl"
-        torch.distributed.init_process_group(transport, timeout=_PATIENCE)
+        torch.distributed.init_process_group(transport, timeout=_TIMEOUT)
         atexit.register(torch.distributed.destroy_process_group)
     rank = torch.distributed.get_rank()
     return TorchCluster([name], generation, "DistributedDataParallel", ranks, rank)

@@ -1,4 +1,4 @@
-"""Telling which code, column or file stands for which language."""
+"""What a language code means, and which column, key or file stands for which language."""
 
 import functools
 import re
@@ -13,18 +13,26 @@ _FILLERS = re.compile(r"[\W_]*(?<![a-z])(text|sentence|word|segment|translation)
 _ROLES = ({"source", "src", "input"}, {"target", "tgt", "trg", "reference", "ref", "output"})
 
 
-def primary(code: str) -> str:
+def check_code(name: str, code: str) -> None:
+    """Refuse what cannot be a language code. `name` is the option's."""
+    if not isinstance(code, str) or not re.fullmatch(r"[\w-]+", code):
+        raise InputError(f"{name} is {code!r}. Give a language code, such as en or pt-BR.")
+
+
+def base_language(code: str) -> str:
     """`en` for `EN-us`, `eng` and `eng_Latn`."""
-    language = re.split("[-_]", code.strip())[0].lower()
+    language = _subtags(code)[0]
     alias = babel.core.get_global("language_aliases").get(language, language)
     return alias if len(language) == 3 and len(alias) == 2 else language
 
 
-def _variety(code: str) -> list[str]:
-    return re.split("[-_]", code.strip().lower())[1:]
+def _subtags(code: str) -> list[str]:
+    return re.split("[-_]", code.strip().lower())
 
 
 class Languages(NamedTuple):
+    """The two codes that a user asked for."""
+
     source: str
     target: str
 
@@ -37,10 +45,11 @@ class Languages(NamedTuple):
 
     def side_of(self, label: str) -> int | None:
         """0 if the label is the source's, 1 if the target's, None if it is both or neither."""
-        fits = [_fit(label, code, self) for code in self]
-        return None if fits[0] == fits[1] else fits.index(max(fits))
+        scores = [_match_score(label, code, self) for code in self]
+        return None if scores[0] == scores[1] else scores.index(max(scores))
 
     def not_found(self, place: object, labels: Iterable[str]) -> InputError:
+        """The error for a file that names other languages."""
         found = ", ".join(label[:30] for label in list(dict.fromkeys(labels))[:12]) or "nothing"
         return InputError(
             f"{place} has no pair of {self.source} and {self.target}; it names: {found}. "
@@ -51,16 +60,16 @@ class Languages(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, int | None]:
     def best(code: str) -> int | None:
-        fits = [_fit(label, code, languages) for label in labels]
-        if not any(fits):
+        scores = [_match_score(label, code, languages) for label in labels]
+        if not any(scores):
             return None
-        rivals = {label for label, fit in zip(labels, fits, strict=True) if fit == max(fits)}
-        if len({label.lower() for label in rivals}) > 1:
+        tied = {label for label, score in zip(labels, scores, strict=True) if score == max(scores)}
+        if len({label.lower() for label in tied}) > 1:
             raise InputError(
-                f"{code} could be any of {', '.join(sorted(rivals))}. "
+                f"{code} could be any of {', '.join(sorted(tied))}. "
                 "Pass the one you mean as --source or --target."
             )
-        return fits.index(max(fits))
+        return scores.index(max(scores))
 
     source, target = map(best, languages)
     if source is not None and target is not None and source != target:
@@ -75,7 +84,7 @@ def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, in
     return source, None if source == target else target
 
 
-def _fit(label: str, code: str, languages: Languages) -> int:
+def _match_score(label: str, code: str, languages: Languages) -> int:
     """3 for the very code, 2 for its language and variety, 1 if one lacks a variety, else 0."""
     label = label.strip().lower()
     if label == code.lower():
@@ -83,20 +92,16 @@ def _fit(label: str, code: str, languages: Languages) -> int:
     label = _FILLERS.sub("", label)
     if re.sub(r"\s*\(.*\)$", "", label) in _names(code, languages):
         return 1
-    if not re.fullmatch(r"[a-z]{2,3}([-_][a-z0-9]{2,4})*", label) or primary(label) != primary(
-        code
-    ):
+    is_code = re.fullmatch(r"[a-z]{2,3}([-_][a-z0-9]{2,4})*", label)
+    if not is_code or base_language(label) != base_language(code):
         return 0
-    if _variety(label) == _variety(code):
-        return 2
-    return 0 if _variety(label) and _variety(code) else 1
+    varieties = _subtags(label)[1:], _subtags(code)[1:]
+    return 2 if varieties[0] == varieties[1] else 0 if all(varieties) else 1
 
 
 @functools.cache
 def _names(code: str, languages: Languages) -> set[str]:
     """What the language is called in English and in the corpus's own two languages."""
-    speakers = {"en", *map(primary, languages)}
+    language, speakers = base_language(code), {"en", *map(base_language, languages)}
     locales = [babel.Locale(each) for each in speakers if babel.localedata.exists(each)]
-    return {
-        each.languages[primary(code)].lower() for each in locales if primary(code) in each.languages
-    }
+    return {each.languages[language].lower() for each in locales if language in each.languages}

@@ -1,0 +1,52 @@
+"""Public corpora, from English. Each split is downloaded when it is first read."""
+
+from pathlib import Path
+
+from keras_transformer.data import multi30k as _multi30k
+from keras_transformer.data.corpus import Splits
+from keras_transformer.data.file_corpus import folder_splits
+from keras_transformer.data.wmt import wmt14_splits
+from keras_transformer.errors import InputError
+from keras_transformer.files import PathLike, default_cache
+
+__all__ = ["multi30k", "wmt14"]
+
+
+def wmt14(target: str, *, data_dir: PathLike | None = None) -> Splits:
+    """The paper's data: WMT14 as `train`, newstest2013 as `valid` and newstest2014 as `test`.
+
+    Each split goes into `TrainingSettings`, and iterates over (English, translation) pairs.
+
+    Args:
+        target: "de" or "fr".
+        data_dir: Read `train.en`, `train.de`, `valid.en` and so on from this folder, each maybe
+            `.gz`. Without it, TensorFlow Datasets keeps the corpus in `TFDS_DATA_DIR`.
+
+    Example:
+        >>> wmt14("de").test.name
+        'newstest2014'
+    """
+    _check_target(target)
+    return folder_splits(Path(data_dir), "en", target) if data_dir else wmt14_splits(target)
+
+
+def multi30k(
+    target: str, *, data_dir: PathLike | None = None, cache_dir: PathLike | None = None
+) -> Splits:
+    """Multi30k's image captions: 29,000 pairs as `train`, 1,014 as `valid`, test2016 as `test`.
+
+    Args:
+        target: "de" or "fr".
+        data_dir: Read the publisher's files from this folder: `train`, `val` and
+            `test_2016_flickr`, each as `.en` and `.de` or `.fr`, and maybe `.gz`.
+        cache_dir: Where downloads go; by default `~/.cache/keras-transformer`.
+    """
+    _check_target(target)
+    if data_dir:
+        return folder_splits(Path(data_dir), "en", target, _multi30k.STEMS)
+    return _multi30k.multi30k_splits(target, Path(cache_dir or default_cache()))
+
+
+def _check_target(target: str) -> None:
+    if target not in ("de", "fr"):
+        raise InputError(f'target is {target!r}. This corpus runs from English to "de" or "fr".')

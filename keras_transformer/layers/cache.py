@@ -1,0 +1,44 @@
+"""The keys and values that attention reads, in the two forms in which decoding keeps them."""
+
+from typing import NamedTuple
+
+from keras import ops
+
+from keras_transformer.layers.common import Tensor
+
+
+class KeysValues(NamedTuple):
+    """Projected keys and values, each `(batch, heads, entries, dim)`. As a cache, it grows."""
+
+    keys: Tensor
+    values: Tensor
+
+    def write(self, new: "KeysValues", start: Tensor) -> "KeysValues":
+        """The cache with `new` added. Its end is always at `start`."""
+        keys = ops.concatenate([self.keys, new.keys], axis=2)
+        return KeysValues(keys, ops.concatenate([self.values, new.values], axis=2))
+
+    def read(self) -> "KeysValues":
+        """All entries."""
+        return self
+
+
+class FixedCache(NamedTuple):
+    """A cache of one shape, for XLA. Its keys are transposed once, not by every step's product."""
+
+    transposed_keys: Tensor  # (batch, heads, dim, entries)
+    values: Tensor
+
+    def write(self, new: KeysValues, start: Tensor) -> "FixedCache":
+        """The cache with `new` in its entries from `start` on."""
+        return FixedCache(
+            ops.slice_update(self.transposed_keys, [0, 0, 0, start], ops.swapaxes(new.keys, 2, 3)),
+            ops.slice_update(self.values, [0, 0, start, 0], new.values),
+        )
+
+    def read(self) -> KeysValues:
+        """All entries, the empty ones too."""
+        return KeysValues(ops.swapaxes(self.transposed_keys, 2, 3), self.values)
+
+
+Cache = KeysValues | FixedCache
