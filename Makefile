@@ -7,24 +7,32 @@ TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
 .PHONY: demo test test-slow test-oldest lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
+.PHONY: oldest-tensorflow oldest-jax
 
 demo: .venv/installed
 	$(BIN)/python recipes/wmt_en_de.py --demo
 
-# A process has one backend, so each gets a run of its own, two at a time.
+# A process has one backend, so each gets a run of its own, side by side.
 test: .venv/installed-for-tests
-	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-tensorflow test-jax test-torch
+	$(MAKE) --no-print-directory --jobs 3 --keep-going --output-sync test-tensorflow test-jax test-torch
 
 test-tensorflow test-jax test-torch: test-%: .venv/installed-for-tests
 	KERAS_BACKEND=$* $(BIN)/python $(PYTEST) $(ARGS)
 
+SLOW ?= slow
 test-slow:
-	$(MAKE) --no-print-directory test ARGS="-m slow"
+	$(MAKE) --no-print-directory test ARGS="-m '$(SLOW)'"
 
 # The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
 test-oldest: .venv/installed-for-tests .venv-oldest/installed
+	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync oldest-tensorflow oldest-jax
+
+oldest-tensorflow:
 	KERAS_BACKEND=tensorflow $(OLDEST)/python $(PYTEST) $(ARGS)
+
+oldest-jax:
 	KERAS_BACKEND=jax $(OLDEST)/python $(PYTEST) tests/test_keras_nlp.py tests/layers tests/decoding
+	KERAS_BACKEND=jax $(OLDEST)/python $(PYTEST) tests/data tests/evaluation --backend-free-on jax
 	KERAS_BACKEND=tensorflow KERAS_TRANSFORMER_SERVER_PYTHON=$(abspath $(OLDEST))/python \
 		$(BIN)/python $(PYTEST) tests/export -k servers_tensorflow
 

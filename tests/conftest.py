@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -9,7 +10,12 @@ CACHE = tempfile.TemporaryDirectory()
 os.environ["XDG_CACHE_HOME"] = CACHE.name
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # The models are tiny, so compiling them takes far longer than running them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1",
+)
+gc.set_threshold(50_000)  # Importing and tracing make millions of objects that stay alive.
 BACKEND = start_backend()
 
 # Two logical devices, for the tests of replicas. They must exist before the backend first runs.
@@ -29,11 +35,21 @@ else:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--backend-free-on", default="torch", help="the backend for those tests")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.
 def pytest_collection_modifyitems(config, items):
     def belongs_here(item):
+        if item.get_closest_marker("backend_free"):
+            return config.getoption("backend_free_on") == BACKEND
         marker = item.get_closest_marker("only_on")
         return marker is None or BACKEND in marker.args
 
+    for item in items:
+        if any(BACKEND in marker.args for marker in item.iter_markers("slow_on")):
+            item.add_marker("slow")
     config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
     items[:] = filter(belongs_here, items)
 

@@ -18,7 +18,10 @@ STORED = ROOT / "tests/fixtures/1.0.0"
 MODEL = STORED / "model"
 
 # Logic that is the same on every backend is tested on the one that compiles nothing.
-backend_free = pytest.mark.only_on("torch")
+backend_free = pytest.mark.backend_free
+# Each new shape or option costs seconds of compiling, so further cases of one kind wait.
+slow_on_tensorflow = pytest.mark.slow_on("tensorflow")
+slow_if_compiled = pytest.mark.slow_on("tensorflow", "jax")
 
 
 def shared_data(name):

@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import ROOT, synthetic, write_corpus
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run_recipe(monkeypatch, capsys):

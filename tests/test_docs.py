@@ -27,7 +27,12 @@ def programs():
         plain = ""
         for block in blocks(page, "python"):
             if needs := next((name for name in OPTIONAL if name in block), None):
-                yield pytest.param(block, needs, id=f"{page} with {needs}")
+                yield pytest.param(
+                    block,
+                    needs,
+                    id=f"{page} with {needs}",
+                    marks=[backend_free] * (needs == "ctranslate2"),
+                )
             else:
                 plain += block
         if plain:
@@ -46,6 +51,7 @@ def test_the_python_runs(code, needs, tmp_path, monkeypatch, run_cli):
     exec(code, {})
 
 
+@backend_free
 @pytest.mark.parametrize("page", PAGES)
 def test_the_commands_parse_and_the_links_exist(page):
     for line in "".join(blocks(page, "bash")).splitlines():
@@ -63,6 +69,7 @@ def test_the_commands_parse_and_the_links_exist(page):
             assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
 
 
+@backend_free
 def test_the_reference_names_every_argument():
     reference = PAGES["reference.md"].read_text("utf-8")
     methods = [getattr(kt.Translator, name) for name in vars(kt.Translator) if name[0] != "_"]

@@ -69,6 +69,7 @@ def test_average_is_the_mean_of_like_models(translator, tmp_path, run_cli):
     assert status == 2 and "differ in architecture" in errors
 
 
+@backend_free
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     def lines():
         yield "new"

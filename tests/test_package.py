@@ -35,6 +35,7 @@ def imports_of(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+@backend_free
 def test_parts_import_one_way_and_only_public_keras():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
@@ -46,6 +47,7 @@ def test_parts_import_one_way_and_only_public_keras():
                 assert ORDER.index(used) <= ORDER.index(part), f"{path} imports {name}"
 
 
+@pytest.mark.slow_on("jax")
 @pytest.mark.parametrize("name", kt.__all__)
 def test_public_names_are_documented_with_examples_that_run(name):
     member = getattr(kt, name)
@@ -66,6 +68,7 @@ def test_help_and_scoring_load_no_backend():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("jax")
 @pytest.mark.parametrize(
     "imports",
@@ -82,6 +85,7 @@ def test_importing_the_package_is_enough_to_load_a_model(imports):
     )
 
 
+@pytest.mark.slow_on("jax")
 @pytest.mark.only_on("jax", "torch")
 def test_one_backend_alone_trains_and_translates(tmp_path):
     absent = {"tensorflow", "tensorflow_text", "jax", "torch", "matplotlib", "tensorboardX"}
@@ -99,6 +103,7 @@ def test_one_backend_alone_trains_and_translates(tmp_path):
     assert "pip install matplotlib" in done.stderr
 
 
+@backend_free
 def test_the_oldest_environment_and_the_install_page_follow_pyproject():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     oldest = (ROOT / "tests/oldest-requirements.txt").read_text().replace(".*", "").split()

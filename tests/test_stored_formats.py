@@ -48,6 +48,7 @@ def test_a_prepared_corpus():
     assert corpus.pairs == (corpus.rows[:, 0] == 3).sum() == 20
 
 
+@pytest.mark.slow_on("jax")
 @pytest.mark.only_on("jax", "torch")
 def test_a_run_folder_resumes(tmp_path, capsys):
     shutil.copytree(STORED / "run", tmp_path / "run")

@@ -93,6 +93,7 @@ def test_a_data_folder_is_never_set_beside_the_paper(run_script, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_demo_learns_its_grammar(run_script, tmp_path):
     output, _ = run_script("multi30k.py", "--target", "fr", "--demo", "--output", tmp_path)
     assert "synthetic test set" in output

@@ -9,6 +9,9 @@ import pytest
 from keras_transformer import InputError
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.lines import MAX_LINE_CHARACTERS, line_blocks, read_lines, stream_bytes
+from tests.helpers import backend_free
+
+pytestmark = backend_free
 
 LINES = ["Grüße\ra", "", "b\u2028c\x85d\x0be\x0c", "\tf 😀 "]
 

@@ -8,7 +8,9 @@ import pytest
 import keras_transformer as kt
 from keras_transformer import InputError, files
 from keras_transformer.data import download, multi30k
-from tests.helpers import shared_data
+from tests.helpers import backend_free, shared_data
+
+pytestmark = backend_free
 
 
 @pytest.fixture

@@ -8,7 +8,9 @@ from keras_transformer.data.corpus import ListCorpus
 from keras_transformer.data.packing import model_batch, pack
 from keras_transformer.data.prepared import prepare_corpus
 from keras_transformer.data.synthetic import synthetic_splits
-from tests.helpers import MODEL, random_sentences, synthetic
+from tests.helpers import MODEL, backend_free, random_sentences, synthetic
+
+pytestmark = backend_free
 
 TOKENIZER = Tokenizer.load(MODEL / "tokenizer.model")
 

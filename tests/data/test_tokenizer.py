@@ -3,7 +3,9 @@ import random
 import pytest
 
 from keras_transformer import InputError, Tokenizer
-from tests.helpers import MODEL, synthetic
+from tests.helpers import MODEL, backend_free, synthetic
+
+pytestmark = backend_free
 
 TOKENIZER = Tokenizer.load(MODEL / "tokenizer.model")
 

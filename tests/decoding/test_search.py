@@ -75,7 +75,7 @@ def test_places_without_a_hypothesis_score_minus_infinity():
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
-@pytest.mark.parametrize("grows", [False, True])
+@pytest.mark.parametrize("grows", [False, pytest.param(True, marks=pytest.mark.slow_on("jax"))])
 def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, grows):
     model = small_model(num_layers=2, normalize_first=pre_norm, key_dim=3, value_dim=5)
     blocks = [model.get_layer(f"decoder_{index}") for index in range(2)]

@@ -8,7 +8,13 @@ import keras_transformer as kt
 from keras_transformer.decoding.compiled import bucketed_batches
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.decoding.splitting import split_sentences, split_to_fit
-from tests.helpers import backend_free, expected_of_stored, small_model, weights_of
+from tests.helpers import (
+    backend_free,
+    expected_of_stored,
+    slow_if_compiled,
+    small_model,
+    weights_of,
+)
 from tests.paper import PaperModel
 
 SOURCES = expected_of_stored()["sources"]
@@ -45,7 +51,10 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
 
 @pytest.mark.parametrize(
     ("options", "lengths"),
-    [({}, [52, 60]), ({"learned_positions": True, "max_length": 55}, [52, 55])],
+    [
+        pytest.param({}, [52, 60], marks=slow_if_compiled),
+        ({"learned_positions": True, "max_length": 55}, [52, 55]),
+    ],
 )
 def test_each_sentence_has_its_own_length_cap(translator, options, lengths):
     model = small_model(translator.tokenizer.vocabulary_size, **options)
@@ -96,7 +105,9 @@ def test_a_paragraphs_candidates_are_the_best_combinations(translator):
     assert joined[0].text == f"{first[0].text} {second[0].text}"
 
 
-@pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "precision", [pytest.param("mixed_float16", marks=slow_if_compiled), "mixed_bfloat16"]
+)
 def test_mixed_precision_translates_alike(translator, precision):
     from tests.helpers import MODEL
 
@@ -117,6 +128,7 @@ def test_the_compiled_shapes_are_few():
     assert shapes <= set(itertools.product([1, 8, 32], [16, 32, 64, 128]))
 
 
+@backend_free
 @pytest.mark.parametrize(
     ("language", "sentences"),
     [
@@ -128,6 +140,7 @@ def test_sentence_splitting(language, sentences):
     assert split_sentences(" ".join(sentences), language) == sentences
 
 
+@backend_free
 @pytest.mark.parametrize("seed", range(20))
 def test_splitting_to_fit_loses_nothing(seed):
     chance = np.random.default_rng(seed)
@@ -137,6 +150,7 @@ def test_splitting_to_fit_loses_nothing(seed):
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
 
 
+@backend_free
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -6,8 +6,9 @@ from keras_transformer.data.lines import read_lines
 from keras_transformer.evaluation.scores import evaluate, lower_cased_tokens, paper_tokens
 from tests.helpers import backend_free, shared_data
 
+pytestmark = backend_free
 
-@backend_free
+
 @pytest.mark.parametrize(
     ("hypotheses", "references", "published"),
     [

@@ -145,6 +145,7 @@ def test_only_stock_ops_and_one_copy_of_the_weights(exported, translator):
         assert all(tensor.tensor_shape.dim[0].size == -1 for tensor in tensors)
 
 
+@pytest.mark.slow
 def test_xla_on_request_with_post_norm_and_learned_positions(translator, tmp_path):
     model = small_model(translator.tokenizer.vocabulary_size, learned_positions=True, max_length=16)
     other = kt.Translator(model, translator.tokenizer)
@@ -171,6 +172,7 @@ def test_another_backend_exports_through_a_second_process(translator, tmp_path):
     assert json.loads(served) == expected
 
 
+@pytest.mark.slow
 def test_an_export_that_fails_its_check_leaves_no_version(translator, tmp_path, monkeypatch):
     from keras_transformer.export.serving_text import GraphTokenizer
 

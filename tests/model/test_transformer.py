@@ -4,6 +4,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.layers.common import skip_initialization
 from keras_transformer.presets import PAPER_PRESETS
 from tests.helpers import (
     array,
@@ -13,10 +14,17 @@ from tests.helpers import (
     padded_batch,
     random_sentences,
     relative_error,
+    slow_if_compiled,
     small_model,
     weights_of,
 )
 from tests.paper import PaperModel
+
+
+def parameters_of(preset):
+    with skip_initialization():
+        return kt.Transformer.from_preset(preset, vocabulary_size=37_000).count_params()
+
 
 SOURCES, TARGETS = random_sentences([6, 1, 4, 3], seed=1), random_sentences([3, 5, 1, 7], seed=2)
 INPUTS, LABELS = padded_batch(SOURCES, TARGETS)
@@ -33,7 +41,7 @@ def test_logits_are_the_papers(options):
         assert_close(logits[: len(target)], oracle.logits(source, [2, *target[:-1]]), 1e-5)
 
 
-@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("packed", [False, pytest.param(True, marks=pytest.mark.slow_on("jax"))])
 def test_encode_then_decode_is_the_model(packed):
     model = small_model(dropout=0.5, normalize_first=True)
     inputs = model_batch(pack(SOURCES, TARGETS, 10))[0] if packed else INPUTS
@@ -57,17 +65,16 @@ def test_a_config_makes_a_model_of_the_same_shape():
 @backend_free
 @pytest.mark.parametrize(("preset", "count"), [("base", 63_082_496), ("big", 214_245_376)])
 def test_parameter_counts(preset, count):
-    assert kt.Transformer.from_preset(preset, vocabulary_size=37_000).count_params() == count
+    assert parameters_of(preset) == count
 
 
-@pytest.mark.only_on("jax")
+@backend_free
 @pytest.mark.parametrize(
     ("preset", "millions"),
     [("a-heads-32", 65), ("b-keys-16", 58), ("c-layers-2", 36), ("c-width-256", 28)],
 )
 def test_rows_of_table_3_are_near_the_papers_sizes(preset, millions):
-    model = kt.Transformer.from_preset(preset, vocabulary_size=37_000)
-    assert model.count_params() / 1e6 == pytest.approx(millions, abs=2.5)
+    assert parameters_of(preset) / 1e6 == pytest.approx(millions, abs=2.5)
     assert len(PAPER_PRESETS) == 20
 
 
@@ -82,6 +89,7 @@ def test_no_position_sees_the_future():
         assert not np.allclose(after[position], before[position], atol=1e-5)
 
 
+@pytest.mark.slow_on("jax")
 @pytest.mark.parametrize(("left", "right"), [(0, 5), (3, 0)])
 def test_padding_changes_nothing(left, right):
     model = small_model()
@@ -91,6 +99,7 @@ def test_padding_changes_nothing(left, right):
     assert_close(logits[:4, left : left + 7][LABELS > 0], array(model(INPUTS))[LABELS > 0])
 
 
+@pytest.mark.slow_on("jax")
 def test_packed_loss_and_gradients_equal_unpacked_ones():
     def loss_and_gradient(inputs, labels):
         model = small_model()
@@ -108,7 +117,16 @@ def test_packed_loss_and_gradients_equal_unpacked_ones():
     assert relative_error(gradient, expected[1]) < 1e-5
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "float32",
+        *(
+            pytest.param(f"mixed_{half}", marks=slow_if_compiled)
+            for half in ("float16", "bfloat16")
+        ),
+    ],
+)
 def test_fits_padded_arrays_then_saves_and_loads(policy, tmp_path):
     model = small_model(dropout=0.1, dtype=policy)
     optimizer = keras.optimizers.Adam(kt.TransformerSchedule(8, warmup_steps=5, peak_rate=0.05))
@@ -134,6 +152,7 @@ def test_another_loss_gets_the_stock_step():
     assert model.train_on_batch(INPUTS, LABELS) == pytest.approx(expected, rel=1e-4)
 
 
+@backend_free
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -14,6 +14,7 @@ from tests.helpers import (
     backend_free,
     randomize,
     relative_error,
+    slow_if_compiled,
     small_model,
     stored_weights,
     synthetic,
@@ -42,6 +43,7 @@ def test_r_drop_is_the_loss_of_its_paper():
     assert array(loss) == pytest.approx(np.mean(likelihood + 5.0 / 2 * divergence) / 2, rel=1e-5)
 
 
+@slow_if_compiled
 def test_r_drop_without_dropout_changes_nothing():
     plain, _ = one_update(run_eagerly=keras.backend.backend() == "tensorflow")
     assert relative_error(one_update(r_drop=5.0, micro_batches=2)[0], plain) < 1e-5
@@ -63,6 +65,7 @@ def test_both_options_reach_a_run(tmp_path):
     assert len({stored_weights(tmp_path / name / "model").tobytes() for name in runs}) == 3
 
 
+@slow_if_compiled
 def test_weight_decay_shrinks_the_matrices_alone(tmp_path):
     first_step = {"steps": 1, "warmup_steps": 1, "peak_rate": 0.01, "initial_model": MODEL}
     sizes = "num_layers hidden_dim intermediate_dim num_heads vocabulary_size".split()
@@ -75,6 +78,7 @@ def test_weight_decay_shrinks_the_matrices_alone(tmp_path):
         assert_close(plain[name] - decayed[name], 0.01 * 20.0 * start * is_matrix)
 
 
+@slow_if_compiled
 def test_an_ensemble_averages_each_tokens_probability(translator):
     tokenizer = translator.tokenizer
     other = randomize(small_model(tokenizer.vocabulary_size), scale=0.1)

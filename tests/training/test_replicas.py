@@ -9,7 +9,15 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
-from tests.helpers import flat_weights, relative_error, small_model, weights_of
+from tests.helpers import (
+    backend_free,
+    flat_weights,
+    relative_error,
+    slow_if_compiled,
+    slow_on_tensorflow,
+    small_model,
+    weights_of,
+)
 from tests.paper import PaperModel, log_softmax
 from tests.training.processes import statuses, workers
 from tests.training.replicas import INPUTS, LABELS, one_update
@@ -56,17 +64,27 @@ def test_one_devices_update_is_the_gradient_of_the_papers_loss():
     assert np.linalg.norm(on_one_device("global")[0]) == pytest.approx(0.05, rel=1e-3)
 
 
-@pytest.mark.parametrize(("clipping", "micro_batches"), [("none", 2), ("global", 3)])
+@pytest.mark.parametrize(
+    ("clipping", "micro_batches"), [pytest.param("none", 2, marks=slow_if_compiled), ("global", 3)]
+)
 def test_accumulation(clipping, micro_batches):
     assert_same(one_update(clipping, micro_batches=micro_batches), clipping)
 
 
 @on_replicas
-@pytest.mark.parametrize(("clipping", "micro_batches"), [("none", 1), ("global", 2), ("each", 1)])
+@pytest.mark.parametrize(
+    ("clipping", "micro_batches"),
+    [
+        ("none", 1),
+        pytest.param("global", 2, marks=slow_on_tensorflow),
+        pytest.param("each", 1, marks=slow_if_compiled),
+    ],
+)
 def test_two_replicas(clipping, micro_batches):
     assert_same(one_update(clipping, two_replicas, micro_batches=micro_batches), clipping)
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("tensorflow", "torch")
 def test_two_worker_processes(tmp_path):
     with workers(2, ["-m", "tests.training.replicas", tmp_path]) as processes:
@@ -77,6 +95,7 @@ def test_two_worker_processes(tmp_path):
             assert_same((results[f"{clipping} update"], results[f"{clipping} logs"]), clipping)
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("tensorflow")
 def test_uneven_batches_and_steps_per_execution_under_a_strategy():
     data = {"x": INPUTS, "y": LABELS, "batch_size": 3}  # Shared out as 2 + 1, then 1 + 0.
@@ -85,6 +104,7 @@ def test_uneven_batches_and_steps_per_execution_under_a_strategy():
     assert relative_error(update, one_update("none", data=data, run_eagerly=True)[0]) < 1e-5
 
 
+@slow_on_tensorflow
 @on_replicas
 def test_replicas_and_steps_draw_their_own_dropout_masks():
     with two_replicas():
@@ -104,7 +124,9 @@ def test_replicas_and_steps_draw_their_own_dropout_masks():
 
 
 @on_replicas
-@pytest.mark.parametrize("clipping", [{}, {"global_clipnorm": 1.0}])
+@pytest.mark.parametrize(
+    "clipping", [{}, pytest.param({"global_clipnorm": 1.0}, marks=slow_if_compiled)]
+)
 def test_a_float16_overflow_on_replica_1_skips_the_step_on_all(clipping):
     class Overflowing(kt.TranslationLoss):
         def call(self, y_true, y_pred):
@@ -133,6 +155,7 @@ def test_keras_own_accumulation_is_refused_with_the_remedy():
         small_model().compile(optimizer, kt.TranslationLoss())
 
 
+@backend_free
 @pytest.mark.parametrize(
     ("generation", "precision"), [(None, "float32"), (7, "mixed_float16"), (8, "mixed_bfloat16")]
 )

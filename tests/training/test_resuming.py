@@ -14,7 +14,14 @@ import keras_transformer as kt
 from keras_transformer import files
 from keras_transformer.run_folder import RunFolder
 from keras_transformer.training import callbacks, checkpoints, fitting
-from tests.helpers import backend_free, relative_error, stored_weights, train, train_arguments
+from tests.helpers import (
+    backend_free,
+    relative_error,
+    slow_if_compiled,
+    stored_weights,
+    train,
+    train_arguments,
+)
 from tests.training.processes import statuses, wait_until, workers
 
 EVERYTHING = {"dropout": 0.2, "moving_average": 0.5, "average_last": 3, "clip_norm": 1.0}
@@ -36,6 +43,7 @@ def command(folder, **changes):
     return ["-m", "keras_transformer", *train_arguments(folder, **changes)]
 
 
+@slow_if_compiled
 def test_an_extended_run_equals_an_unbroken_one(tmp_path):
     devices = None if keras.backend.backend() == "torch" else 2
     options = EVERYTHING | {
@@ -57,6 +65,7 @@ def test_an_extended_run_equals_an_unbroken_one(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.only_on("jax")
 def test_devices_micro_batches_and_the_interval_may_change(tmp_path):
     train(tmp_path, dropout=0.0, output=tmp_path / "unbroken", clip_norm=1.0)
@@ -75,8 +84,9 @@ def test_devices_micro_batches_and_the_interval_may_change(tmp_path):
     assert relative_error(ours, theirs) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "kills", [pytest.param(2, marks=backend_free), pytest.param(10, marks=pytest.mark.slow)]
+    "kills", [pytest.param(2, marks=backend_free), pytest.param(10, marks=pytest.mark.soak)]
 )
 def test_a_run_killed_at_random_moments_ends_with_the_same_weights(kills, tmp_path):
     options, run = EVERYTHING | {"steps": 16 * kills}, tmp_path / "run"
@@ -99,6 +109,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(kills, tmp_pa
     assert (run / "log.csv").read_text().count("\n") == 1 + options["steps"] // 2
 
 
+@pytest.mark.soak
 @pytest.mark.slow
 @pytest.mark.only_on("tensorflow", "torch")
 def test_two_workers_survive_a_lost_worker_and_a_signal_to_one(tmp_path):
