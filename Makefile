@@ -6,7 +6,7 @@ OLDEST := .venv-oldest/bin
 TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
-.PHONY: demo test test-slow test-oldest lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
+.PHONY: demo test test-slow test-published test-oldest lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
 .PHONY: oldest-tensorflow oldest-jax
 
 demo: .venv/installed
@@ -19,9 +19,13 @@ test: .venv/installed-for-tests
 test-tensorflow test-jax test-torch: test-%: .venv/installed-for-tests
 	KERAS_BACKEND=$* $(BIN)/python $(PYTEST) $(ARGS)
 
-SLOW ?= slow
+SLOW ?= slow and not published
 test-slow:
 	$(MAKE) --no-print-directory test ARGS="-m '$(SLOW)'"
+
+# One backend at a time, as the largest model is in memory twice.
+test-published: .venv/installed-for-tests
+	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/pretrained"
 
 # The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
 test-oldest: .venv/installed-for-tests .venv-oldest/installed

@@ -1,6 +1,7 @@
-"""Time and memory of an encoder block and of an LSTM as wide, from 16 to 2,048 tokens a sequence.
+"""Time and memory of a causal block and of an LSTM as wide, from 16 to 8,192 tokens a sequence.
 
-Every step holds the same number of tokens, so the time shows the price of length alone.
+The first table keeps the tokens of a step the same, so its time shows the price of length alone.
+The second trains on one sequence, and gives the memory that 8,192 tokens take beyond 256.
 """
 
 import argparse
@@ -10,59 +11,81 @@ import numpy as np
 
 from benchmarks import harness
 
-LENGTHS = [2**power for power in range(4, 12)]
-LAYERS = ("Transformer block", "LSTM")
+LENGTHS = [2**power for power in (4, 6, 8, 9, 10, 11, 12, 13)]
+SHORT, LONG = 256, 8_192
+BACKENDS = ("tensorflow", "jax", "torch")
+Curves = dict[str, dict[int, float]]
 
 
-def measure(name: str, length: int, width: int, tokens: int) -> harness.Figures:
-    """The time and memory of one layer's training step."""
+def measure(name: str, rows: int, length: int, width: int, heads: int) -> harness.Figures:
+    """The time of one layer's training step, and the peak memory of the process."""
     import keras
 
     import keras_transformer as kt
 
-    layer = (
-        keras.layers.LSTM(width, return_sequences=True)
-        if name == "LSTM"
-        else kt.TransformerEncoder(4 * width, 8)
-    )
+    if name == "LSTM":
+        layer = keras.layers.LSTM(width, return_sequences=True)
+    else:
+        layer = kt.TransformerDecoder(4 * width, heads)
     model = keras.Sequential([keras.Input((length, width)), layer])
     model.compile("sgd", "mse", jit_compile=keras.backend.backend() != "torch")
-    inputs = np.random.default_rng(0).random((max(1, tokens // length), length, width), "float32")
-    before = harness.peak_megabytes()
+    inputs = np.random.default_rng(0).random((rows, length, width), "float32")
     model.train_on_batch(inputs, inputs)
-    step = harness.seconds(lambda: model.train_on_batch(inputs, inputs), repeats=5)
-    return {"ms a step": 1000 * step, "MB more": harness.peak_megabytes() - before}
+    step = harness.seconds(lambda: model.train_on_batch(inputs, inputs), repeats=3)
+    return {"ms a step": 1000 * step, "peak MiB": harness.peak_megabytes()}
 
 
-def draw(results: dict[str, list[harness.Figures]], title: str, path: Path) -> None:
-    """Plot both against the length."""
+def draw(panels: dict[str, Curves], title: str, path: Path) -> None:
+    """Plot each panel's curves against the length."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 3), layout="constrained")
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
     figure.suptitle(title, fontsize=10)
-    labels = {"ms a step": "ms for a training step", "MB more": "MB added to peak memory"}
-    for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        for name, rows in results.items():
-            axes.semilogx(LENGTHS, [row.get(key, np.nan) for row in rows], ".-", label=name, base=2)
-        axes.set_xticks(LENGTHS, map(str, LENGTHS))
-        axes.set(xlabel="tokens in a sequence", ylabel=label, ylim=0)
+    for axes, (label, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for name, points in curves.items():
+            axes.semilogx(list(points), list(points.values()), ".-", label=name, base=2)
+            axes.set_xticks(list(points), map(str, points))
+        axes.set(xlabel="tokens in a sequence", ylabel=label)
         axes.legend()
     figure.savefig(path)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Print both tables, and draw them."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--width", type=int, default=512)
-    parser.add_argument("--tokens", type=int, default=2_048, help="in a step")
-    parser.add_argument("--backend", default="jax")
+    parser.add_argument("--width", type=int, default=128)
+    parser.add_argument("--heads", type=int, default=8)
+    parser.add_argument("--tokens", type=int, default=LONG, help="in a step of the first table")
+    parser.add_argument("--backend", default="jax", help="of the first table")
     parser.add_argument("--output", type=Path, default=Path("scaling.png"))
     options = parser.parse_args()
     harness.print_machine()
-    results: dict[str, list[harness.Figures]] = {name: [] for name in LAYERS}
-    for name, rows in results.items():
+
+    def run(name: str, rows: int, length: int, backend: str, figure: str) -> float:
+        sizes = rows, length, options.width, options.heads
+        figures = harness.in_own_process(measure, name, *sizes, backend=backend)
+        harness.print_row(f"{name}, {rows} x {length}, {backend}: ", figures)
+        return figures.get(figure, np.nan)
+
+    times: Curves = {"Transformer block": {}, "LSTM": {}}
+    for name, points in times.items():
         for length in LENGTHS:
-            sizes = (length, options.width, options.tokens)
-            rows.append(harness.in_own_process(measure, name, *sizes, backend=options.backend))
-            harness.print_row(f"{name}, {length}", rows[-1])
-    title = f"Width {options.width}, {options.tokens:,} tokens a step, on {options.backend}"
-    draw(results, title, options.output)
+            rows = max(1, options.tokens // length)
+            points[length] = run(name, rows, length, options.backend, "ms a step")
+    memory: Curves = {}
+    for backend in BACKENDS:
+        peaks = {
+            n: run("Transformer block", 1, n, backend, "peak MiB")
+            for n in (SHORT, 1024, 4096, LONG)
+        }
+        memory[backend] = {length: peak - peaks[SHORT] for length, peak in peaks.items()}
+        harness.print_row(backend, {f"MiB more for {LONG} tokens": memory[backend][LONG]})
+    panels = {
+        f"ms for a step of {options.tokens:,} tokens, {options.backend}": times,
+        f"MiB more than for {SHORT} tokens": memory,
+    }
+    draw(panels, f"Training one causal block of width {options.width}", options.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,10 +12,13 @@ from .layers.cached_decoder import CachedDecoder as CachedDecoder
 from .layers.decoder import TransformerDecoder as TransformerDecoder
 from .layers.embedding import PositionalEmbedding as PositionalEmbedding
 from .layers.encoder import TransformerEncoder as TransformerEncoder
+from .layers.positions import PositionalEncoding as PositionalEncoding
+from .layers.relative_bias import RelativePositionBias as RelativePositionBias
 from .model.loss import TranslationLoss as TranslationLoss
 from .model.metrics import Perplexity as Perplexity
 from .model.metrics import TokenAccuracy as TokenAccuracy
 from .model.schedule import TransformerSchedule as TransformerSchedule
+from .model.token_model import TokenModel as TokenModel
 from .model.transformer import Transformer as Transformer
 from .training.run import train as train
 from .training.settings import TrainingSettings as TrainingSettings

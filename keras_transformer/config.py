@@ -1,9 +1,8 @@
 """The one description of a model's shape. Needs no Keras."""
 
-import numbers
 from dataclasses import KW_ONLY, dataclass
 
-from keras_transformer.errors import InputError, check_at_least, check_fraction
+from keras_transformer.errors import InputError, check_at_least, check_counts, check_fraction
 
 _SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads key_dim value_dim"
 
@@ -49,11 +48,9 @@ class TransformerConfig:
 
     def __post_init__(self) -> None:
         sizes = {name: getattr(self, name) for name in (*_SIZES.split(), "max_length")}
-        for name, size in sizes.items():
-            is_default = size is None and name in ("key_dim", "value_dim")
-            if not isinstance(size, numbers.Integral) and not is_default:
-                raise InputError(f"{name} must be a whole number, but is {size!r}.")
-        check_at_least(1, **sizes)
+        check_counts(**sizes)
+        for name in {name for name in sizes if sizes[name] is None} - {"key_dim", "value_dim"}:
+            raise InputError(f"{name} must be a whole number, but is None.")
         check_at_least(2, max_length=self.max_length)
         check_fraction(dropout=self.dropout, attention_dropout=self.attention_dropout)
         if self.hidden_dim % self.num_heads and not (self.key_dim and self.value_dim):

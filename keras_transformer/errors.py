@@ -1,6 +1,7 @@
 """How the package tells users about their own input."""
 
 import importlib
+import numbers
 import sys
 import warnings
 from types import ModuleType
@@ -47,6 +48,14 @@ def check_at_least(minimum: float, **values: float | None) -> None:
     for name, value in values.items():
         if value is not None and not value >= minimum:
             raise InputError(f"{name} must be at least {minimum}, but is {value}.")
+
+
+def check_counts(**values: int | None) -> None:
+    """Refuse, by name, any value that is not a whole number from 1 on. None passes."""
+    for name, value in values.items():
+        if value is not None and not isinstance(value, numbers.Integral):
+            raise InputError(f"{name} must be a whole number, but is {value!r}.")
+    check_at_least(1, **values)
 
 
 def check_fraction(**values: float | None) -> None:

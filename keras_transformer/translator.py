@@ -46,7 +46,7 @@ class Translator:
         self.model, self.tokenizer = model, tokenizer
         self.source, self.target = source, target
         self.synthetic = False  # Whether it was trained on the demo's corpus.
-        self._engine = KerasEngine([model, *ensemble], tokenizer)
+        self._latest_engine = KerasEngine([model, *ensemble], tokenizer)
 
     @classmethod
     def load(
@@ -167,13 +167,19 @@ class Translator:
         return [found[index] for index in range(len(labels))]
 
     @property
+    def _engine(self) -> KerasEngine:
+        if not self._latest_engine.is_current():
+            self._latest_engine = KerasEngine(self._latest_engine.inference.models, self.tokenizer)
+        return self._latest_engine
+
+    @property
     def _pipeline(self) -> TextPipeline:
         return TextPipeline(self._engine, self.tokenizer, self.source)
 
     def _stored(self) -> StoredModel:
         if len(self._engine.inference.models) > 1:
             raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
-        values = weights.read_values(weights.named_weights(self.model))
+        values = weights.float_weights(self.model)
         metadata = self.source, self.target, self.synthetic
         return StoredModel(self.model.config, values, self.tokenizer, *metadata)
 

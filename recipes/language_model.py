@@ -40,26 +40,20 @@ print(f"Held-out perplexity: {ours:.1f}; of a bigram model: {bigram:.1f}")
 
 def complete(prompt: str) -> str:
     """The likeliest caption that starts with `prompt`."""
-    forced = np.zeros((ROW_LENGTH, tokenizer.vocabulary_size), "float32")
-    for position, token in enumerate(tokenizer.encode([prompt])[0][:-1]):
-        forced[position] = np.where(np.arange(tokenizer.vocabulary_size) == token, 0, -np.inf)
-    decoder = kt.CachedDecoder(blocks, batch_size=1, beam_size=BEAM, max_length=ROW_LENGTH)
+    *head, last = [END_ID, *tokenizer.encode([prompt])[0][:-1]]  # A caption follows another's end.
+    room = ROW_LENGTH - len(head)
+    decoder = kt.CachedDecoder(blocks, batch_size=1, beam_size=BEAM, max_length=room)
+    _, state = decoder.prefill(embedding(np.array([head])))
 
     def step(tokens: Any, parents: Any, index: Any, state: Any) -> tuple[Any, Any]:
-        embedded = embedding(ops.reshape(tokens, (BEAM, 1)), start_index=index)
-        hidden, state = decoder(ops.reshape(embedded, (1, BEAM, WIDTH)), parents, index, state)
-        logits = embedding(norm(hidden), reverse=True)
-        return ops.log_softmax(logits) + ops.take(forced, index, axis=0), state
+        embedded = embedding(tokens, positions=ops.reshape(len(head) + index, (1, 1)))
+        hidden, state = decoder(embedded, parents, index, state)
+        return ops.log_softmax(embedding(norm(hidden), reverse=True)), state
 
     found, _ = kt.beam_search(
-        step,
-        decoder.initial_state,
-        start_ids=np.array([END_ID]),  # Every caption follows the end of another.
-        end_id=END_ID,
-        max_length=ROW_LENGTH,
-        beam_size=BEAM,
+        step, state, start_ids=np.array([last]), end_id=END_ID, max_length=room, beam_size=BEAM
     )
-    return tokenizer.decode(ops.convert_to_numpy(found[0]))[0]
+    return tokenizer.decode([[*head, last, *ops.convert_to_numpy(found)[0, 0]]])[0]
 
 
 for prompt in ("A dog", "Two children"):

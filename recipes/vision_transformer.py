@@ -21,10 +21,7 @@ keras.utils.set_random_seed(1)
 
 image = keras.Input((8, 8, 1))
 patches = keras.layers.Conv2D(WIDTH, PATCH, strides=2)(image)
-# A patch has no id to look up, so every one takes the same token, and its position.
-positions = kt.PositionalEmbedding(1, WIDTH, mask_zero=False)
-hidden = keras.layers.Reshape((PATCHES, WIDTH))(patches) * WIDTH**0.5
-hidden += positions(keras.ops.zeros_like(hidden[:, :, 0], "int32"))
+hidden = kt.PositionalEncoding()(keras.layers.Reshape((PATCHES, WIDTH))(patches) * WIDTH**0.5)
 for _ in range(2):
     hidden = kt.TransformerEncoder(128, num_heads=4, dropout=0.1, normalize_first=True)(hidden)
 pooled = keras.layers.GlobalAveragePooling1D()(keras.layers.LayerNormalization()(hidden))

@@ -43,6 +43,33 @@ def assert_close(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(array(actual), array(expected), rtol=0, atol=tolerance)
 
 
+def gradients_of(function, inputs, upstream):
+    """The function's result, then the gradient of its product with `upstream` for each input."""
+    inputs = [keras.ops.convert_to_tensor(array(each)) for each in inputs]
+    upstream = keras.ops.convert_to_tensor(upstream)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        def both(*inputs):
+            result, backward = jax.vjp(function, *inputs)
+            return result, backward(upstream)
+
+        result, gradients = jax.jit(both)(*inputs)
+    elif keras.backend.backend() == "torch":
+        import torch
+
+        result = function(*(each.requires_grad_() for each in inputs))
+        gradients = torch.autograd.grad(result, inputs, upstream)
+    else:
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            result = function(*inputs)
+        gradients = map(tf.convert_to_tensor, tape.gradient(result, inputs, upstream))
+    return [array(each) for each in (result, *gradients)]
+
+
 def randomize(layer, seed=0, scale=0.3):
     """Biases of zero and gains of one would hide mistakes."""
     chance = np.random.default_rng(seed)

@@ -74,6 +74,7 @@ def test_the_reference_names_every_argument():
     reference = PAGES["reference.md"].read_text("utf-8")
     methods = [getattr(kt.Translator, name) for name in vars(kt.Translator) if name[0] != "_"]
     classes = (kt.MultiHeadAttention, kt.TransformerEncoder, kt.PositionalEmbedding, kt.Transformer)
+    classes += (kt.PositionalEncoding, kt.RelativePositionBias)
     for member in (
         *methods,
         *(each.__init__ for each in classes),

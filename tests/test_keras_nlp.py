@@ -38,6 +38,34 @@ def test_its_blocks_weights_give_equal_outputs(keras_nlp, name, inputs, masks, o
     assert_close(ours(*inputs, **masks), theirs(*inputs, **masks))
 
 
+@pytest.mark.parametrize("with_source", [False, True])
+def test_its_positional_arguments_config_and_caches_give_equal_results(keras_nlp, with_source):
+    theirs = keras_nlp.layers.TransformerDecoder(
+        12, 2, 0.0, "gelu", 1e-3, "he_normal", "ones", True
+    )
+    source = SOURCE if with_source else None
+    theirs(TARGET, source), randomize(theirs)
+    for ours in (
+        kt.TransformerDecoder(12, 2, 0.0, "gelu", 1e-3, "he_normal", "ones", True),
+        kt.TransformerDecoder.from_config(theirs.get_config()),
+    ):
+        ours(TARGET, source), ours.set_weights(theirs.get_weights())
+        caches = [keras.ops.zeros((2, 2, n, 2, 4)) for n in (4, 5)[: 1 + with_source]]
+        for start, stop in ((0, 2), (2, 3), (3, 4)):
+            options = {
+                "self_attention_cache": caches[0],
+                "self_attention_cache_update_index": start,
+            }
+            if with_source:
+                options["cross_attention_cache"] = caches[1]
+                options["cross_attention_cache_update_index"] = None if start else 0
+            inputs = TARGET[:, start:stop], source, None, None, PADDING if with_source else None
+            expected = theirs(*inputs, **options)
+            for actual, each in zip(ours(*inputs, **options), expected, strict=True):
+                assert_close(actual, each)
+            caches = expected[1:]
+
+
 def test_its_tokenizers_and_packers_feed_our_layers(keras_nlp, translator):
     tokenizer = keras_nlp.tokenizers.SentencePieceTokenizer(bytes(translator.tokenizer))
     packer = keras_nlp.layers.StartEndPacker(16, end_value=3, return_padding_mask=True)

@@ -108,7 +108,7 @@ def test_the_oldest_environment_and_the_install_page_follow_pyproject():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     oldest = (ROOT / "tests/oldest-requirements.txt").read_text().replace(".*", "").split()
     for requirement in project["dependencies"]:
-        assert requirement.split(";")[0].replace(">=", "==") in oldest
+        assert re.split("[;,]", requirement)[0].replace(">=", "==") in oldest
     names = [re.split("[>;]", requirement)[0] for requirement in project["dependencies"]]
     without_tensorflow = " ".join(names[: names.index("matplotlib")])
     assert without_tensorflow in (ROOT / "docs/install.md").read_text(encoding="utf-8")

@@ -27,12 +27,18 @@ class KerasEngine:
         self.inference = inference = Inference(models, tokenizer)
         self.max_length = inference.max_length
         self.longest_pair = inference.last_position or max(_LONGEST_PAIR, inference.longest_output)
-        jit = functools.partial(compile_for_backend, [w for model in models for w in model.weights])
+        self._weights = [weight for model in models for weight in model.weights]
+        jit = functools.partial(compile_for_backend, self._weights)
         self._log_probability = jit(inference.log_probability)
         self._attention = jit(inference.attention)
         self._compiled_search = functools.cache(
             lambda **fixed: jit(functools.partial(inference.search, **fixed))
         )
+
+    def is_current(self) -> bool:
+        """Whether the models have just the variables that were compiled. LoRA adds others."""
+        present = [weight for model in self.inference.models for weight in model.weights]
+        return list(map(id, present)) == list(map(id, self._weights))
 
     def search(
         self, sources: list[Ids], options: SearchOptions, batch_size: int

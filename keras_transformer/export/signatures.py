@@ -11,6 +11,7 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.export.serving_text import EMPTY, NOT_FINITE, OK, GraphTokenizer
+from keras_transformer.layers import chunks
 from keras_transformer.layers.common import Tensor
 
 # JSON has no infinity, and the server's REST interface would write one all the same.
@@ -65,7 +66,8 @@ def serving_module(
 
     def signature(function: Callable[..., Any], *names: str) -> Any:
         inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
-        return tf.function(function, autograph=False).get_concrete_function(*inputs)
+        with chunks.short_rows():  # `max_length` bounds them, and the groups bound the memory.
+            return tf.function(function, autograph=False).get_concrete_function(*inputs)
 
     return module, {
         "serving_default": signature(translate, "text"),

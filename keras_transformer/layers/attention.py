@@ -1,32 +1,53 @@
 """Multi-head attention (section 3.2.2)."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 from keras import ops
 
-from keras_transformer.errors import check_at_least, check_fraction
+from keras_transformer.errors import InputError, check_counts, check_fraction
 from keras_transformer.layers import common, dot_product, masks
+from keras_transformer.layers.adaptation import Adaptable
+from keras_transformer.layers.axes import AttentionAxes
 from keras_transformer.layers.cache import KeysValues
 from keras_transformer.layers.common import Initializer, Shape, Tensor, serializable, width_of
 from keras_transformer.layers.dropout import Dropout
+from keras_transformer.layers.masks import Mask
 from keras_transformer.layers.projection import Projection
+from keras_transformer.layers.rotary import Rotary, as_option, frequencies_of, rotate
+
+Regularizer: TypeAlias = keras.Regularizer | str | None
+Constraint: TypeAlias = keras.constraints.Constraint | str | None
+_WEIGHT_OPTIONS = """use_bias kernel_initializer bias_initializer kernel_regularizer
+    bias_regularizer kernel_constraint bias_constraint"""
 
 
 @serializable
-class MultiHeadAttention(keras.layers.Layer):
-    """Attention in several heads, called like `keras.layers.MultiHeadAttention`.
+class MultiHeadAttention(Adaptable):
+    """Attention in several heads, with the arguments of `keras.layers.MultiHeadAttention`.
 
     Args:
         num_heads: Number of heads.
         key_dim: Size of each head's queries and keys.
         value_dim: Size of each head's values. Defaults to `key_dim`.
         dropout: Dropout on the attention weights.
-        use_bias: Whether the four projections have biases.
-        output_shape: Width of the output. Defaults to the query's.
-        kernel_initializer: Initializer of the projections.
-        bias_initializer: Initializer of their biases.
+        use_bias: Whether the projections have biases.
+        output_shape: Width of the output, or its last axes. Defaults to the query's width.
+        attention_axes: For inputs with more than three axes, those to attend over. Defaults to
+            all but the first and the last.
+        sliding_window: A query sees only keys fewer than this many positions away.
+        flash_attention: Has no effect: a fused kernel is used wherever there is one.
+        kernel_initializer, bias_initializer, kernel_regularizer, bias_regularizer,
+            activity_regularizer, kernel_constraint, bias_constraint: Of each projection.
+        use_gate: Multiply each head's output by a sigmoid of a projection of the query.
         seed: Seed of the dropout.
+        num_key_value_heads: Fewer heads for keys and values: grouped-query attention.
+        attention_scale: The factor on QK^T. Defaults to `key_dim ** -0.5`.
+        rotary: Turn queries and keys by their positions. The base of the wavelengths, such as
+            10000, or a list of frequencies in radians. With n of them, column i of a head is
+            paired with column n + i, and the columns from 2n on are left alone.
 
     Call arguments:
         query: `(batch, queries, width)`.
@@ -36,8 +57,10 @@ class MultiHeadAttention(keras.layers.Layer):
             these in from implicit masks.
         attention_mask: `(queries, keys)`, `(batch, queries, keys)` or
             `(batch, heads, queries, keys)`. True means attend.
-        use_causal_mask: Hide later keys from earlier queries.
         return_attention_scores: Also return the weights, `(batch, heads, queries, keys)`.
+        use_causal_mask: Hide later keys from earlier queries.
+        attention_bias: Added to the scores. Its shapes are those of `attention_mask`.
+        relative_bias: What `RelativePositionBias` returns.
 
     Example:
         >>> attention = MultiHeadAttention(num_heads=8, key_dim=64)
@@ -50,63 +73,84 @@ class MultiHeadAttention(keras.layers.Layer):
         self,
         num_heads: int,
         key_dim: int,
-        *,
         value_dim: int | None = None,
         dropout: float = 0.0,
         use_bias: bool = True,
-        output_shape: int | None = None,
+        output_shape: int | Sequence[int] | None = None,
+        attention_axes: int | Sequence[int] | None = None,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
+        kernel_regularizer: Regularizer = None,
+        bias_regularizer: Regularizer = None,
+        activity_regularizer: Regularizer = None,
+        kernel_constraint: Constraint = None,
+        bias_constraint: Constraint = None,
+        use_gate: bool = False,
         seed: int | None = None,
+        *,
+        num_key_value_heads: int | None = None,
+        attention_scale: float | None = None,
+        rotary: Rotary | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_at_least(
-            1, num_heads=num_heads, key_dim=key_dim, value_dim=value_dim, output_shape=output_shape
-        )
+        check_counts(key_dim=key_dim, value_dim=value_dim, sliding_window=sliding_window)
+        check_heads(num_heads, num_key_value_heads)
         check_fraction(dropout=dropout)
         self.supports_masking = True
         self.num_heads = num_heads
+        self.num_key_value_heads = num_key_value_heads or num_heads
         self.key_dim = key_dim
         self.value_dim = value_dim or key_dim
         self.dropout = dropout
         self.use_bias = use_bias
-        self.output_dim = output_shape
+        self.use_gate = use_gate
+        self.output_dims = _as_list(output_shape)
+        for size in self.output_dims or ():
+            check_counts(output_shape=size)
+        self.attention_axes = _as_list(attention_axes)
+        self.sliding_window = sliding_window
+        self.attention_scale = attention_scale
+        self.rotary = as_option(rotary)
+        self._frequencies = None if rotary is None else frequencies_of(rotary, key_dim)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.bias_initializer = keras.initializers.get(bias_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+        self.projection_regularizer = keras.regularizers.get(activity_regularizer)
+        self.kernel_constraint = keras.constraints.get(kernel_constraint)
+        self.bias_constraint = keras.constraints.get(bias_constraint)
         self.seed = seed
 
     def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
-        """Make the four projections."""
+        """Make the projections."""
+        options = {name: getattr(self, name) for name in _WEIGHT_OPTIONS.split()}
+        options["activity_regularizer"] = self.projection_regularizer
 
-        def projection(name: str, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> Projection:
-            return Projection(
-                inputs,
-                outputs,
-                kernel_initializer=self.kernel_initializer,
-                bias_initializer=self.bias_initializer if self.use_bias else None,
-                dtype=self.dtype_policy,
-                name=name,
-            )
+        def projection(name: str, inputs: Sequence[int], *outputs: int) -> Projection:
+            return Projection(tuple(inputs), outputs, **options, **self.part_options(name))
 
-        width = width_of(query_shape, "query")
-        value_width = width_of(value_shape, "value")
-        key_width = width_of(key_shape or value_shape, "key")
-        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
-        self.query_projection = projection("query", (width,), keys)
-        self.key_projection = projection("key", (key_width,), keys)
-        self.value_projection = projection("value", (value_width,), values)
-        self.output_projection = projection("output", values, (self.output_dim or width,))
-        self.weights_dropout = Dropout(
-            self.dropout, seed=self.seed, dtype=self.dtype_policy, name="dropout"
-        )
+        self.compute_output_shape(query_shape, value_shape, key_shape)
+        width = width_of(query_shape, "query", any_rank=True)
+        value_width = width_of(value_shape, "value", any_rank=True)
+        key_width = width_of(key_shape or value_shape, "key", any_rank=True)
+        heads, groups = self.num_heads, self.num_key_value_heads
+        self.query_projection = projection("query", [width], heads, self.key_dim)
+        self.key_projection = projection("key", [key_width], groups, self.key_dim)
+        if self.use_gate:
+            self.gate_projection = projection("gate", [width], heads, self.value_dim)
+        self.value_projection = projection("value", [value_width], groups, self.value_dim)
+        output_dims = self.output_dims or [width]
+        self.output_projection = projection("output", [heads, self.value_dim], *output_dims)
+        self.weights_dropout = Dropout(self.dropout, seed=self.seed, **self.part_options("dropout"))
 
     def call(
         self,
         query: Tensor,
         value: Tensor,
         key: Tensor | None = None,
-        *,
         query_mask: Tensor | None = None,
         value_mask: Tensor | None = None,
         key_mask: Tensor | None = None,
@@ -114,60 +158,136 @@ class MultiHeadAttention(keras.layers.Layer):
         return_attention_scores: bool = False,
         training: bool | None = None,
         use_causal_mask: bool = False,
+        *,
+        attention_bias: Tensor | None = None,
+        relative_bias: Tensor | None = None,
     ) -> Tensor:
         """Attend from each query to the keys that the masks leave visible."""
-        mask = masks.combine(
-            attention=masks.combine(attention=attention_mask, keys=key_mask),
-            queries=query_mask,
-            keys=value_mask,
-            causal=masks.causal_mask(query, value) if use_causal_mask else None,
+        keys = masks.first_given(value_mask, key_mask)
+        if value_mask is not None and key_mask is not None:
+            keys = ops.logical_and(value_mask, key_mask)
+        axes = None
+        if ops.ndim(query) > 3:
+            axes = AttentionAxes(self.attention_axes, ops.shape(query), ops.shape(value))
+            inputs = query, value, key, query_mask, keys
+            query, value, key, query_mask, keys = map(axes.fold, inputs)
+            attention_mask, attention_bias = map(axes.fold_pairs, (attention_mask, attention_bias))
+        mask = Mask(
+            masks.with_four_axes(attention_mask, "attention_mask"),
+            query_mask,
+            keys,
+            causal=bool(use_causal_mask),
+            bias=masks.with_four_axes(attention_bias, "attention_bias"),
+            relative_bias=relative_bias,
         )
         keys_values = self.project_keys_values(value, key)
         outputs, scores = self.attend(query, keys_values, mask, training, return_attention_scores)
-        return (outputs, scores) if return_attention_scores else outputs
+        outputs = axes.unfold(outputs) if axes else outputs
+        if not return_attention_scores:
+            return outputs
+        return outputs, ops.reshape(scores, axes.scores_shape(self.num_heads)) if axes else scores
 
-    def project_keys_values(self, value: Tensor, key: Tensor | None = None) -> KeysValues:
+    def project_keys_values(
+        self, value: Tensor, key: Tensor | None = None, positions: Tensor | None = None
+    ) -> KeysValues:
         """The first half of `call`, whose result decoding can keep."""
-        keys = self.key_projection(value if key is None else key)
-        return KeysValues(
-            ops.swapaxes(keys, 1, 2), ops.swapaxes(self.value_projection(value), 1, 2)
-        )
+        keys = self._heads(self.key_projection(value if key is None else key), positions)
+        return KeysValues(keys, ops.swapaxes(self.value_projection(value), 1, 2))
 
     def attend(
         self,
         query: Tensor,
         keys_values: KeysValues,
-        mask: Tensor | None,
+        mask: Mask,
         training: bool | None,
         need_scores: bool,
     ) -> tuple[Tensor, Tensor | None]:
         """The second half of `call`: the outputs and, if needed, the attention weights."""
-        keys, values = keys_values
-        queries = ops.swapaxes(self.query_projection(query), 1, 2)
-        dropout = self._drop_weights if training and self.dropout else None
-        if not dropout and not need_scores and dot_product.has_fused_kernel(queries, values):
-            attended, scores = dot_product.fused_attention(queries, keys, values, mask), None
-        else:
-            attended, scores = dot_product.plain_attention(queries, keys, values, mask, dropout)
-        return self.output_projection(ops.swapaxes(attended, 1, 2)), scores
+        attended, scores = dot_product.attention(
+            self._heads(self.query_projection(query), mask.query_positions),
+            keys_values.keys,
+            keys_values.values,
+            mask._replace(window=self.sliding_window),
+            self.key_dim**-0.5 if self.attention_scale is None else self.attention_scale,
+            self.weights_dropout.draw() if training and self.dropout else None,
+            need_scores,
+        )
+        attended = ops.swapaxes(attended, 1, 2)
+        if self.use_gate:
+            attended = attended * ops.sigmoid(self.gate_projection(query))
+        return self.output_projection(attended), scores
 
-    def _drop_weights(self, weights: Tensor) -> Tensor:
-        return self.weights_dropout(weights, training=True)
+    def _heads(self, projected: Tensor, positions: Tensor | None) -> Tensor:
+        """Queries or keys as `(batch, heads, length, key_dim)`, with any rotary positions."""
+        heads = ops.swapaxes(projected, 1, 2)
+        if self._frequencies is None:
+            return heads
+        positions = masks.positions_or_default(positions, ops.shape(heads)[2])
+        return rotate(heads, positions, self._frequencies)
+
+    def parts(self) -> list[keras.Layer]:
+        """The projections."""
+        names = ["query", "key", "value", "output", *(["gate"] if self.use_gate else [])]
+        return [getattr(self, f"{name}_projection") for name in names]
+
+    # Keras's names for the projections, as in `layer.query_dense.enable_lora(4)`.
+    query_dense = property(lambda self: self.query_projection)
+    key_dense = property(lambda self: self.key_projection)
+    value_dense = property(lambda self: self.value_projection)
+    output_dense = property(lambda self: self.output_projection)
+
+    def __dir__(self) -> list[str]:
+        # A `.keras` file stores each layer under the first name that this lists for it.
+        return [name for name in super().__dir__() if not name.endswith("_dense")]
+
+    def compute_output_shape(
+        self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None
+    ) -> Shape:
+        """The shape of the outputs, for inputs that fit each other."""
+        key_shape = key_shape or value_shape
+        sizes = zip(value_shape[1:-1], key_shape[1:-1], strict=False)
+        if len({*map(len, (query_shape, value_shape, key_shape))}) > 1 or any(
+            None not in pair and pair[0] != pair[1] for pair in sizes
+        ):
+            raise InputError(
+                f"query, value and key have shapes {query_shape}, {value_shape} and {key_shape}. "
+                "Their ranks must be equal, and so must the lengths of value and key."
+            )
+        if len(query_shape) > 2:
+            AttentionAxes(self.attention_axes, query_shape, value_shape)
+        return (*query_shape[:-1], *(self.output_dims or query_shape[-1:]))
 
     def compute_output_spec(
-        self, query: Tensor, value: Tensor, key: Tensor | None = None, **kwargs: Any
+        self, query: Tensor, value: Tensor, key: Tensor | None = None, *masks: Tensor, **kwargs: Any
     ) -> Any:
         """The shapes and types of the results of `call`."""
-        batch, length, width = query.shape
-        outputs = keras.KerasTensor((batch, length, self.output_dim or width), self.compute_dtype)
+        shapes = query.shape, value.shape
+        outputs = keras.KerasTensor(self.compute_output_shape(*shapes), self.compute_dtype)
         if not kwargs.get("return_attention_scores"):
             return outputs
-        shape = (batch, self.num_heads, length, value.shape[1])
+        shape = AttentionAxes(self.attention_axes, *shapes).scores_shape(self.num_heads)
         return outputs, keras.KerasTensor(shape, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = """num_heads key_dim value_dim dropout use_bias kernel_initializer
-            bias_initializer seed"""
-        options = common.saved_options(self, names) | {"output_shape": self.output_dim}
-        return super().get_config() | options
+        names = f"""num_heads key_dim value_dim dropout attention_axes sliding_window use_gate seed
+            num_key_value_heads attention_scale rotary {_WEIGHT_OPTIONS}
+            output_dims projection_regularizer"""
+        config = super().get_config() | common.saved_options(self, names)
+        config["output_shape"] = config.pop("output_dims")
+        config["activity_regularizer"] = config.pop("projection_regularizer")
+        return config
+
+
+def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
+    """Refuse heads that do not fall into equal groups."""
+    check_counts(num_heads=num_heads, num_key_value_heads=num_key_value_heads)
+    if num_heads % (num_key_value_heads or 1):
+        raise InputError(
+            f"num_heads ({num_heads}) must be a multiple of num_key_value_heads "
+            f"({num_key_value_heads})."
+        )
+
+
+def _as_list(sizes: int | Sequence[int] | None) -> list[int] | None:
+    return None if sizes is None else np.atleast_1d(sizes).tolist()

@@ -5,50 +5,70 @@ from typing import Any
 
 import keras
 
-from keras_transformer.errors import check_at_least, check_fraction
-from keras_transformer.layers.attention import MultiHeadAttention
+from keras_transformer.errors import InputError, check_counts, check_fraction
+from keras_transformer.layers.adaptation import Adaptable
+from keras_transformer.layers.attention import MultiHeadAttention, check_heads
 from keras_transformer.layers.common import Initializer, Shape, Tensor, saved_options
-from keras_transformer.layers.feed_forward import FeedForward
-from keras_transformer.layers.residual import Residual
+from keras_transformer.layers.feed_forward import FeedForward, GatedFeedForward
+from keras_transformer.layers.residual import NORMS, Residual
+from keras_transformer.layers.rotary import Rotary, as_option
 
 LAYER_NORM_EPSILON = 1e-5
+_SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
 
 
-class Block(keras.layers.Layer):
-    """`TransformerEncoder` documents the arguments."""
+class Block(Adaptable):
+    """`TransformerEncoder` documents the arguments. The positional ones are keras-nlp's."""
 
     def __init__(
         self,
         intermediate_dim: int,
         num_heads: int,
-        *,
-        key_dim: int | None = None,
-        value_dim: int | None = None,
         dropout: float = 0.0,
-        attention_dropout: float = 0.0,
         activation: str | Callable[[Tensor], Tensor] = "relu",
         layer_norm_epsilon: float = LAYER_NORM_EPSILON,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
         normalize_first: bool = False,
+        *,
+        key_dim: int | None = None,
+        value_dim: int | None = None,
+        attention_dropout: float = 0.0,
+        normalization: str = "layer",
+        gated: bool = False,
+        use_bias: bool = True,
+        attention_scale: float | None = None,
+        num_key_value_heads: int | None = None,
+        sliding_window: int | None = None,
+        rotary: Rotary | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_at_least(1, intermediate_dim=intermediate_dim, num_heads=num_heads)
-        check_at_least(1, key_dim=key_dim, value_dim=value_dim)
+        check_counts(intermediate_dim=intermediate_dim, key_dim=key_dim, value_dim=value_dim)
+        check_counts(sliding_window=sliding_window)
+        check_heads(num_heads, num_key_value_heads)
         check_fraction(dropout=dropout, attention_dropout=attention_dropout)
+        if normalization not in NORMS:
+            raise InputError(f'normalization is {normalization!r}. Pass "layer" or "rms".')
         self.supports_masking = True
         self.intermediate_dim = intermediate_dim
         self.num_heads = num_heads
-        self.key_dim = key_dim
-        self.value_dim = value_dim
         self.dropout = dropout
-        self.attention_dropout = attention_dropout
         self.activation = keras.activations.get(activation)
         self.layer_norm_epsilon = layer_norm_epsilon
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.bias_initializer = keras.initializers.get(bias_initializer)
         self.normalize_first = normalize_first
+        self.key_dim = key_dim
+        self.value_dim = value_dim
+        self.attention_dropout = attention_dropout
+        self.normalization = normalization
+        self.gated = gated
+        self.use_bias = use_bias
+        self.attention_scale = attention_scale
+        self.num_key_value_heads = num_key_value_heads
+        self.sliding_window = sliding_window
+        self.rotary = as_option(rotary)
 
     def _make_attention(self, name: str, width: int, memory_shape: Shape) -> MultiHeadAttention:
         head_dim = width // self.num_heads
@@ -57,55 +77,60 @@ class Block(keras.layers.Layer):
                 f"A width of {width} cannot be shared among {self.num_heads} heads. "
                 "Lower `num_heads`, or pass `key_dim` and `value_dim`."
             )
+        is_self = name == "self_attention"  # Two sequences have no distance between them.
         attention = MultiHeadAttention(
             self.num_heads,
             self.key_dim or head_dim,
             value_dim=self.value_dim or head_dim,
             dropout=self.attention_dropout,
-            dtype=self.dtype_policy,
-            name=name,
-            **self._initializers(),
+            num_key_value_heads=self.num_key_value_heads,
+            attention_scale=self.attention_scale,
+            sliding_window=self.sliding_window if is_self else None,
+            rotary=self.rotary if is_self else None,
+            **self._projection_options(),
+            **self.part_options(name),
         )
         attention.build((None, None, width), memory_shape)
         return attention
 
     def _make_feed_forward(self, width: int) -> FeedForward:
-        return FeedForward(
+        return (GatedFeedForward if self.gated else FeedForward)(
             width,
             self.intermediate_dim,
             self.activation,
-            self._initializers(),
-            dtype=self.dtype_policy,
-            name="feed_forward",
+            self._projection_options(),
+            **self.part_options("feed_forward"),
         )
 
     def _make_residual(self, sublayer: str, width: int) -> Residual:
         return Residual(
             width,
             dropout=self.dropout,
+            normalization=self.normalization,
             epsilon=self.layer_norm_epsilon,
             normalize_first=self.normalize_first,
-            dtype=self.dtype_policy,
-            name=f"{sublayer}_residual",
+            **self.part_options(f"{sublayer}_residual"),
         )
 
-    def _initializers(self) -> dict[str, Any]:
-        return {
-            "kernel_initializer": self.kernel_initializer,
-            "bias_initializer": self.bias_initializer,
-        }
+    def _projection_options(self) -> dict[str, Any]:
+        names = ("use_bias", "kernel_initializer", "bias_initializer")
+        return {name: getattr(self, name) for name in names}
 
-    def _output_spec(self, inputs: Tensor, memories: list[Tensor], with_scores: bool) -> Any:
-        outputs = keras.KerasTensor(inputs.shape, self.compute_dtype)
-        if not with_scores:
-            return outputs
+    def parts(self) -> list[keras.Layer]:
+        """The sublayers, and their residual connections."""
+        names = [name for name in _SUBLAYERS if hasattr(self, name)]
+        return [getattr(self, name + part) for name in names for part in ("", "_residual")]
+
+    def _output_spec(self, inputs: Tensor, caches: list[Tensor], key_counts: list[int]) -> Any:
         batch, length, _ = inputs.shape
-        shapes = [(batch, self.num_heads, length, memory.shape[1]) for memory in memories]
-        return outputs, *(keras.KerasTensor(shape, self.compute_dtype) for shape in shapes)
+        shapes = [inputs.shape, *((batch, self.num_heads, length, keys) for keys in key_counts)]
+        outputs, *scores = (keras.KerasTensor(shape, self.compute_dtype) for shape in shapes)
+        return (outputs, *caches, *scores) if caches or scores else outputs
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
         names = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
-            layer_norm_epsilon kernel_initializer bias_initializer normalize_first"""
+            layer_norm_epsilon kernel_initializer bias_initializer normalize_first normalization
+            gated use_bias attention_scale num_key_value_heads sliding_window rotary"""
         activation = {"activation": keras.activations.serialize(self.activation)}
         return super().get_config() | saved_options(self, names) | activation

@@ -1,4 +1,4 @@
-"""The keys and values that attention reads, in the two forms in which decoding keeps them."""
+"""The keys and values that attention reads, in the forms in which decoding keeps them."""
 
 from typing import NamedTuple
 
@@ -41,4 +41,21 @@ class FixedCache(NamedTuple):
         return KeysValues(ops.swapaxes(self.transposed_keys, 2, 3), self.values)
 
 
-Cache = KeysValues | FixedCache
+class StackedCache(NamedTuple):
+    """keras-nlp's cache: one tensor, `(batch, 2, entries, heads, dim)`, with the keys first."""
+
+    tensor: Tensor
+
+    def write(self, new: KeysValues, start: Tensor | None) -> "StackedCache":
+        """The cache with `new` in its entries from `start` on; without `start`, unchanged."""
+        if start is None:
+            return self
+        update = ops.cast(ops.swapaxes(ops.stack(list(new), axis=1), 2, 3), self.tensor.dtype)
+        return StackedCache(ops.slice_update(self.tensor, [0, 0, start, 0, 0], update))
+
+    def read(self) -> KeysValues:
+        """All entries, the empty ones too."""
+        return KeysValues(*(ops.swapaxes(self.tensor[:, side], 1, 2) for side in (0, 1)))
+
+
+Cache = KeysValues | FixedCache | StackedCache

@@ -36,18 +36,21 @@ def fresh_copy(initializer: keras.Initializer) -> keras.Initializer:
     """An unseeded Keras initializer repeats its numbers, so each weight needs its own."""
     if not _DRAWS_WEIGHTS.get():
         return keras.initializers.Zeros()
+    if not isinstance(initializer, keras.Initializer):  # A plain function.
+        return initializer
     return type(initializer).from_config(initializer.get_config())
 
 
 def saved_options(owner: object, names: str) -> dict[str, Any]:
     """The named attributes, in the form that `get_config` returns."""
+    values = {name: getattr(owner, name) for name in names.split()}
     serialize = keras.saving.serialize_keras_object
-    return {name: serialize(getattr(owner, name)) for name in names.split()}
+    return {n: list(x) if isinstance(x, list) else serialize(x) for n, x in values.items()}
 
 
-def width_of(shape: Shape, name: str) -> int:
+def width_of(shape: Shape, name: str, any_rank: bool = False) -> int:
     """The last axis of `(batch, length, width)`. `name` is the argument's, for the error."""
-    if len(shape) != 3 or shape[-1] is None:
+    if len(shape) < 3 or (len(shape) > 3 and not any_rank) or shape[-1] is None:
         raise ValueError(
             f"`{name}` must have shape (batch, length, width) with a known width, but has "
             f"shape {tuple(shape)}. Embed token ids first, with `PositionalEmbedding`."

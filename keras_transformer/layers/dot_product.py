@@ -1,11 +1,18 @@
-"""Scaled dot-product attention (section 3.2.1), in a plain and a fused form."""
+"""Scaled dot-product attention (section 3.2.1): plain, in the backend's kernel, or in chunks.
 
+Queries, keys and values are `(batch, heads, length, dim)`. Keys and values may have fewer heads,
+each of which then serves a group of query heads (Ainslie et al. 2023, arXiv 2305.13245).
+"""
+
+import functools
 from collections.abc import Callable
 
 import keras
 from keras import ops
 
+from keras_transformer.layers import chunks
 from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.masks import Mask
 
 # Finite, so that a fully masked row gives no NaN.
 _MASKED_SCORE = -1e30
@@ -15,34 +22,80 @@ def plain_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
+    visible: Tensor | None,
+    scale: float,
+    bias: Tensor | None = None,
     dropout: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """softmax(QK^T / sqrt(d_k)) V and its weights, for `(batch, heads, length, dim)` inputs."""
+    """softmax(QK^T * scale + bias) V, and its weights. The paper's scale is 1 / sqrt(d_k)."""
     # Scaling before the product keeps float16 from overflowing.
-    scores = ops.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key)
+    scores = _product("bhqd,bhkd->bhqk", query * scale, key)
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
-    if mask is not None:
-        scores = ops.where(mask, scores, _MASKED_SCORE)
+    if bias is not None:  # Users mask with minus infinity too.
+        scores = scores + ops.maximum(ops.cast(bias, scores.dtype), _MASKED_SCORE)
+    if visible is not None:
+        scores = ops.where(visible, scores, _MASKED_SCORE)
     # Keras warns about a softmax over one key, though a one-token sentence is no mistake.
     weights = 1 + 0 * scores if scores.shape[-1] == 1 else ops.softmax(scores, axis=-1)
     weights = ops.cast(weights, value.dtype)
-    attended = ops.einsum("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value)
-    return _zero_fully_masked_rows(attended, mask), _zero_fully_masked_rows(weights, mask)
+    attended = _product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value)
+    return _zero_fully_masked_rows(attended, visible), _zero_fully_masked_rows(weights, visible)
 
 
-def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+def fused_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    visible: Tensor | None,
+    scale: float,
+    causal: bool = False,
+) -> Tensor:
     """The same result from the backend's own kernel, which never stores the weights."""
-    full_mask = None
-    if mask is not None:
+    mask = None
+    if visible is not None:
         batch, _, queries, _ = ops.shape(query)
-        full_mask = ops.broadcast_to(mask, (batch, mask.shape[1], queries, ops.shape(key)[2]))
-    query, key, value = (ops.swapaxes(tensor, 1, 2) for tensor in (query, key, value))
-    attended = ops.dot_product_attention(query, key, value, mask=full_mask)
-    return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), mask)
+        mask = ops.broadcast_to(visible, (batch, visible.shape[1], queries, ops.shape(key)[2]))
+    inputs = (ops.swapaxes(tensor, 1, 2) for tensor in (query, key, value))
+    attended = ops.dot_product_attention(*inputs, mask=mask, scale=scale, is_causal=causal)
+    return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), visible)
 
 
-def has_fused_kernel(query: Tensor, value: Tensor) -> bool:
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Mask,
+    scale: float,
+    dropout: Callable[..., Tensor] | None = None,
+    need_scores: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """`plain_attention` in the cheapest way. `dropout` is what `Dropout.draw` returns."""
+    biases = {n: x for n in ("bias", "relative_bias") if (x := getattr(mask, n)) is not None}
+    is_fused = not (dropout or need_scores or biases) and _has_fused_kernel(query, value)
+    if is_fused and mask.is_at_most_causal():
+        return fused_attention(query, key, value, None, scale, mask.causal), None
+    length = ops.shape(query)[2]
+    mask = mask.with_positions(length, ops.shape(key)[2])
+
+    def attend(inputs: list[Tensor], mask: Mask, dropout: Callable[..., Tensor] | None) -> Tensor:
+        query, key, value = inputs
+        if is_fused:
+            return fused_attention(query, key, value, mask.visible(), scale), None
+        return plain_attention(query, key, value, mask.visible(), scale, mask.total_bias(), dropout)
+
+    def attend_chunk(
+        indices: Tensor, query: Tensor, key: Tensor, value: Tensor, *more: Tensor
+    ) -> Tensor:
+        own_mask = mask._replace(**dict(zip(biases, more, strict=True))).of_queries(indices)
+        own_dropout = dropout and functools.partial(dropout, chunk=indices[0])
+        return attend([ops.take(query, indices, axis=2), key, value], own_mask, own_dropout)[0]
+
+    if need_scores or not all(chunks.may_be_long(each.shape[2]) for each in (query, key)):
+        return attend([query, key, value], mask, dropout)
+    return chunks.map_queries(attend_chunk, length, [query, key, value, *biases.values()]), None
+
+
+def _has_fused_kernel(query: Tensor, value: Tensor) -> bool:
     """torch has one everywhere, JAX has cuDNN's for half precision, TensorFlow has none."""
     if query.shape[-1] != value.shape[-1]:
         return False
@@ -53,8 +106,19 @@ def has_fused_kernel(query: Tensor, value: Tensor) -> bool:
     return keras.backend.backend() == "torch"
 
 
-def _zero_fully_masked_rows(values: Tensor, mask: Tensor | None) -> Tensor:
+def _product(equation: str, by_query: Tensor, by_key: Tensor) -> Tensor:
+    """A group's query heads are stacked as rows, so that no key or value is copied."""
+    groups = by_key.shape[1]
+    if by_query.shape[1] == groups:
+        return ops.einsum(equation, by_query, by_key)
+    batch, heads, queries, columns = ops.shape(by_query)
+    stacked = ops.reshape(by_query, (batch, groups, heads // groups * queries, columns))
+    product = ops.einsum(equation, stacked, by_key)
+    return ops.reshape(product, (batch, heads, queries, ops.shape(product)[-1]))
+
+
+def _zero_fully_masked_rows(values: Tensor, visible: Tensor | None) -> Tensor:
     """A query that may see no key gets zeros, not the mean of the padding."""
-    if mask is None:
+    if visible is None:
         return values
-    return values * ops.cast(ops.any(mask, axis=-1, keepdims=True), values.dtype)
+    return values * ops.cast(ops.any(visible, axis=-1, keepdims=True), values.dtype)

@@ -1,5 +1,7 @@
 """Dropout with a mask that XLA fuses into its neighbours, and never stores."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 from keras import ops
@@ -14,12 +16,35 @@ class Dropout(keras.layers.Dropout):
         """In training, zero a share of the inputs and scale up the rest."""
         if not training or not self.rate or keras.backend.backend() == "torch":
             return super().call(inputs, training=training)
+        return self.draw()(inputs)
+
+    def draw(self) -> Callable[..., Tensor]:
+        """One pass's dropout, as `drop(inputs, chunk=None)`. Each call repeats the mask."""
+        if keras.backend.backend() == "torch":
+            return self._draw_on_torch()
         seed = ops.cast(self.seed_generator.next(), "uint32")
-        key = _hash(_hash(seed[0]) ^ seed[1])
-        indices = ops.cast(ops.arange(ops.size(inputs), dtype="int32"), "uint32")
-        noise = _hash(_hash(indices + key) ^ key)
-        is_kept = ops.reshape(noise >= np.uint32(self.rate * 2**32), ops.shape(inputs))
-        return ops.where(is_kept, inputs * (1 / (1 - self.rate)), ops.zeros_like(inputs))
+        pass_key = _hash(_hash(seed[0]) ^ seed[1])
+
+        def drop(inputs: Tensor, chunk: Tensor | None = None) -> Tensor:
+            key = pass_key if chunk is None else _hash(pass_key ^ _hash(ops.cast(chunk, "uint32")))
+            indices = ops.cast(ops.arange(ops.size(inputs), dtype="int32"), "uint32")
+            noise = _hash(_hash(indices + key) ^ key)
+            is_kept = ops.reshape(noise >= np.uint32(self.rate * 2**32), ops.shape(inputs))
+            return ops.where(is_kept, inputs * (1 / (1 - self.rate)), ops.zeros_like(inputs))
+
+        return drop
+
+    def _draw_on_torch(self) -> Callable[..., Tensor]:
+        seeds: list[int] = []
+
+        def drop(inputs: Tensor, chunk: Tensor | None = None) -> Tensor:
+            if chunk is None:
+                return self(inputs, training=True)
+            if not seeds:  # Only now, as reading the seed waits for the device.
+                seeds.extend(self.seed_generator.next().tolist())
+            return keras.random.dropout(inputs, self.rate, seed=hash((*seeds, int(chunk))) % 2**31)
+
+        return drop
 
 
 def _hash(bits: Tensor) -> Tensor:

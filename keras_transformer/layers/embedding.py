@@ -6,22 +6,15 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError, check_at_least
-from keras_transformer.layers import common, masks
-from keras_transformer.layers.common import Initializer, Tensor, fresh_copy, serializable
-
-
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """`(length, width)`: sin(pos / 10000^(2i / width)) in column 2i, the cosine in 2i + 1."""
-    columns = np.arange(width)
-    frequencies = (10_000.0 ** (-(columns - columns % 2) / width)).astype("float32")
-    # Always float32: in bfloat16 the angles are off by whole radians.
-    angles = ops.outer(ops.cast(positions, "float32"), frequencies)
-    return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+from keras_transformer.errors import InputError, check_counts
+from keras_transformer.layers import common
+from keras_transformer.layers.adaptation import Adaptable, Matrix
+from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
+from keras_transformer.layers.positions import check_table_size, position_vectors
 
 
 @serializable
-class PositionalEmbedding(keras.layers.Layer):
+class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
     """Looks tokens up, multiplies them by sqrt(embedding_dim) and adds their positions.
 
     Args:
@@ -31,11 +24,14 @@ class PositionalEmbedding(keras.layers.Layer):
         max_length: Rows of that table.
         mask_zero: Treat id 0 as padding, and pass a Keras mask on to later layers.
         embeddings_initializer: Defaults to a normal with deviation `embedding_dim ** -0.5`.
+            Learned positions use it too, unless it holds pretrained vectors.
+        embeddings_regularizer, embeddings_constraint: As in `keras.layers.Embedding`.
 
     Call arguments:
         inputs: Ids, `(batch, length)`. With `reverse`, `(batch, length, embedding_dim)`.
         start_index: Position of the first token, for decoding step by step.
         segment_ids: `(batch, length)`. Positions count from 0 within each segment of a row.
+        positions: `(batch, length)`: each token's position, in the place of those two.
         reverse: Project onto the vocabulary with the same matrix, giving float32 logits.
 
     Example:
@@ -44,6 +40,8 @@ class PositionalEmbedding(keras.layers.Layer):
         >>> tuple(hidden.shape), tuple(embedding(hidden, reverse=True).shape)
         ((1, 4, 64), (1, 4, 1000))
     """
+
+    matrix_name = "embeddings"
 
     def __init__(
         self,
@@ -54,36 +52,53 @@ class PositionalEmbedding(keras.layers.Layer):
         max_length: int | None = None,
         mask_zero: bool = True,
         embeddings_initializer: Initializer | None = None,
+        embeddings_regularizer: keras.Regularizer | str | None = None,
+        embeddings_constraint: keras.constraints.Constraint | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        check_at_least(
-            1, vocabulary_size=vocabulary_size, embedding_dim=embedding_dim, max_length=max_length
+        check_counts(vocabulary_size=vocabulary_size, embedding_dim=embedding_dim)
+        check_table_size(learned_positions, max_length)
+        for name in kwargs.keys() & {"tie_weights", "reverse_dtype", "logit_soft_cap", "weights"}:
+            raise InputError(
+                f"PositionalEmbedding has no `{name}`. For that, use "
+                "keras.layers.ReversibleEmbedding, followed by PositionalEncoding."
+            )
+        super().__init__(
+            vocabulary_size,
+            embedding_dim,
+            embeddings_initializer=embeddings_initializer or _default_initializer(embedding_dim),
+            embeddings_regularizer=embeddings_regularizer,
+            embeddings_constraint=embeddings_constraint,
+            mask_zero=mask_zero,
+            **kwargs,
         )
-        if learned_positions and max_length is None:
-            raise InputError("Learned positions need `max_length`, the size of their table.")
+        self.autocast = False  # Half precision would round ids that come as floats.
+        self.supports_masking = True
         self.vocabulary_size = vocabulary_size
         self.embedding_dim = embedding_dim
         self.learned_positions = learned_positions
         self.max_length = max_length
-        self.mask_zero = mask_zero
-        self.embeddings_initializer = keras.initializers.get(
-            embeddings_initializer or keras.initializers.RandomNormal(stddev=embedding_dim**-0.5)
-        )
 
     def build(self, input_shape: object = None) -> None:
         """Make the table of tokens, and that of learned positions."""
-
-        def table(name: str, rows: int | None) -> keras.Variable:
-            initializer = fresh_copy(self.embeddings_initializer)
-            # Not cast down, so that the gradients of a frequent token add up in float32.
-            return self.add_weight(
-                (rows, self.embedding_dim), initializer, autocast=False, name=name
+        if self.built:
+            return
+        super().build()
+        self.position_embeddings = None
+        if self.learned_positions:
+            initializer = self.embeddings_initializer
+            if not _suits_any_shape(initializer):
+                initializer = _default_initializer(self.embedding_dim)
+            shape = (self.max_length, self.embedding_dim)
+            self.position_embeddings = self.add_weight(
+                shape=shape, initializer=initializer, name="position_embeddings"
             )
 
-        self.embeddings = table("embeddings", self.vocabulary_size)
-        if self.learned_positions:
-            self.position_embeddings = table("position_embeddings", self.max_length)
+    def add_weight(self, *args: Any, **options: Any) -> keras.Variable:
+        """Float tables are never cast down, so that a frequent token's gradients add up exactly."""
+        if options.get("name") in ("embeddings", "position_embeddings") and "dtype" not in options:
+            options |= {"initializer": fresh_copy(options["initializer"]), "autocast": False}
+        return super().add_weight(*args, **options)
 
     def call(
         self,
@@ -91,47 +106,48 @@ class PositionalEmbedding(keras.layers.Layer):
         *,
         start_index: Tensor | int = 0,
         segment_ids: Tensor | None = None,
+        positions: Tensor | None = None,
         reverse: bool = False,
     ) -> Tensor:
         """Embed ids or, with `reverse`, compute logits."""
         if reverse:
-            return self._logits(inputs)
-        positions = self._positions(ops.shape(inputs)[1], start_index)
-        if segment_ids is not None:
-            earlier = ops.logical_and(
-                masks.same_segment(segment_ids, segment_ids), masks.causal_mask(inputs, inputs)
-            )
-            offsets = ops.sum(ops.cast(earlier, "int32"), axis=-1) - 1
-            positions = ops.take(positions, offsets, axis=0)
-        return self.embed(inputs, positions)
+            return self._logits(ops.cast(inputs, self.compute_dtype))
+        _check_ids(inputs.shape)
+        table, width, length = self.position_embeddings, self.embedding_dim, ops.shape(inputs)[1]
+        vectors = position_vectors(table, width, length, start_index, segment_ids, positions)
+        return self.embed(inputs, vectors)
+
+    def quantized_call(self, *args: Any, **kwargs: Any) -> Tensor:
+        """What Keras runs in the place of `call`, once the table is quantised."""
+        return self.call(*args, **kwargs)
 
     def embed(self, inputs: Tensor, positions: Tensor) -> Tensor:
         """The scaled embeddings of ids, plus the given position vectors."""
-        tokens = ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0)
+        tokens = self._look_up(ops.cast(inputs, "int32"))
         total = tokens * self.embedding_dim**0.5 + ops.cast(positions, tokens.dtype)
         return ops.cast(total, self.compute_dtype)
 
     def position_table(self, length: Tensor | int) -> Tensor:
         """The first `length` positions, or all learned ones, for a search to look up."""
-        return self.position_embeddings if self.learned_positions else self._positions(length, 0)
+        if self.learned_positions:
+            return self.position_embeddings
+        return position_vectors(None, self.embedding_dim, length)
 
-    def _positions(self, length: Tensor | int, start_index: Tensor | int) -> Tensor:
-        indices = ops.arange(length, dtype="int32") + start_index
-        if not self.learned_positions:
-            return sinusoids(indices, self.embedding_dim)
-        needed = sum(part for part in (length, start_index) if isinstance(part, int))
-        if needed > self.position_embeddings.shape[0]:
-            raise ValueError(
-                f"The input reaches position {needed}, but only {self.max_length} positions are "
-                "learned. Raise `max_length`, shorten the input, or use sinusoids."
-            )
-        return ops.take(self.position_embeddings, indices, axis=0)
+    def _look_up(self, ids: Tensor) -> Tensor:
+        if self.quantization_mode:
+            return super().quantized_call(ids)
+        return ops.take(self.embeddings, ids, axis=0)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         rows = ops.reshape(hidden, (-1, self.embedding_dim))
-        logits = ops.einsum("td,vd->tv", rows, ops.cast(self.embeddings, self.compute_dtype))
+        # Keras's own int8 product would pass no gradient back, and would leave LoRA out.
+        table = self._dequantize() if self.quantization_mode else self.embeddings
+        logits = ops.einsum("td,vd->tv", rows, ops.cast(table, self.compute_dtype))
         shape = (*ops.shape(hidden)[:-1], self.vocabulary_size)
         return ops.cast(ops.reshape(logits, shape), self.variable_dtype)
+
+    def _dequantize(self) -> Tensor:
+        return self._look_up(ops.arange(self.vocabulary_size, dtype="int32"))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         """False at id 0, with `mask_zero`."""
@@ -140,15 +156,53 @@ class PositionalEmbedding(keras.layers.Layer):
             return previous_mask
         return ops.not_equal(inputs, 0)
 
+    def compute_output_shape(self, input_shape: Shape, reverse: bool = False) -> Shape:
+        """Of the embeddings or, with `reverse`, of the logits."""
+        if reverse:
+            return (*input_shape[:-1], self.vocabulary_size)
+        _check_ids(input_shape)
+        return (*input_shape, self.embedding_dim)
+
     def compute_output_spec(self, inputs: Tensor, **kwargs: Any) -> keras.KerasTensor:
         """The shape and type of the result of `call`."""
-        if kwargs.get("reverse"):
-            shape = (*inputs.shape[:-1], self.vocabulary_size)
-            return keras.KerasTensor(shape, self.variable_dtype)
-        return keras.KerasTensor((*inputs.shape, self.embedding_dim), self.compute_dtype)
+        reverse = kwargs.get("reverse", False)
+        dtype = self.variable_dtype if reverse else self.compute_dtype
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape, reverse), dtype)
+
+    @property
+    def variable_serialization_spec(self) -> dict[str | None, list[str]]:
+        """The weights that a file holds, for each kind of quantisation."""
+        own = ["position_embeddings"] if self.learned_positions else []
+        return {mode: names + own for mode, names in super().variable_serialization_spec.items()}
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
         names = """vocabulary_size embedding_dim learned_positions max_length mask_zero
-            embeddings_initializer"""
-        return super().get_config() | common.saved_options(self, names)
+            embeddings_initializer embeddings_regularizer embeddings_constraint"""
+        config = keras.layers.Layer.get_config(self) | common.saved_options(self, names)
+        if self.quantization_mode:  # The build config quantises it again, as it does any part.
+            config["dtype"] = self.dtype_policy.name.rpartition("_from_")[2]
+        return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "PositionalEmbedding":
+        """A new layer from what `get_config` gave."""
+        return cls(**config)
+
+
+def _default_initializer(width: int) -> keras.Initializer:
+    return keras.initializers.RandomNormal(stddev=width**-0.5)
+
+
+def _suits_any_shape(initializer: keras.Initializer) -> bool:
+    """Pretrained vectors come as a `Constant` of an array, or as code of the user's own."""
+    is_keras = type(initializer).__module__.startswith("keras.")
+    return is_keras and np.ndim(getattr(initializer, "value", 0)) == 0
+
+
+def _check_ids(shape: Shape) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"PositionalEmbedding takes ids of shape (batch, length), but got {tuple(shape)}. "
+            "For features, use PositionalEncoding; for logits, pass reverse=True."
+        )

@@ -14,20 +14,28 @@ class TransformerEncoder(Block):
     Args:
         intermediate_dim: Inner width of the feed-forward network.
         num_heads: Number of attention heads.
-        key_dim, value_dim: Sizes within a head. Each defaults to `width // num_heads`.
         dropout: Dropout on each sublayer's output.
-        attention_dropout: Dropout on the attention weights. The paper has none.
         activation: Activation of the feed-forward network.
         layer_norm_epsilon: Added to the variance in layer normalisation.
         kernel_initializer, bias_initializer: Initializers of all projections.
         normalize_first: Normalise each sublayer's input (pre-norm), not the sum after it as the
-            paper does. End such a stack with a `LayerNormalization`.
+            paper does. End such a stack with a norm.
+        key_dim, value_dim: Sizes within a head. Each defaults to `width // num_heads`.
+        attention_dropout: Dropout on the attention weights. The paper has none.
+        normalization: "layer", or "rms" for RMS norms.
+        gated: Multiply the activation by a second projection. With "silu" that is SwiGLU.
+        use_bias: Whether the projections have biases.
+        attention_scale, num_key_value_heads, sliding_window, rotary: As in `MultiHeadAttention`.
+            The last two apply to self-attention alone.
 
     Call arguments:
         inputs: `(batch, length, width)`.
         padding_mask: `(batch, length)`, false at padding. Defaults to the implicit Keras mask.
         attention_mask: `(batch, length, length)`. True means attend.
         return_attention_scores: Also return the weights, `(batch, heads, length, length)`.
+        segment_ids: `(batch, length)`, for rows that hold several sequences: the number, from 1,
+            of each token's sequence, and 0 at padding. Tokens attend within their own.
+        attention_bias, relative_bias: As in `MultiHeadAttention`.
 
     Example:
         >>> import keras
@@ -48,18 +56,26 @@ class TransformerEncoder(Block):
     def call(
         self,
         inputs: Tensor,
-        *,
         padding_mask: Tensor | None = None,
         attention_mask: Tensor | None = None,
         training: bool | None = None,
         return_attention_scores: bool = False,
+        *,
+        segment_ids: Tensor | None = None,
+        attention_bias: Tensor | None = None,
+        relative_bias: Tensor | None = None,
         # Keras hands over the implicit mask by one name or the other.
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
     ) -> Tensor:
         """Run the block on whole sequences."""
-        visible = masks.combine(
-            attention=attention_mask, keys=masks.first_given(padding_mask, mask, inputs_mask)
+        visible = masks.Mask(
+            masks.with_four_axes(attention_mask, "attention_mask"),
+            keys=masks.first_given(padding_mask, mask, inputs_mask),
+            query_segments=segment_ids,
+            key_segments=segment_ids,
+            bias=masks.with_four_axes(attention_bias, "attention_bias"),
+            relative_bias=relative_bias,
         )
         branch = self.self_attention_residual.branch(inputs)
         keys_values = self.self_attention.project_keys_values(branch)
@@ -72,6 +88,11 @@ class TransformerEncoder(Block):
         outputs = self.feed_forward_residual(hidden, update, training=training)
         return (outputs, scores) if return_attention_scores else outputs
 
-    def compute_output_spec(self, inputs: Tensor, **kwargs: Any) -> Any:
+    def compute_output_shape(self, inputs_shape: Shape) -> Shape:
+        """That of the inputs."""
+        return tuple(inputs_shape)
+
+    def compute_output_spec(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Any:
         """The shapes and types of the results of `call`."""
-        return self._output_spec(inputs, [inputs], kwargs.get("return_attention_scores", False))
+        with_scores = kwargs.get("return_attention_scores")
+        return self._output_spec(inputs, [], [inputs.shape[1]] if with_scores else [])

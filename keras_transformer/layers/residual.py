@@ -4,11 +4,14 @@ from typing import Any
 
 import keras
 
+from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.common import Tensor
 from keras_transformer.layers.dropout import Dropout
 
+NORMS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
 
-class Residual(keras.layers.Layer):
+
+class Residual(Adaptable):
     """Used as `residual(x, sublayer(residual.branch(x)))`.
 
     That is the paper's LayerNorm(x + Dropout(Sublayer(x))) or, with `normalize_first`,
@@ -16,21 +19,31 @@ class Residual(keras.layers.Layer):
     """
 
     def __init__(
-        self, width: int, *, dropout: float, epsilon: float, normalize_first: bool, **kwargs: Any
+        self,
+        width: int,
+        *,
+        dropout: float,
+        normalization: str,
+        epsilon: float,
+        normalize_first: bool,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
         self.normalize_first = normalize_first
         self.width = width
-        self.norm = keras.layers.LayerNormalization(
-            epsilon=epsilon, dtype=self.dtype_policy, name="norm"
-        )
+        self.norm = NORMS[normalization](epsilon=epsilon, **self.part_options("norm"))
+        self.norm.supports_masking = True
         self.update_dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
         self.build()
 
     def build(self, inputs_shape: object = None) -> None:
         """Make the norm's weights."""
         self.norm.build((None, None, self.width))
+
+    def parts(self) -> list[keras.Layer]:
+        """The norm."""
+        return [self.norm]
 
     def branch(self, inputs: Tensor) -> Tensor:
         """The sublayer's input."""

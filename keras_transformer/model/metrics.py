@@ -9,19 +9,25 @@ from keras_transformer.layers.common import Tensor, serializable
 from keras_transformer.model.loss import cross_entropy, token_weights
 
 
-class _TokenMean(keras.metrics.Mean):
+class _TokenMean(keras.metrics.Metric):
+    """Each subclass also derives from a Keras metric, which tells callbacks what way is better."""
+
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> None:
         labels, logits = ops.cast(y_true, "int32"), ops.convert_to_tensor(y_pred)
-        super().update_state(self._measure(labels, logits), token_weights(labels, sample_weight))
+        weights = token_weights(labels, sample_weight)
+        keras.metrics.Mean.update_state(self, self._measure(labels, logits), weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "dtype": self.dtype}
 
     def _measure(self, labels: Tensor, logits: Tensor) -> Tensor:
         raise NotImplementedError
 
 
 @serializable
-class Perplexity(_TokenMean):
+class Perplexity(_TokenMean, keras.metrics.SparseCategoricalCrossentropy):
     """exp of the mean cross-entropy per token, without label smoothing, from logits."""
 
     def __init__(self, *, name: str = "perplexity", **kwargs: Any) -> None:
@@ -36,7 +42,7 @@ class Perplexity(_TokenMean):
 
 
 @serializable
-class TokenAccuracy(_TokenMean):
+class TokenAccuracy(_TokenMean, keras.metrics.SparseCategoricalAccuracy):
     """The share of real tokens that have the highest logit."""
 
     def __init__(self, *, name: str = "accuracy", **kwargs: Any) -> None:

@@ -9,7 +9,6 @@ from keras_transformer.layers.block import LAYER_NORM_EPSILON, Block
 from keras_transformer.layers.common import Shape, Tensor
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
-from keras_transformer.model.segments import SameSegment, Segments
 
 BlockType = TypeVar("BlockType", bound=Block)
 _BLOCK_OPTIONS = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
@@ -32,8 +31,6 @@ class Stack(Generic[BlockType]):
         config: TransformerConfig,
     ) -> None:
         dtype = embedding.dtype_policy
-        self.segments = Segments(name=f"{name}_segments")
-        self.mask = SameSegment(name=f"{name}_mask")
         self.embedding = embedding
         self.dropout = Dropout(config.dropout, dtype=dtype, name=f"{name}_dropout")
         self.blocks: list[BlockType] = []
@@ -47,11 +44,16 @@ class Stack(Generic[BlockType]):
         )
 
     def __call__(
-        self, ids: Tensor, segments: Tensor, training: bool, need_scores: bool, **context: Tensor
+        self,
+        ids: Tensor,
+        segments: Tensor,
+        training: bool | None,
+        need_scores: bool,
+        **context: Tensor,
     ) -> tuple[Tensor, list[Tensor]]:
         """The outputs and, if needed, each attention's `(batch, layers, heads, queries, keys)`."""
-        # In a functional graph, any `training` that is given here would override `fit`'s.
-        mode = {"training": True} if training else {}
+        # In a functional graph, even `training=None` would override `fit`'s.
+        mode = {} if training is None else {"training": training}
         hidden = self.dropout(self.embedding(ids, segment_ids=segments), **mode)
         scores = []
         for block in self.blocks:

@@ -1,15 +1,17 @@
 """`compile`, `fit` and `evaluate` that count tokens, on any number of devices."""
 
+import functools
 import importlib
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_transformer.errors import InputError, check_at_least, warn
+from keras_transformer.layers.common import serializable
 from keras_transformer.model.loss import TranslationLoss
+from keras_transformer.model.metrics import TokenAccuracy
 
 
 @dataclass
@@ -21,8 +23,31 @@ class StepOptions:
     xla_within_replicas: bool = False
 
 
+@serializable
 class TokenModel(keras.Model):
-    """With `TranslationLoss` it runs the steps of `model/steps`; with another loss, Keras's."""
+    """A `keras.Model` whose update on any number of devices is exactly that of one device.
+
+    Use it as you would `keras.Model`: call it with `inputs` and `outputs`, or subclass it. Compiled
+    with `TranslationLoss`, it weighs each replica and micro-batch by its real tokens, clips and
+    looks for overflows across replicas, and gives each its own dropout masks. With another loss it
+    runs Keras's own step.
+
+    Example:
+        >>> ids = keras.Input((None,), dtype="int32")
+        >>> model = TokenModel(ids, keras.layers.Embedding(100, 100)(ids))
+        >>> model.compile("adam", TranslationLoss(), micro_batches=2)
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "TokenModel":
+        """With `inputs` and `outputs`, an instance of a subclass that can become functional."""
+        return super().__new__(FunctionalTokenModel if cls is TokenModel else cls, *args, **kwargs)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        is_functional = len(args) + len(kwargs.keys() & {"inputs", "outputs"}) >= 2
+        if is_functional and not isinstance(self, _functional_class()):
+            # Keras would make every base class functional, and so break the other subclasses.
+            type(self).__bases__ += (_functional_class(),)
+        super().__init__(*args, **kwargs)
 
     def compile(
         self,
@@ -45,11 +70,23 @@ class TokenModel(keras.Model):
             raise InputError("micro_batches and r_drop need loss=TranslationLoss(). Pass that.")
         self.step_options = StepOptions(micro_batches, r_drop)
         self._counts_tokens = isinstance(loss, TranslationLoss)
+        metrics = keras.tree.flatten(kwargs.get("metrics"))
+        names = {metric.name for metric in metrics if isinstance(metric, TokenAccuracy)}
+        self._logs_token_accuracy = names == {"accuracy"}
         if self._counts_tokens:
             _refuse_keras_accumulation(optimizer)
             if keras.backend.backend() == "tensorflow":
                 kwargs = self._tensorflow_options(kwargs)
         super().compile(optimizer, loss, *args, **kwargs)
+
+    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        """Keras's `fit`. A callback may also monitor `TokenAccuracy` as "token_accuracy"."""
+        # That is the name that Keras would derive from the class, but the logs say "accuracy".
+        if getattr(self, "_logs_token_accuracy", False):
+            for callback in keras.tree.flatten(kwargs.get("callbacks")):
+                if getattr(callback, "monitor", "") in ("token_accuracy", "val_token_accuracy"):
+                    callback.monitor = callback.monitor.replace("token_", "")
+        return super().fit(*args, **kwargs)
 
     def _tensorflow_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """Keras's "auto" leaves XLA off on a CPU and under a strategy; both gain from it."""
@@ -63,7 +100,7 @@ class TokenModel(keras.Model):
 
     def make_train_function(self, force: bool = False) -> None:
         """Build the optimizer first, or TensorFlow traces the whole step twice."""
-        if not self.optimizer.built:
+        if self.built and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
         super().make_train_function(force)
 
@@ -80,13 +117,25 @@ class TokenModel(keras.Model):
         return super().test_step(*args)
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        # Our one use of private Keras API. Under a strategy Keras averages the replicas' first
-        # batches to learn their shape, which fails on uneven batches and across workers
-        # (keras issue 20585). Any batch of ids tells it the same.
-        if self._counts_tokens:
-            ids = np.ones((1, 1), "int32")
-            iterator, data_batch = None, ({"source_ids": ids, "target_ids": ids}, ids)
+        # Our one use of private Keras API, which is why pyproject.toml bounds Keras from above.
+        # Under a strategy Keras averages the replicas' first batches to learn their shape, which
+        # fails on uneven batches and across workers (keras issue 20585).
+        if self._counts_tokens and data_batch is None:
+            data_batch = self._sample_batch(iterator)
+        if self._counts_tokens and data_batch is not None:
+            iterator = None
+            if not self.built:  # Keras would leave that to the step, but ours makes no weights.
+                with self.distribute_strategy.scope():
+                    self(keras.utils.unpack_x_y_sample_weight(data_batch)[0])
         super()._maybe_symbolic_build(iterator=iterator, data_batch=data_batch)
+
+    def _sample_batch(self, iterator: Any) -> Any:
+        """On TensorFlow, one replica's share of the first batch, if anything needs it."""
+        is_tensorflow = keras.backend.backend() == "tensorflow"
+        if not is_tensorflow or (self.built and not _steps().is_distributed(self)):
+            return None
+        *_, batches = next(iter(iterator))  # Keras rewinds it afterwards.
+        return self.distribute_strategy.experimental_local_results(next(batches))[0]
 
     def get_compile_config(self) -> dict[str, Any]:
         """The arguments of `compile`, for saving."""
@@ -104,7 +153,23 @@ class TokenModel(keras.Model):
         if keras.backend.backend() == "torch":
             options["jit_compile"] = "auto"  # Another backend's XLA must not mean `torch.compile`.
         self.compile(**options)
-        self.optimizer.build(self.trainable_variables)
+        if self.built:
+            self.optimizer.build(self.trainable_variables)
+
+
+@serializable
+class FunctionalTokenModel(TokenModel):
+    """What `TokenModel(inputs, outputs)` makes."""
+
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
+
+
+@functools.cache
+def _functional_class() -> type:
+    """Keras does not export it."""
+    ids = keras.Input((1,), name="ids")
+    return type(keras.Model(ids, ids, name="identity"))
 
 
 def _steps() -> ModuleType:

@@ -4,10 +4,12 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
+from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
 from keras_transformer.layers.cached_decoder import CachedDecoder
 from keras_transformer.layers.common import Shape, State, Step, StepResult, Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder
@@ -16,7 +18,6 @@ from keras_transformer.layers.encoder import TransformerEncoder
 from keras_transformer.model.stack import Stack
 from keras_transformer.model.token_model import TokenModel
 from keras_transformer.presets import find_preset
-from keras_transformer.tokens import PAD_ID
 
 Inputs = dict[str, Tensor]
 _IDS = ("source_ids", "target_ids")
@@ -24,10 +25,11 @@ _SEGMENTS = ("source_segments", "target_segments")
 
 
 @serializable
-class Transformer(TokenModel):
+class Transformer(TokenModel, Adaptable):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
 
     The arguments are the fields of `TransformerConfig`, and the model keeps them as `config`.
+    `changes` is how `get_config` passes on what was frozen, quantised or given LoRA.
 
     Inputs, a dictionary of integer arrays in which 0 is padding:
         source_ids: `(batch, source length)`.
@@ -64,6 +66,7 @@ class Transformer(TokenModel):
         dtype: str | keras.DTypePolicy | None = None,
         name: str = "transformer",
         trainable: bool = True,
+        changes: Changes | None = None,
     ) -> None:
         arguments, names = locals(), [field.name for field in fields(TransformerConfig)]
         self._config = TransformerConfig(**{name: arguments[name] for name in names})
@@ -81,16 +84,14 @@ class Transformer(TokenModel):
         self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, self.config)
         self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, self.config)
 
-        inputs = {
-            key: keras.Input((None,), dtype="int32", name=key, optional=key in _SEGMENTS)
-            for key in _IDS + _SEGMENTS
-        }
-        source_ids, segments = inputs["source_ids"], {key: inputs[key] for key in _SEGMENTS}
-        memory = self.encode(source_ids, source_segments=segments["source_segments"])
-        logits = self.decode(inputs["target_ids"], memory, source_ids != PAD_ID, **segments)
-        super().__init__(inputs=inputs, outputs=logits, name=name, trainable=trainable)
+        # The graph has no optional inputs, which Keras can neither nest nor clone: see `call`.
+        inputs = {key: keras.Input((None,), dtype="int32", name=key) for key in _IDS}
+        super().__init__(inputs=inputs, outputs=self.call(inputs), name=name)
+        self.input_spec = None  # `__call__` checks the inputs, which may hold segments.
+        self.trainable = trainable
         # `compile` adds loss scaling by the model's own policy.
         self.dtype_policy = embedding.dtype_policy
+        repeat_changes(self, changes or {})
 
     @property
     def config(self) -> TransformerConfig:
@@ -108,17 +109,16 @@ class Transformer(TokenModel):
         source_ids: Tensor,
         *,
         source_segments: Tensor | None = None,
-        training: bool = False,
+        training: bool | None = None,
         return_attention_scores: bool = False,
     ) -> Tensor:
         """The encoder's output, `(batch, source length, hidden_dim)`, for `decode` to attend to.
 
         `return_attention_scores` adds the weights, `(batch, layers, heads, queries, keys)`.
         """
-        source = self._encoder.segments(source_ids, source_segments)
-        visible = self._encoder.mask(source, source)
+        source = _segments(source_ids, source_segments)
         memory, scores = self._encoder(
-            source_ids, source, training, return_attention_scores, attention_mask=visible
+            source_ids, source, training, return_attention_scores, segment_ids=source
         )
         return (memory, *scores) if return_attention_scores else memory
 
@@ -130,7 +130,7 @@ class Transformer(TokenModel):
         *,
         source_segments: Tensor | None = None,
         target_segments: Tensor | None = None,
-        training: bool = False,
+        training: bool | None = None,
         return_attention_scores: bool = False,
     ) -> Tensor:
         """The logits of each next token, given the result of `encode`.
@@ -139,16 +139,16 @@ class Transformer(TokenModel):
         `return_attention_scores` adds the weights of self-attention and of cross-attention.
         """
         _check_segments(source_segments, target_segments)
-        source = self._encoder.segments(source_mask, source_segments)
-        target = self._decoder.segments(target_ids, target_segments)
+        source = _segments(source_mask, source_segments)
+        target = _segments(target_ids, target_segments)
         hidden, scores = self._decoder(
             target_ids,
             target,
             training,
             return_attention_scores,
             encoder_sequence=memory,
-            decoder_attention_mask=self._decoder.mask(target, target),
-            encoder_attention_mask=self._decoder.mask(target, source),
+            decoder_segment_ids=target,
+            encoder_segment_ids=source,
         )
         logits = self._decoder.embedding(hidden, reverse=True)
         return (logits, *scores) if return_attention_scores else logits
@@ -180,16 +180,46 @@ class Transformer(TokenModel):
 
     def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Tensor:
         """The logits for a dictionary of inputs, in which the segments may be left out."""
-        return super().__call__(_with_optional_inputs(inputs), *args, **kwargs)
+        given = sorted(inputs) if isinstance(inputs, dict) else None
+        if given is None or not set(_IDS) <= set(given) <= set(_IDS + _SEGMENTS):
+            raise InputError(
+                f"A Transformer takes a dictionary with the keys {_IDS} and, for packed rows, "
+                f"{_SEGMENTS}, but received {type(inputs).__name__ if given is None else given}."
+            )
+        _check_segments(*map(inputs.get, _SEGMENTS))
+        return super().__call__({n: x for n, x in inputs.items() if x is not None}, *args, **kwargs)
 
     def call(self, inputs: Inputs, training: bool | None = None, mask: Any = None) -> Tensor:
-        """Run the functional graph of `encode` and `decode`."""
-        return super().call(_with_optional_inputs(inputs), training=training)
+        """`encode`, then `decode`. On symbolic ids, this makes the functional graph."""
+        source_ids = inputs["source_ids"]
+        segments: Inputs = {key: inputs.get(key) for key in _SEGMENTS}
+        memory = self.encode(
+            source_ids, source_segments=segments["source_segments"], training=training
+        )
+        return self.decode(inputs["target_ids"], memory, source_ids, **segments, training=training)
+
+    def compute_output_spec(self, inputs: Inputs, *args: Any, **kwargs: Any) -> keras.KerasTensor:
+        """The shape and type of the logits."""
+        shape = (*inputs["target_ids"].shape, self.config.vocabulary_size)
+        return keras.KerasTensor(shape, self.variable_dtype)
+
+    def parts(self) -> list[keras.Layer]:
+        """The embedding, the blocks and the norms."""
+        return [layer for layer in self.layers if layer.weights]
+
+    def _sample_batch(self, iterator: Any) -> tuple[Inputs, Tensor]:
+        ids = np.ones((1, 1), "int32")  # Any ids will do, and these need no input pipeline.
+        return dict.fromkeys(_IDS, ids), ids
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
         own = {"dtype": self.dtype_policy.name, "name": self.name, "trainable": self.trainable}
+        if changes := changes_within(self):  # Keras reads no build config for a built model.
+            own["changes"] = changes
         return asdict(self.config) | own
+
+    def get_build_config(self) -> None:
+        """None: the constructor builds the model."""
 
     @classmethod
     def from_config(
@@ -199,16 +229,10 @@ class Transformer(TokenModel):
         return cls(**(asdict(config) if isinstance(config, TransformerConfig) else config))
 
 
-def _with_optional_inputs(inputs: Inputs) -> Inputs:
-    """Keras wants even an optional input to be present, as None."""
-    given = sorted(inputs) if isinstance(inputs, dict) else None
-    if given is None or not set(_IDS) <= set(given) <= set(_IDS + _SEGMENTS):
-        raise InputError(
-            f"A Transformer takes a dictionary with the keys {_IDS} and, for packed rows, "
-            f"{_SEGMENTS}, but received {type(inputs).__name__ if given is None else given}."
-        )
-    _check_segments(*map(inputs.get, _SEGMENTS))
-    return dict.fromkeys(_SEGMENTS) | inputs
+def _segments(ids: Tensor, segments: Tensor | None) -> Tensor:
+    """Each token's sentence: 0 where `ids` or a mask is 0, and 1 throughout an unpacked row."""
+    is_real = ops.cast(ops.cast(ids, "bool"), "int32")
+    return is_real if segments is None else is_real * ops.cast(segments, "int32")
 
 
 def _check_segments(source: Tensor | None, target: Tensor | None) -> None:

@@ -3,44 +3,11 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from tests.helpers import array, assert_close, randomize
+from tests.helpers import array, assert_close
 
 chance = np.random.default_rng(0)
 TARGET, SOURCE = (chance.normal(size=(2, n, 8)).astype("float32") for n in (4, 5))
 IDS = np.array([[5, 6, 7, 0, 0], [8, 9, 4, 5, 6]], "int32")
-
-LAYERS = {
-    "attention": (lambda **o: kt.MultiHeadAttention(2, 3, value_dim=5, **o), [TARGET, SOURCE]),
-    "encoder": (lambda **o: kt.TransformerEncoder(16, 2, activation="gelu", **o), [SOURCE]),
-    "decoder": (lambda **o: kt.TransformerDecoder(16, 2, key_dim=3, **o), [TARGET, SOURCE]),
-    "gpt": (lambda **o: kt.TransformerDecoder(16, 2, normalize_first=True, **o), [TARGET]),
-    "sinusoids": (lambda **o: kt.PositionalEmbedding(10, 8, **o), [IDS]),
-    "learned": (
-        lambda **o: kt.PositionalEmbedding(10, 8, learned_positions=True, max_length=5, **o),
-        [IDS],
-    ),
-}
-
-
-@pytest.mark.parametrize("name", LAYERS)
-def test_survives_saving_in_a_users_model(name, tmp_path):
-    make, inputs = LAYERS[name]
-    symbols = [keras.Input((None, *each.shape[2:]), dtype=each.dtype.name) for each in inputs]
-    model = randomize(keras.Model(symbols, make()(*symbols)))
-    model.save(tmp_path / "model.keras")
-    assert_close(keras.saving.load_model(tmp_path / "model.keras")(inputs), model(inputs), 0)
-
-
-@pytest.mark.parametrize(("policy", "tolerance"), [("float16", 0.01), ("bfloat16", 0.08)])
-@pytest.mark.parametrize("name", LAYERS)
-def test_mixed_precision_stays_near_float32(name, policy, tolerance):
-    make, inputs = LAYERS[name]
-    exact, mixed = make(), make(dtype=f"mixed_{policy}")
-    exact(*inputs), mixed(*inputs)
-    outputs = randomize(mixed)(*inputs)
-    assert keras.backend.standardize_dtype(outputs.dtype) == policy
-    assert {weight.dtype for weight in mixed.weights} == {"float32"}
-    assert_close(outputs, randomize(exact)(*inputs), tolerance)
 
 
 @pytest.mark.parametrize("with_custom_mask", [False, True])
@@ -109,7 +76,12 @@ def test_a_decoder_keeps_the_kind_it_was_built_as():
         (lambda: kt.TransformerEncoder(8, 16)(SOURCE), "cannot be shared among 16 heads"),
         (lambda: kt.TransformerEncoder(8, 2)(IDS), "Embed token ids first"),
         (lambda: kt.PositionalEmbedding(8, 2, learned_positions=True), "need `max_length`"),
-        (lambda: LAYERS["learned"][0]()(IDS, start_index=1), "only 5 positions"),
+        (
+            lambda: kt.PositionalEmbedding(10, 8, learned_positions=True, max_length=5)(
+                IDS, start_index=1
+            ),
+            "only 5 positions",
+        ),
     ],
 )
 def test_mistakes_are_named(make, message):

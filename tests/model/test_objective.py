@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from tests.helpers import assert_close
+from tests.helpers import assert_close, gradients_of
 from tests.paper import log_softmax
 
 LOGITS = np.random.default_rng(0).normal(0, 3, (2, 4, 6)).astype("float32")
@@ -40,20 +40,7 @@ def test_the_schedule_is_equation_3(update):
 
 
 def gradient_of(function, values):
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.grad(function)(values)
-    values = keras.ops.convert_to_tensor(values)
-    if keras.backend.backend() == "torch":
-        function(values.requires_grad_()).backward()
-        return values.grad
-    import tensorflow as tf
-
-    with tf.GradientTape() as tape:
-        tape.watch(values)
-        result = function(values)
-    return tape.gradient(result, values)
+    return gradients_of(function, [values], np.float32(1))[1]
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])

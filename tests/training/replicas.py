@@ -8,11 +8,21 @@ import keras
 import numpy as np
 
 import keras_transformer as kt
+from keras_transformer.training.distribution import start_cluster
 from tests.helpers import flat_weights, padded_batch, random_sentences, small_model
 
 # The first half of the rows has 18 target tokens, and the second 4.
 INPUTS, LABELS = padded_batch(random_sentences([4, 2, 5, 3]), random_sentences([10, 8, 2, 2], 1))
 CLIPPING = {"none": {}, "global": {"global_clipnorm": 0.05}, "each": {"clipnorm": 0.01}}
+
+
+def two_replicas():
+    """A scope of two devices. torch needs a process for each, so there it is one."""
+    if keras.backend.backend() == "jax":
+        return keras.distribution.DataParallel(devices=keras.distribution.list_devices()).scope()
+    if keras.backend.backend() == "torch":
+        return contextlib.nullcontext()
+    return start_cluster(2).strategy.scope()  # A stock MirroredStrategy. A process may have one.
 
 
 class BatchLogs(keras.callbacks.Callback):

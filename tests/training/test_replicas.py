@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
 from tests.helpers import (
     backend_free,
@@ -20,7 +19,7 @@ from tests.helpers import (
 )
 from tests.paper import PaperModel, log_softmax
 from tests.training.processes import statuses, workers
-from tests.training.replicas import INPUTS, LABELS, one_update
+from tests.training.replicas import INPUTS, LABELS, one_update, two_replicas
 
 on_replicas = pytest.mark.only_on("tensorflow", "jax")
 
@@ -28,14 +27,6 @@ on_replicas = pytest.mark.only_on("tensorflow", "jax")
 @functools.cache
 def on_one_device(clipping):
     return one_update(clipping, run_eagerly=keras.backend.backend() == "tensorflow")
-
-
-def two_replicas():
-    if keras.backend.backend() == "jax":
-        return keras.distribution.DataParallel(devices=keras.distribution.list_devices()).scope()
-    return start_cluster(
-        2
-    ).strategy.scope()  # A stock MirroredStrategy; a process may have only one.
 
 
 def assert_same(results, clipping):

@@ -24,7 +24,7 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
         known += zip(model.optimizer.variables, optimizer_state, strict=True)
         with keras.StatelessScope(known):
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index))
-        with keras.StatelessScope(known + seeds, collect_losses=True):
+        with passes.training_scope(model, known + seeds):
             logits, loss = passes.forward(model, part, training=True)
             scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
         return scaled, (logits, loss)

@@ -1,11 +1,13 @@
 """The part of a step that is the same on every backend: one pass over one micro-batch."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
+from keras_transformer.errors import InputError
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.loss import symmetric_divergence, token_weights
 from keras_transformer.model.token_model import TokenModel
@@ -14,7 +16,7 @@ from keras_transformer.model.token_model import TokenModel
 class Batch(NamedTuple):
     """What `fit` hands to a step."""
 
-    inputs: dict[str, Tensor]
+    inputs: Tensor  # Or several, nested in any way.
     labels: Tensor
     sample_weight: Tensor | None
 
@@ -49,8 +51,7 @@ class Batch(NamedTuple):
             grouped = ops.reshape(padded, ((size + count - 1) // count, count, *rest))
             return ops.take(grouped, index, axis=1)
 
-        inputs = {name: rows(tensor) for name, tensor in self.inputs.items()}
-        return Batch(inputs, rows(self.labels), rows(self.sample_weight))
+        return keras.tree.map_structure(rows, self)
 
 
 def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
@@ -63,6 +64,25 @@ def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Va
     seeds = [each for each in model.non_trainable_variables if id(each) not in weights]
     offset = ops.stack([ops.zeros_like(pass_number), pass_number])
     return [(seed, ops.add(seed, ops.cast(offset, seed.dtype))) for seed in seeds]
+
+
+@contextlib.contextmanager
+def training_scope(
+    model: TokenModel, values: list[tuple[keras.Variable, Tensor]]
+) -> Iterator[None]:
+    """Run a pass with these values. It may change no weight, since passes run side by side."""
+    given = {id(variable) for variable, _ in values}
+    # Within a scope, Keras's regularisers see only the values that it was given.
+    regularized = [(x, x) for x in model.trainable_weights if x.regularizer and id(x) not in given]
+    with keras.StatelessScope(values + regularized, collect_losses=True) as scope:
+        before = [(x, scope.get_current_value(x)) for x in model.non_trainable_weights]
+        yield
+    for weight, value in before:
+        if scope.get_current_value(weight) is not value:
+            raise InputError(
+                f"{weight.path} changes in the forward pass, which makes the update depend on "
+                "the number of devices. Freeze that layer, or use keras.Model."
+            )
 
 
 def pass_number(
@@ -98,7 +118,7 @@ def update_metrics(
     for metric in metrics:
         if metric.name == "loss":
             metric.update_state(loss, sample_weight=batch.tokens())
-        else:
+        elif metric.name == "compile_metrics":
             metric.update_state(batch.labels, logits, sample_weight=batch.sample_weight)
 
 

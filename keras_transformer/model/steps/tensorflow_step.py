@@ -26,10 +26,10 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
             part = batch.micro_batch(index, count)
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index, replica, replicas))
             with tf.GradientTape() as tape:
-                with keras.StatelessScope(seeds, collect_losses=True):
+                with passes.training_scope(model, seeds):
                     logits, loss = _forward(model, part, training=True)
                 scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
-            gradients = tape.gradient(scaled, [weight.value for weight in weights])
+            gradients = tape.gradient(scaled, [weight.value for weight in weights], None, "zero")
             passes.update_metrics(model.metrics, part, logits, loss)
             return [tf.convert_to_tensor(gradient) for gradient in gradients]
 

@@ -32,7 +32,7 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
         seeds = passes.dropout_seeds(model, passes.pass_number(model, index, rank, ranks))
         more_to_come = wrapper is not None and index < count - 1
         with wrapper.no_sync() if more_to_come else contextlib.nullcontext():
-            with keras.StatelessScope(seeds, collect_losses=True), _torch_seeded(seeds):
+            with passes.training_scope(model, seeds), _torch_seeded(seeds):
                 logits, loss = passes.forward(model, part, training=True, wrapper=wrapper)
             # DDP takes the mean of the ranks' gradients, and we want their sum.
             share = passes.token_share(part, step_tokens) * ranks

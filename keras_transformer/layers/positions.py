@@ -1,0 +1,136 @@
+"""Sinusoidal and learned positions (section 3.5)."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_transformer.errors import InputError, check_counts
+from keras_transformer.layers import chunks, common
+from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """`(..., width)`: sin(pos / 10000^(2i / width)) in column 2i, the cosine in 2i + 1."""
+    columns = np.arange(width)
+    frequencies = (10_000.0 ** (-(columns - columns % 2) / width)).astype("float32")
+    # Always float32: in bfloat16 the angles are off by whole radians.
+    angles = ops.multiply(ops.cast(positions, "float32")[..., None], frequencies)
+    return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+
+
+def position_vectors(
+    table: keras.Variable | None,
+    width: int,
+    length: Tensor | int,
+    start_index: Tensor | int = 0,
+    segment_ids: Tensor | None = None,
+    positions: Tensor | None = None,
+) -> Tensor:
+    """Rows of a learned `table` or, without one, sinusoids. The layers describe the arguments."""
+    if positions is None:
+        needed = sum(part for part in (length, start_index) if isinstance(part, int))
+        if table is not None and needed > table.shape[0]:
+            raise ValueError(
+                f"The input reaches position {needed}, but only {table.shape[0]} positions are "
+                "learned. Raise `max_length`, shorten the input, or use sinusoids."
+            )
+        positions = ops.arange(length, dtype="int32") + start_index
+    elif segment_ids is not None or not isinstance(start_index, int) or start_index:
+        raise InputError(
+            "`positions` takes the place of `start_index` and `segment_ids`. Pass one."
+        )
+    positions = ops.cast(positions, "int32")
+    vectors = sinusoids(positions, width) if table is None else ops.take(table, positions, axis=0)
+    return vectors if segment_ids is None else ops.take(vectors, _offsets(segment_ids), axis=0)
+
+
+def check_table_size(learned_positions: bool, max_length: int | None) -> None:
+    """Refuse learned positions without a size."""
+    check_counts(max_length=max_length)
+    if learned_positions and max_length is None:
+        raise InputError("Learned positions need `max_length`, the size of their table.")
+
+
+def _offsets(segments: Tensor) -> Tensor:
+    """For each token, the number of earlier ones in its segment."""
+    indices, length = ops.arange(ops.shape(segments)[1], dtype="int32"), segments.shape[1]
+
+    def count(rows: slice) -> Tensor:
+        is_same = ops.equal(segments[:, rows, None], segments[:, None, :])
+        return ops.sum(
+            ops.cast(ops.logical_and(is_same, indices[rows, None] > indices), "int32"), -1
+        )
+
+    if not isinstance(length, int) or length <= chunks.LONGEST_WHOLE_ROW:
+        return count(slice(None))
+    size = chunks.LONGEST_WHOLE_ROW
+    return ops.concatenate([count(slice(i, i + size)) for i in range(0, length, size)], axis=1)
+
+
+@serializable
+class PositionalEncoding(keras.layers.Layer):
+    """Adds positions to features that are not ids: patches, audio frames, another embedding.
+
+    Args:
+        learned_positions: Learn a table of positions. The default, sinusoids, has no length limit.
+        max_length: Rows of that table.
+        initializer: Its initializer.
+
+    Call arguments:
+        inputs: `(batch, length, width)`.
+        start_index, segment_ids, positions: As for `PositionalEmbedding`.
+
+    Example:
+        >>> tuple(PositionalEncoding()(keras.ops.ones((2, 196, 64))).shape)
+        (2, 196, 64)
+    """
+
+    def __init__(
+        self,
+        *,
+        learned_positions: bool = False,
+        max_length: int | None = None,
+        initializer: Initializer = "random_normal",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_table_size(learned_positions, max_length)
+        self.autocast = False  # Half precision would round positions that come as floats.
+        self.supports_masking = True
+        self.learned_positions = learned_positions
+        self.max_length = max_length
+        self.initializer = keras.initializers.get(initializer)
+
+    def build(self, inputs_shape: Shape) -> None:
+        """Make the table, if positions are learned."""
+        shape = (self.max_length, common.width_of(inputs_shape, "inputs"))
+        self.position_embeddings = None
+        if self.learned_positions:
+            self.position_embeddings = self.add_weight(
+                shape, fresh_copy(self.initializer), autocast=False, name="position_embeddings"
+            )
+
+    def call(
+        self,
+        inputs: Tensor,
+        *,
+        start_index: Tensor | int = 0,
+        segment_ids: Tensor | None = None,
+        positions: Tensor | None = None,
+    ) -> Tensor:
+        """The sum of the inputs and their positions."""
+        _, length, width = ops.shape(inputs)
+        table, dtype = self.position_embeddings, self.variable_dtype
+        vectors = position_vectors(table, width, length, start_index, segment_ids, positions)
+        return ops.cast(ops.cast(inputs, dtype) + ops.cast(vectors, dtype), self.compute_dtype)
+
+    def compute_output_shape(self, inputs_shape: Shape) -> Shape:
+        """That of the inputs."""
+        return tuple(inputs_shape)
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments, for saving."""
+        names = "learned_positions max_length initializer"
+        return super().get_config() | common.saved_options(self, names)
