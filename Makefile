@@ -25,7 +25,7 @@ test-slow:
 
 # One backend at a time, as the largest model is in memory twice.
 test-published: .venv/installed-for-tests
-	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/pretrained"
+	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/published tests/pretrained"
 
 # The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
 test-oldest: .venv/installed-for-tests .venv-oldest/installed

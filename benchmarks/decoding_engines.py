@@ -10,11 +10,12 @@ import numpy as np
 
 from benchmarks import harness
 from keras_transformer.data.tokenizer import pad
-from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, EXTRA_TOKENS, SearchOptions
+from keras_transformer.decoding.options import BATCH_SIZE, EXTRA_TOKENS, SearchOptions
 from keras_transformer.model_folder import StoredModel
 from keras_transformer.run_folder import find_model
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID
 
+BEAM_SIZE = SearchOptions.beam_size
 Ids = list[int]
 # Takes sources and, for an untrained model, the length to force on each translation.
 Engine = Callable[[list[Ids], list[int] | None], int]
@@ -42,7 +43,7 @@ def ours(folder: Path, precision: str) -> Engine:
     from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
     from keras_transformer.decoding.engine import FIRST_STEPS, KerasEngine
 
-    translator = load_translator(folder, precision)
+    translator = load_translator(folder, precision=precision)
     engine = KerasEngine([translator.model], translator.tokenizer)
 
     @functools.cache

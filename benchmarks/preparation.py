@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness
-from keras_transformer.data.batches import ShuffledRows, StepShape, rows_for_tokens
+from keras_transformer.data.batches import Mixture, StepShape
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.lines import read_lines
 from keras_transformer.data.packing import model_batch
@@ -29,8 +29,8 @@ def measure(originals: list[str], pairs: int) -> harness.Figures:
         peak = harness.peak_megabytes()
 
         prepared = prepare_corpus(corpus, tokenizer, 128, folder)
-        shape = StepShape.fitting(rows_for_tokens(prepared, 25_000), 8, 50)
-        rows, tokens = ShuffledRows(prepared, shape.rows, seed=1), []
+        rows, tokens = Mixture([prepared], [1], 25_000, seed=1), []
+        shape = StepShape.fitting(rows.rows_per_step, 8, 50)
 
         def make_batches() -> None:
             for step in range(1_000):

@@ -1,10 +1,12 @@
-"""The one description of a model's shape. Needs no Keras."""
+"""The one description of a model's shape, and the search that suits it. Needs no Keras."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 
 from keras_transformer.errors import InputError, check_at_least, check_counts, check_fraction
 
-_SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads key_dim value_dim"
+_SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads relative_max_distance"
+_OPTIONAL_SIZES = "key_dim value_dim num_decoder_layers relative_buckets"
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,17 @@ class TransformerConfig:
         key_dim, value_dim: Sizes within a head. Each defaults to `hidden_dim / num_heads`.
         dropout: Dropout on the embeddings and on each sublayer's output.
         attention_dropout: Dropout on the attention weights.
-        activation: Name of the feed-forward activation.
+        activation: Keras's name of the feed-forward activation, or "gelu_tanh".
         normalize_first: Pre-norm blocks, with one more norm after each stack.
         learned_positions: Learn positions in place of the sinusoids.
         max_length: The longest sentence in tokens: the size of the table of learned positions,
             and the length above which `Translator` splits a line.
+        num_decoder_layers: Blocks in the decoder, if not `num_layers`.
+        normalization, layer_norm_epsilon, gated, use_bias: As in `TransformerEncoder`.
+        relative_buckets, relative_max_distance: T5's positions in the place of the sinusoids: a
+            `RelativePositionBias` with so many buckets for each stack.
+        tie_embeddings: Whether the logits come from the embedding's matrix, or from their own.
+        logit_bias: Add a learned bias to the logits.
 
     Example:
         >>> TransformerConfig(8000, num_layers=3).hidden_dim
@@ -45,11 +53,20 @@ class TransformerConfig:
     normalize_first: bool = False
     learned_positions: bool = False
     max_length: int = 256
+    num_decoder_layers: int | None = None
+    normalization: str = "layer"
+    layer_norm_epsilon: float = 1e-5
+    gated: bool = False
+    use_bias: bool = True
+    relative_buckets: int | None = None
+    relative_max_distance: int = 128
+    tie_embeddings: bool = True
+    logit_bias: bool = False
 
     def __post_init__(self) -> None:
         sizes = {name: getattr(self, name) for name in (*_SIZES.split(), "max_length")}
-        check_counts(**sizes)
-        for name in {name for name in sizes if sizes[name] is None} - {"key_dim", "value_dim"}:
+        check_counts(**sizes, **{name: getattr(self, name) for name in _OPTIONAL_SIZES.split()})
+        for name in (name for name in sizes if sizes[name] is None):
             raise InputError(f"{name} must be a whole number, but is None.")
         check_at_least(2, max_length=self.max_length)
         check_fraction(dropout=self.dropout, attention_dropout=self.attention_dropout)
@@ -58,3 +75,37 @@ class TransformerConfig:
                 f"hidden_dim ({self.hidden_dim}) must be a multiple of num_heads "
                 f"({self.num_heads}), unless key_dim and value_dim are given."
             )
+        if self.normalization not in ("layer", "rms"):
+            raise InputError(f'normalization is {self.normalization!r}. Pass "layer" or "rms".')
+        if self.learned_positions and self.relative_buckets:
+            raise InputError("Positions are learned_positions or relative_buckets. Pass one.")
+
+    @property
+    def depths(self) -> dict[str, int]:
+        """The number of blocks in the "encoder" and in the "decoder"."""
+        return {"encoder": self.num_layers, "decoder": self.num_decoder_layers or self.num_layers}
+
+    @property
+    def overflows_in_float16(self) -> bool:
+        """Whether this is T5's shape, whose published weights give values beyond 65,504."""
+        return self.normalization == "rms" and bool(self.relative_buckets)
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """What a model's folder remembers of its search. The defaults are the paper's (section 6.1)."""
+
+    beam_size: int = 4
+    length_penalty: float = 0.6
+
+    def __post_init__(self) -> None:
+        check_counts(beam_size=self.beam_size)
+        if not 0 <= self.length_penalty < math.inf:
+            raise InputError(f"length_penalty must be at least 0, but is {self.length_penalty}.")
+
+    def overridden(self, beam_size: int | None, length_penalty: float | None) -> "SearchSettings":
+        """These settings, but for those that are given."""
+        return SearchSettings(
+            self.beam_size if beam_size is None else beam_size,
+            self.length_penalty if length_penalty is None else length_penalty,
+        )

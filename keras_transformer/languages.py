@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import babel.core
@@ -24,6 +24,23 @@ def base_language(code: str) -> str:
     language = _subtags(code)[0]
     alias = babel.core.get_global("language_aliases").get(language, language)
     return alias if len(language) == 3 and len(alias) == 2 else language
+
+
+def is_one_language(code: str) -> bool:
+    """False for a group of languages, such as `roa`, `mul` or `ROMANCE`."""
+    is_code = re.fullmatch(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})?", code)
+    return bool(is_code) and code != "mul" and babel.localedata.exists(base_language(code))
+
+
+def english_name(code: str) -> str:
+    """`German` for `de-CH`. A code that is not known stays as it is."""
+    return babel.Locale("en").languages.get(base_language(code), code)
+
+
+def closest_label(code: str, labels: Sequence[str]) -> str | None:
+    """Which of a model's own codes is `code`: `fra` for `fr`. None if no one is."""
+    index = _best_match(code, tuple(labels), Languages(code, code))
+    return None if index is None else labels[index]
 
 
 def _subtags(code: str) -> list[str]:
@@ -57,21 +74,22 @@ class Languages(NamedTuple):
         )
 
 
+def _best_match(code: str, labels: tuple[str, ...], languages: Languages) -> int | None:
+    scores = [_match_score(label, code, languages) for label in labels]
+    if not any(scores):
+        return None
+    tied = {label for label, score in zip(labels, scores, strict=True) if score == max(scores)}
+    if len({label.lower() for label in tied}) > 1:
+        raise InputError(
+            f"{code} could be any of {', '.join(sorted(tied))}. "
+            "Pass the one you mean as --source or --target."
+        )
+    return scores.index(max(scores))
+
+
 @functools.lru_cache(maxsize=256)
 def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, int | None]:
-    def best(code: str) -> int | None:
-        scores = [_match_score(label, code, languages) for label in labels]
-        if not any(scores):
-            return None
-        tied = {label for label, score in zip(labels, scores, strict=True) if score == max(scores)}
-        if len({label.lower() for label in tied}) > 1:
-            raise InputError(
-                f"{code} could be any of {', '.join(sorted(tied))}. "
-                "Pass the one you mean as --source or --target."
-            )
-        return scores.index(max(scores))
-
-    source, target = map(best, languages)
+    source, target = (_best_match(code, labels, languages) for code in languages)
     if source is not None and target is not None and source != target:
         return source, target
     plain = [_FILLERS.sub("", label.strip().lower()) or label.strip().lower() for label in labels]

@@ -22,6 +22,7 @@ class RunFolder:
         self.tokenizer = self.path / "tokenizer.model"
         self.final_model = self.path / "model"
         self.best_model = self.path / "best"
+        self.initial_validation = self.path / "initial.json"
         self.results = self.path / "results.json"
         self.log = self.path / "log.csv"
         self.tensorboard = self.path / "tensorboard"
@@ -81,4 +82,7 @@ def find_model(path: files.PathLike) -> Path:
     problem = (
         "is neither a run folder nor a model folder" if run.path.exists() else "does not exist"
     )
-    raise InputError(f"{run} {problem}. Give the --output folder of a training run.")
+    raise InputError(
+        f"{run} {problem}. Give the --output folder of a training run, "
+        "or hf://OWNER/NAME for a published model."
+    )

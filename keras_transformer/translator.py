@@ -1,25 +1,27 @@
 """Text in, text out."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from keras_transformer.attention.alignment import align_words
 from keras_transformer.attention.maps import Attention
 from keras_transformer.backend import PRECISIONS
+from keras_transformer.config import SearchSettings
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.engine import KerasEngine
-from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, LENGTH_PENALTY, SearchOptions
+from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.pipeline import Candidate, TextPipeline
 from keras_transformer.decoding.sampling import check_sampler
-from keras_transformer.errors import InputError
+from keras_transformer.errors import InputError, warn
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.files import PathLike
+from keras_transformer.loading import open_ensemble
 from keras_transformer.model import weights
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model_folder import StoredModel
-from keras_transformer.run_folder import find_model
 
 
 class Translator:
@@ -30,6 +32,8 @@ class Translator:
         tokenizer: The tokenizer of its training data.
         source, target: Language codes, such as "en", for sentence splitting and scoring.
         ensemble: More models with that tokenizer. Each token gets the mean probability of all.
+        beam_size, length_penalty: The search of every call that names none. They are attributes
+            too, and `save` and `export` keep them.
     """
 
     def __init__(
@@ -40,39 +44,34 @@ class Translator:
         source: str | None = None,
         target: str | None = None,
         ensemble: Sequence[Transformer] = (),
+        beam_size: int = SearchSettings.beam_size,
+        length_penalty: float = SearchSettings.length_penalty,
     ) -> None:
         for each in (model, *ensemble):
             _check_match(each, tokenizer)
         self.model, self.tokenizer = model, tokenizer
         self.source, self.target = source, target
+        self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
         self._latest_engine = KerasEngine([model, *ensemble], tokenizer)
 
     @classmethod
     def load(
-        cls, path: PathLike, *, precision: str = "float32", ensemble: Sequence[PathLike] = ()
+        cls,
+        path: PathLike,
+        *,
+        source: str | None = None,
+        target: str | None = None,
+        precision: str = "float32",
+        ensemble: Sequence[PathLike] = (),
     ) -> "Translator":
-        """Open a run folder or a model folder, whichever backend wrote it."""
+        """Open a run folder, a model folder, `hf://OWNER/NAME` or a folder in that layout.
+
+        `source` and `target` choose the direction of a published model that has several.
+        """
         if precision not in PRECISIONS[1:]:
             raise InputError(f"precision is {precision!r}. Choose one of {PRECISIONS[1:]}.")
-        folders = [find_model(each) for each in (path, *ensemble)]
-        stored = [StoredModel.read(folder) for folder in folders]
-        models = []
-        for folder, each in zip(folders, stored, strict=True):
-            if bytes(each.tokenizer) != bytes(stored[0].tokenizer):
-                raise InputError(
-                    f"{folder} and {folders[0]} have different vocabularies. Train the models of "
-                    "an ensemble on the same text, with the same --vocabulary-size."
-                )
-            try:
-                models.append(weights.build_with_weights(each.config, each.weights, precision))
-            except (TypeError, ValueError) as error:
-                raise StoredModel.mismatch_error(folder, error) from error
-        first = stored[0]
-        languages = {"source": first.source, "target": first.target}
-        translator = cls(models[0], first.tokenizer, **languages, ensemble=models[1:])
-        translator.synthetic = first.synthetic
-        return translator
+        return from_stored(open_ensemble([path, *ensemble], source, target), precision, cls)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a model folder. `overwrite` replaces an older model folder, and nothing else."""
@@ -91,8 +90,8 @@ class Translator:
         self,
         sentences: Iterable[str],
         *,
-        beam_size: int = BEAM_SIZE,
-        length_penalty: float = LENGTH_PENALTY,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
         split_sentences: bool = False,
         sampler: Any = None,
@@ -107,7 +106,8 @@ class Translator:
         """
         if sampler is not None:
             check_sampler(sampler, self.tokenizer.vocabulary_size)
-        options = SearchOptions(beam_size if sampler is None else 1, length_penalty, 1, sampler)
+        search = self._search.overridden(beam_size if sampler is None else 1, length_penalty)
+        options = SearchOptions(**vars(search), sampler=sampler)
         found = self._pipeline.search(sentences, options, batch_size, split_sentences, first_line)
         return [candidates[0].text for candidates in found]
 
@@ -116,14 +116,15 @@ class Translator:
         sentences: Iterable[str],
         *,
         count: int | None = None,
-        beam_size: int = BEAM_SIZE,
-        length_penalty: float = LENGTH_PENALTY,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
         split_sentences: bool = False,
         first_line: int = 1,
     ) -> list[list[Candidate]]:
         """The `count` best translations of each sentence, best first; by default the whole beam."""
-        options = SearchOptions(beam_size, length_penalty, beam_size if count is None else count)
+        search = self._search.overridden(beam_size, length_penalty)
+        options = SearchOptions(**vars(search), count=search.beam_size if count is None else count)
         return self._pipeline.search(sentences, options, batch_size, split_sentences, first_line)
 
     def score(
@@ -145,12 +146,12 @@ class Translator:
         if not isinstance(sentence, str) or not clean(sentence):
             raise InputError("Attention is shown for one sentence. Give a string with words in it.")
         targets = None if translation is None else [translation]
-        pair = self._pipeline.encode_unsplit([sentence], targets)
-        ((_, (encoder, decoder, cross)),) = self._engine.attention(*pair)
-        (source,), (labels,) = pair
-        source_text, target_text = map(str.strip, self.tokenizer.decode([source, labels]))
-        tokens = self.tokenizer.pieces(source), self.tokenizer.pieces(labels)
-        return Attention(source_text, target_text, *tokens, encoder, decoder, cross, self.synthetic)
+        options = SearchOptions(**vars(self._search))
+        (source,), (target,) = self._pipeline.encode_unsplit([sentence], targets, options)
+        ((_, (encoder, decoder, cross)),) = self._engine.attention([source.ids], [target.ids])
+        texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
+        tokens = source.pieces, target.pieces
+        return Attention(*texts, *tokens, encoder, decoder, cross, self.synthetic)
 
     def align(
         self, sources: Iterable[str], targets: Iterable[str] | None = None
@@ -159,12 +160,19 @@ class Translator:
 
         Words are those of `str.split`, counted from 0. `targets` default to the translations.
         """
-        source_ids, labels = self._pipeline.encode_unsplit(sources, targets)
+        read, written = self._pipeline.encode_unsplit(
+            sources, targets, SearchOptions(**vars(self._search))
+        )
+        maps = self._engine.attention([x.ids for x in read], [x.ids for x in written])
         found = {
-            index: align_words(self.tokenizer, source_ids[index], labels[index], cross)
-            for index, (_, _, cross) in self._engine.attention(source_ids, labels)
+            index: align_words(self.tokenizer, read[index].pieces, written[index].pieces, cross)
+            for index, (_, _, cross) in maps
         }
-        return [found[index] for index in range(len(labels))]
+        return [found[index] for index in range(len(written))]
+
+    @property
+    def _search(self) -> SearchSettings:
+        return SearchSettings(self.beam_size, self.length_penalty)
 
     @property
     def _engine(self) -> KerasEngine:
@@ -180,8 +188,30 @@ class Translator:
         if len(self._engine.inference.models) > 1:
             raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
         values = weights.float_weights(self.model)
-        metadata = self.source, self.target, self.synthetic
+        metadata = self.source, self.target, self.synthetic, self._search
         return StoredModel(self.model.config, values, self.tokenizer, *metadata)
+
+
+def from_stored(
+    models: Sequence[tuple[PathLike, StoredModel]],
+    precision: str = "float32",
+    kind: type[Translator] = Translator,
+) -> Translator:
+    """A translator with these models. Each comes with its name, for errors."""
+    built = []
+    for name, each in models:
+        if precision == "mixed_float16" and each.config.overflows_in_float16:
+            warn(f"{name} may overflow in float16. Use mixed_bfloat16 or float32.")
+        try:
+            built.append(weights.build_with_weights(each.config, each.weights, precision))
+        except (TypeError, ValueError) as error:
+            raise StoredModel.mismatch_error(name, error) from error
+    _, first = models[0]
+    languages: dict[str, Any] = {"source": first.source, "target": first.target}
+    translator = kind(built[0], first.tokenizer, **languages, ensemble=built[1:])
+    translator.beam_size, translator.length_penalty = astuple(first.search)
+    translator.synthetic = first.synthetic
+    return translator
 
 
 def _check_match(model: Transformer, tokenizer: Tokenizer) -> None:

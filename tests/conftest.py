@@ -7,6 +7,9 @@ import pytest
 from keras_transformer.backend import start_backend
 
 CACHE = tempfile.TemporaryDirectory()
+# Published weights stay in the user's own cache, so that they are downloaded once.
+user_cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+os.environ.setdefault("HF_HOME", f"{user_cache}/huggingface")
 os.environ["XDG_CACHE_HOME"] = CACHE.name
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # The models are tiny, so compiling them takes far longer than running them.

@@ -10,6 +10,7 @@ import re
 import pytest
 
 import keras_transformer as kt
+from keras_transformer.config import SearchSettings
 from tests.helpers import ROOT, STORED, backend_free, synthetic, training_options, write_corpus
 
 pytestmark = backend_free
@@ -25,7 +26,10 @@ def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name
     released = re.findall(r"(\*?)(\w+)(?:=(\S+))?", RELEASED["calls"][name])
     for position, (keyword_only, argument, default) in enumerate(released):
         assert argument in present and (keyword_only or positional[position] == argument)
-        assert not default or repr(present[argument].default) == default
+        now = present[argument].default
+        if now is None:  # The model's own search, which for a released folder is the released one.
+            now = getattr(SearchSettings, argument, None)
+        assert not default or repr(now) == default
     required = {n for n, p in present.items() if p.default is p.empty and "VAR" not in p.kind.name}
     assert required <= {"self", *(argument for _, argument, default in released if not default)}
 

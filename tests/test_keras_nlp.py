@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.tokenizer import banned_ids
 from tests.helpers import MODEL, array, assert_close, randomize, small_model
 
 DOG = "The dog sees a cat."
@@ -85,7 +84,7 @@ def test_its_samplers_draw_from_the_models_distribution(keras_nlp, translator):
     )
     source = np.array(tokenizer.encode(["a"]))
     logits = array(model({"source_ids": source, "target_ids": np.array([[2]])}))[0, 0].copy()
-    logits[[3, *banned_ids(tokenizer)]] = -np.inf
+    logits[[1, 3, *tokenizer.banned_ids()]] = -np.inf
     best = np.argsort(-logits)[:3]
     sampler = keras_nlp.samplers.TopKSampler(3, seed=1)
     drawn = kt.Translator(model, tokenizer).translate(["a"] * 640, sampler=sampler)

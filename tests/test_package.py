@@ -16,7 +16,8 @@ PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
 ORDER = (
     "errors files tokens languages config presets backend layers model data datasets model_folder "
-    "run_folder attention decoding evaluation export translator training cli __main__"
+    "run_folder published loading attention decoding evaluation export translator training cli "
+    "__main__"
 ).split()
 
 

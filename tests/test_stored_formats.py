@@ -10,6 +10,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.data.prepared import PreparedCorpus
+from keras_transformer.training.plan import Plan
 from tests.helpers import STORED, assert_close, backend_free, expected_of_stored, train, weights_of
 
 MORE = json.loads((STORED / "expected-more.json").read_text())
@@ -70,3 +71,32 @@ def test_a_run_paused_by_a_signal_goes_on_with_the_same_dropout_masks(tmp_path):
     (row,) = csv.DictReader((tmp_path / "run/log.csv").read_text().splitlines())
     expected = MORE["resumed_losses"][keras.backend.backend()]
     assert [float(row["loss"]), float(row["valid_loss"])] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.slow_on("tensorflow", "jax")
+def test_a_model_folder_of_version_2():
+    folder = STORED.with_name("model-folder-2")
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))
+    for name in ("t5", "marian"):
+        translator = kt.Translator.load(folder / name)
+        assert translator.beam_size == expected[name]["beam_size"]
+        scores = translator.score(expected["sources"], expected["targets"])
+        assert scores == pytest.approx(expected[name]["scores"], abs=1e-3)
+
+
+@backend_free
+def test_a_model_that_release_1_0_can_run_is_still_saved_in_its_format(translator, tmp_path):
+    translator.save(tmp_path)
+    now, then = (json.loads((x / "config.json").read_text()) for x in (tmp_path, STORED / "model"))
+    assert (now["format_version"], now["architecture"]) == (1, then["architecture"])
+
+
+@backend_free
+def test_fine_tuning_that_release_1_0_began_keeps_its_regime(tmp_path):
+    options = {"source": "en", "target": "de", "train": sorted((STORED / "text").glob("train.*"))}
+    options |= {"initial_model": STORED / "model", "output": tmp_path / "run"}
+    record = STORED / "fine-tuning-settings.json"  # Of a run with `--steps 1` alone.
+    (tmp_path / "run/model").mkdir(parents=True)
+    shutil.copy(record, tmp_path / "run/settings.json")
+    fixed = Plan(kt.TrainingSettings(**options)).fixed_options()
+    assert fixed.items() >= json.loads(record.read_text())["fixed"].items()

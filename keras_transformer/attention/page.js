@@ -88,6 +88,11 @@ function show(query) {
 }
 
 function showKind() {
+  // The encoder may have more layers than the decoder, or fewer.
+  const { layers } = panel();
+  const layer = Math.min(byId("layer").value || layers, layers - 1);
+  byId("layer").replaceChildren(...range(layers).map((index) => new Option(index + 1, index)));
+  byId("layer").value = layer;
   byId("queries").replaceChildren(...panel().queries.map(queryButton));
   show(Math.min(chosen, panel().queries.length - 1));
 }
@@ -102,9 +107,7 @@ byId("queries").addEventListener("keydown", (event) => {
 });
 
 for (const id of ["title", "source", "translation"]) byId(id).textContent = data[id];
-byId("layer").append(...range(data.layers).map((index) => new Option(index + 1, index)));
 byId("head").append(...range(data.heads).map((index) => new Option(index + 1, index)));
-byId("layer").value = data.layers - 1;
 byId("heads").append(...range(data.heads).map(headButton));
 byId("kind").addEventListener("change", showKind);
 for (const id of ["layer", "head"]) byId(id).addEventListener("change", () => show(chosen));

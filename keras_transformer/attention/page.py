@@ -22,15 +22,16 @@ def render_page(title: str, source: str, translation: str, panels: dict[str, Pan
     def encode(panel: Panel) -> dict[str, object]:
         # Sixteen bits a weight keep a long sentence of a large model to a few megabytes.
         levels = np.round(panel.weights.clip(0, 1) * 65_535).astype("<u2")
-        return panel._asdict() | {"weights": base64.b64encode(levels.tobytes()).decode()}
+        return panel._asdict() | {
+            "weights": base64.b64encode(levels.tobytes()).decode(),
+            "layers": len(levels),
+        }
 
-    layers, heads = panels["cross"].weights.shape[:2]
     data = {
         "title": title,
         "source": source,
         "translation": translation,
-        "layers": layers,
-        "heads": heads,
+        "heads": panels["cross"].weights.shape[1],
         "panels": {name: encode(panel) for name, panel in panels.items()},
     }
     # With no "<" in it, no sentence can end the element that holds the data.

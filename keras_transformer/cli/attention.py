@@ -9,7 +9,7 @@ from keras_transformer.cli import common
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    common.add_model_argument(parser)
     parser.add_argument("sentence", metavar="SENTENCE", help="in the source language")
     parser.add_argument("--translation", metavar="TEXT", help="use this one, not the model's")
     common.add_output_options(parser, "an .html or .png file (%(default)s)")
@@ -20,8 +20,7 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     check_suffix(options.output)
     common.check_output(options)
-    attention = common.load_translator(options.model).attention(
-        options.sentence, options.translation
-    )
+    translator = common.load_translator(options.model, options.source, options.target)
+    attention = translator.attention(options.sentence, options.translation)
     attention.save(options.output)
     print(attention.translation)

@@ -3,20 +3,23 @@
 import argparse
 from pathlib import Path
 
+from keras_transformer.cli import common
 from keras_transformer.errors import InputError, check_at_least, say
-from keras_transformer.model_folder import average
-from keras_transformer.run_folder import RunFolder, find_model
+from keras_transformer.files import PathLike
+from keras_transformer.loading import open_model
+from keras_transformer.model_folder import StoredModel, average
+from keras_transformer.run_folder import RunFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument(
         "models",
-        type=Path,
         nargs="+",
         metavar="FOLDER",
-        help="one run folder, for its checkpoints, or several model folders",
+        help="one run folder, for its checkpoints, or several models",
     )
+    common.add_language_options(parser)
     parser.add_argument("--last", type=int, metavar="N", help="only the last N of them (all)")
     parser.add_argument("--output", type=Path, required=True, metavar="MODEL", help="a new folder")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing model folder")
@@ -25,10 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
     check_at_least(1, **{"--last": options.last})
-    folders = RunFolder(options.models[0]).checkpoints() if len(options.models) == 1 else []
-    folders = folders or [find_model(path) for path in options.models]
+    checkpoints = RunFolder(options.models[0]).checkpoints() if len(options.models) == 1 else []
+    folders = checkpoints or options.models
     count = options.last or len(folders)
     if count > len(folders):
         raise InputError(f"--last is {count}, but there are only {len(folders)} models. Lower it.")
-    average(folders[-count:]).write_new(options.output, options.overwrite)
+
+    def read(name: PathLike) -> StoredModel:
+        return open_model(name, options.source, options.target)
+
+    average(folders[-count:], read).write_new(options.output, options.overwrite)
     say(f"Averaged {', '.join(map(str, folders[-count:]))} into {options.output}")

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from keras_transformer import backend, files
-from keras_transformer.decoding.options import BATCH_SIZE, BEAM_SIZE, LENGTH_PENALTY, SearchOptions
+from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
-from keras_transformer.run_folder import find_model
+from keras_transformer.loading import open_ensemble
 
 if TYPE_CHECKING:
     from keras_transformer.translator import Translator
-
-MODEL_HELP = "a run folder or a model folder"
 
 
 class Parser(argparse.ArgumentParser):
@@ -67,17 +65,32 @@ def _warning_printer() -> Callable[..., None]:
     return show
 
 
+def add_model_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
+    """Add the model, and the flags that choose among its languages."""
+    # Not a `Path`, which would drop a slash of hf://.
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="a run folder, a model folder, hf://OWNER/NAME, or a folder in Hugging Face's layout",
+        **options,
+    )
+    add_language_options(parser)
+
+
+def add_language_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--source` and `--target`, which a published model with several pairs needs."""
+    parser.add_argument("--source", metavar="LANG", help="source language (the model's)")
+    parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
+
+
 def add_search_options(add_argument: Callable[..., object]) -> None:
     """Add the search's flags, with the `add_argument` of a parser or of a group."""
-    add_argument(
-        "--beam-size", type=int, default=BEAM_SIZE, metavar="K", help="1 is greedy (%(default)s)"
-    )
+    add_argument("--beam-size", type=int, metavar="K", help="1 is greedy (the model's, or 4)")
     add_argument(
         "--length-penalty",
         type=float,
-        default=LENGTH_PENALTY,
         metavar="ALPHA",
-        help="higher favours longer translations (%(default)s)",
+        help="higher favours longer translations (the model's, or 0.6)",
     )
 
 
@@ -92,10 +105,9 @@ def add_translation_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--ensemble",
-        type=Path,
         nargs="+",
         default=[],
-        metavar="RUN",
+        metavar="MODEL",
         help="more models with the same vocabulary, to translate with together",
     )
 
@@ -105,7 +117,7 @@ def translation_options(options: argparse.Namespace, count: int = 1) -> dict[str
     check_at_least(1, **{"--beam-size": options.beam_size, "--n-best": count})
     check_at_least(1, **{"--batch-size": options.batch_size})
     check_at_least(0, **{"--length-penalty": options.length_penalty})
-    SearchOptions(options.beam_size, options.length_penalty, count)
+    SearchOptions(options.beam_size or count, options.length_penalty or 0, count)
     return {name: vars(options)[name] for name in ("beam_size", "length_penalty", "batch_size")}
 
 
@@ -139,15 +151,19 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
 
 
 def load_translator(
-    path: Path, precision: str = "float32", ensemble: Sequence[Path] = ()
+    name: files.PathLike,
+    source: str | None = None,
+    target: str | None = None,
+    precision: str = "float32",
+    ensemble: Sequence[str] = (),
 ) -> "Translator":
-    """Start the backend quietly, then `Translator.load`."""
-    folder = find_model(path)
+    """`Translator.load`, which starts the backend quietly, and only once the files are read."""
+    models = open_ensemble([name, *ensemble], source, target)
     if backend.start_backend() == "jax":
         backend.enable_compilation_cache(files.default_cache() / "compiled")
-    from keras_transformer.translator import Translator
+    from keras_transformer.translator import from_stored
 
-    translator = Translator.load(folder, precision=precision, ensemble=ensemble)
+    translator = from_stored(models, precision)
     warn_if_synthetic(translator.synthetic)
     return translator
 

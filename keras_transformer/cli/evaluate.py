@@ -10,6 +10,7 @@ from keras_transformer.data.corpus import whole_pairs
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
+from keras_transformer.loading import is_published
 
 # The named systems' translations, their references, and the language of both.
 Texts = tuple[list[tuple[str, list[str]]], list[str], str]
@@ -17,7 +18,7 @@ Texts = tuple[list[tuple[str, list[str]]], list[str], str]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("model", type=Path, nargs="?", metavar="RUN", help=common.MODEL_HELP)
+    common.add_model_argument(parser, nargs="?")
     several: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "FILE"}
     parser.add_argument("--test", help="sources and references, in any known format", **several)
     parser.add_argument(
@@ -26,8 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         **several,
     )
     parser.add_argument("--references", type=Path, metavar="FILE", help="as text or SGML")
-    parser.add_argument("--source", metavar="LANG", help="source language (the model's)")
-    parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
     parser.add_argument(
         "--confidence", action="store_true", help="give confidence intervals for one system too"
     )
@@ -50,7 +49,7 @@ def run(options: argparse.Namespace) -> None:
         systems, references, target = _read(options)
     else:
         raise InputError(
-            "Give either RUN --test FILE [FILE], or --hypotheses FILE --target LANG with "
+            "Give either MODEL --test FILE [FILE], or --hypotheses FILE --target LANG with "
             "--references FILE or with --test FILE --source LANG."
         )
     scores = evaluate(systems[0][1], references, target=target)
@@ -81,7 +80,10 @@ def _read(options: argparse.Namespace) -> Texts:
 
 def _translate(options: argparse.Namespace) -> Texts:
     search = common.translation_options(options)
-    translator = common.load_translator(options.model, options.precision, options.ensemble)
+    # For a model of our own, the flags only name the test set's columns.
+    pair = (options.source, options.target) if is_published(options.model) else ()
+    engine = {"precision": options.precision, "ensemble": options.ensemble}
+    translator = common.load_translator(options.model, *pair, **engine)
     source, target = options.source or translator.source, options.target or translator.target
     if not source or not target:
         raise InputError("The model does not name its languages. Pass --source and --target.")

@@ -7,13 +7,12 @@ from pathlib import Path
 from keras_transformer.cli import common
 from keras_transformer.errors import say
 from keras_transformer.export.formats import FORMATS, ExportOptions, export_model
-from keras_transformer.model_folder import StoredModel
-from keras_transformer.run_folder import find_model
+from keras_transformer.loading import open_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    common.add_model_argument(parser)
     parser.add_argument("destination", type=Path, metavar="DEST", help="the folder to write")
     parser.add_argument("--format", choices=FORMATS, default="saved-model", help="(%(default)s)")
     served = parser.add_argument_group("saved-model", "It becomes the next version in DEST.")
@@ -32,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
     names = [field.name for field in dataclasses.fields(ExportOptions)]
     export = ExportOptions(**{name: vars(options)[name] for name in names})
     # Not through `Translator.load`: CTranslate2 needs no backend, and a SavedModel chooses its own.
-    model = StoredModel.read(find_model(options.model))
+    model = open_model(options.model, options.source, options.target)
     if export.format == "saved-model":
         common.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")

@@ -13,7 +13,7 @@ _PAIRS_AT_ONCE = 2_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    common.add_model_argument(parser)
     parser.add_argument("--sources", type=Path, required=True, metavar="FILE", help="source text")
     parser.add_argument(
         "--targets", type=Path, required=True, metavar="FILE", help="its translations"
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
     common.check_output(options)
-    translator = common.load_translator(options.model)
+    translator = common.load_translator(options.model, options.source, options.target)
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:
         line, alpha = 1, options.length_penalty

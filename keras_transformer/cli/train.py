@@ -6,7 +6,10 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.errors import flag
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.errors import InputError, flag
+from keras_transformer.languages import base_language
+from keras_transformer.loading import language_pairs
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
 
@@ -19,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--valid", help="validation text (a sample held out of --train)", **data)
     parser.add_argument("--test", help="text to translate and score at the end", **data)
-    parser.add_argument("--source", required=True, metavar="LANG", help="such as en")
-    parser.add_argument("--target", required=True, metavar="LANG", help="such as de")
-    parser.add_argument("--output", required=True, type=Path, metavar="RUN", help="the run folder")
+    parser.add_argument("--source", metavar="LANG", help="such as en (--initial-model's)")
+    parser.add_argument("--target", metavar="LANG", help="such as de (--initial-model's)")
+    parser.add_argument("--output", type=Path, metavar="RUN", help="the run folder (under runs/)")
     add_setting_arguments(parser)
 
 
@@ -30,12 +33,17 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="print the settings, parameters and devices; stop"
     )
-    group = parser.add_argument_group("settings", "The preset supplies those that are left out.")
+    group = parser.add_argument_group(
+        "settings",
+        "The preset supplies those that are left out; in fine-tuning, the model and the corpus.",
+    )
     for field in OPTIONS:
         kind: Any = (typing.get_args(field.type) or [field.type])[0]
         default = "" if field.default is None else f" ({field.default})"
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-        if kind is not bool:
+        if typing.get_origin(kind):
+            how = {"type": float, "nargs": "+", "metavar": "X"}
+        elif kind is not bool:
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "NAME"}[kind]}
         group.add_argument(flag(field.name), help=field.metadata["help"] + default, **how)
 
@@ -48,9 +56,42 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    names = ("source", "target", "train", "valid", "test", "output")
-    data = {name: getattr(options, name) for name in names}
+    source, target = _languages(options)
+    corpus_name = options.train[0].name.lstrip(".").partition(".")[0]
+    data = {name: getattr(options, name) for name in ("train", "valid", "test")}
+    data |= {"source": source, "target": target}
+    data["output"] = options.output or Path("runs", f"{corpus_name}-{source}-{target}")
     train_and_report(Plan(TrainingSettings(**data, **given_settings(options))), options.dry_run)
+
+
+def _languages(options: argparse.Namespace) -> tuple[str, str]:
+    """Those of the flags, or else the one pair that the initial model and the text both have."""
+    asked = options.source, options.target
+    if all(asked):
+        return asked
+    offered = language_pairs(options.initial_model) if options.initial_model else []
+    pairs = [
+        (asked[0] or pair[0], asked[1] or pair[1])
+        for pair in offered
+        if all(
+            not x or base_language(x) == base_language(y) for x, y in zip(asked, pair, strict=True)
+        )
+    ]
+    if len(pairs) > 1:
+        FileCorpus(options.train, *pairs[0])  # A missing file is named as such.
+        pairs = [pair for pair in pairs if _has_pair(options.train, pair)]
+    if len(pairs) != 1:
+        listed = ", ".join(map(" to ".join, offered))
+        hint = f": --initial-model translates {listed}" if offered else ", such as en and de"
+        raise InputError(f"Pass --source and --target{hint}.")
+    return pairs[0]
+
+
+def _has_pair(paths: list[Path], pair: tuple[str, str]) -> bool:
+    try:
+        return any(map(all, FileCorpus(paths, *pair)))
+    except InputError:
+        return False
 
 
 def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
@@ -70,6 +111,13 @@ def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
         f"Loss on {plan.data.valid.name}: {results['valid_loss']:.3f} "
         f"(unigram entropy {results['valid_unigram_entropy']:.3f})"
     )
+    if "initial_valid_loss" in results:
+        change = f"loss {results['initial_valid_loss']:.3f} to {results['valid_loss']:.3f}"
+        if results["valid_bleu"] is not None:
+            change += (
+                f", greedy BLEU {results['initial_valid_bleu']:.1f} to {results['valid_bleu']:.1f}"
+            )
+        print(f"Validation before and after fine-tuning: {change}")
     if "bleu" in results:
         print(f"Scores on {results['test']}:\n{describe(results)}")
     return results

@@ -16,7 +16,7 @@ _LINES_AT_ONCE = 2_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("model", type=Path, metavar="RUN", help=common.MODEL_HELP)
+    common.add_model_argument(parser)
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
     common.add_output_options(parser, "where translations go (stdout)")
     common.add_translation_options(parser)
@@ -59,7 +59,9 @@ def run(options: argparse.Namespace) -> None:
         blocks = line_blocks(read_bytes(options.input), options.input)
     else:
         raise InputError(f"--input {options.input} does not exist. Check the path.")
-    translator = common.load_translator(options.model, options.precision, options.ensemble)
+    translator = common.load_translator(
+        options.model, options.source, options.target, options.precision, options.ensemble
+    )
     if is_sampling:
         from keras_transformer.decoding.sampling import make_sampler
 

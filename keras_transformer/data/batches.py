@@ -1,8 +1,9 @@
 """Batches as a pure function of (corpus, seed, step): resuming needs no iterator state."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -41,22 +42,45 @@ class StepShape:
         return np.pad(rows, [(0, missing), (0, 0), (0, 0)], constant_values=PAD_ID)
 
 
-def rows_for_tokens(corpus: PreparedCorpus, tokens: int) -> int:
-    """The number of rows that hold, on average, this many real target tokens."""
-    return max(1, round(tokens * len(corpus.rows) / corpus.target_tokens))
+class Mixture:
+    """The rows of each step, from corpora in proportion to their weights."""
+
+    def __init__(
+        self, corpora: Sequence[PreparedCorpus], weights: Sequence[float], tokens: int, seed: int
+    ) -> None:
+        self._corpora = [ShuffledRows(corpus, seed) for corpus in corpora]
+        self._weights = [Fraction(weight) for weight in weights]
+        fills = [corpus.target_tokens / len(corpus.rows) for corpus in corpora]
+        tokens_per_row = float(np.average(fills, weights=weights))
+        self.rows_per_step = max(1, round(tokens / tokens_per_row))
+        self.tokens_per_step = self.rows_per_step * tokens_per_row  # Real target tokens.
+
+    def __getitem__(self, step: int) -> np.ndarray:
+        """The rows of update `step`, counted from 0."""
+        starts, stops = (self._shares(each * self.rows_per_step) for each in (step, step + 1))
+        parts = zip(self._corpora, starts, stops, strict=True)
+        return np.concatenate(
+            [rows.between(start, stop) for rows, start, stop in parts if stop > start]
+        )
+
+    def _shares(self, count: int) -> Iterator[int]:
+        """How many of the run's first `count` rows come from each corpus. None ever falls."""
+        for index, weight in enumerate(self._weights):
+            share = math.ceil(count * weight / sum(self._weights[index:]))
+            count -= share
+            yield share
 
 
 class ShuffledRows:
     """Epoch after epoch of all rows, each epoch in an order of its own."""
 
-    def __init__(self, corpus: PreparedCorpus, rows_per_step: int, seed: int) -> None:
-        self._rows, self._rows_per_step, self._seed = corpus.rows, rows_per_step, seed
+    def __init__(self, corpus: PreparedCorpus, seed: int) -> None:
+        self._rows, self._seed = corpus.rows, seed
         self._latest = (-1, np.empty(0, "int64"))
 
-    def __getitem__(self, step: int) -> np.ndarray:
-        """The rows of update `step`, counted from 0."""
-        places = np.arange(step * self._rows_per_step, (step + 1) * self._rows_per_step)
-        epochs, places = np.divmod(places, len(self._rows))
+    def between(self, start: int, stop: int) -> np.ndarray:
+        """That part of the endless sequence."""
+        epochs, places = np.divmod(np.arange(start, stop), len(self._rows))
         chosen = [self._order(epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
         return self._rows[np.concatenate(chosen)]
 

@@ -42,6 +42,12 @@ class FileCorpus(Corpus):
                 f"then {target}. Give the other too; or, if it is a table, name it .csv or .tsv."
             )
 
+    def parts(self) -> list["FileCorpus"]:
+        """Each file, or each pair of aligned files, as a corpus of its own, in the given order."""
+        place = list(self._formats).index
+        groups = sorted(self._groups, key=lambda group: min(map(place, group)))
+        return [FileCorpus(group, *self.languages) for group in groups]
+
     def _read(self) -> Iterator[Pair]:
         for group in self._groups:
             kinds = [self._formats[path] for path in group]

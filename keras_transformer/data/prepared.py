@@ -14,9 +14,9 @@ from tqdm import tqdm
 from keras_transformer import files
 from keras_transformer.data.corpus import Corpus, Pair, digest
 from keras_transformer.data.packing import pack
-from keras_transformer.data.tokenizer import Ids, Tokenizer, encode_with_dropout
+from keras_transformer.data.tokenizer import Ids, Tokenizer
 from keras_transformer.errors import InputError, say, warn
-from keras_transformer.tokens import PAD_ID
+from keras_transformer.tokens import PAD_ID, UNKNOWN_ID
 
 FORMAT_VERSION = 1
 VOCABULARY_SAMPLE_PAIRS = 300_000
@@ -35,6 +35,7 @@ class PreparedCorpus:
             self.dropped: dict[str, int] = facts["dropped"]
             self.target_tokens: int = facts["target_tokens"]
             self.unigram_entropy: float = facts["unigram_entropy"]
+            self.unwritable_pairs: int = facts.get("unwritable_pairs", 0)
             shape = (facts["rows"], 2, facts["row_length"])
             self.rows = np.memmap(folder / "rows.bin", facts["dtype"], "r", shape=shape)
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -112,17 +113,19 @@ def _windows(
     """The number of pairs read, and the ids of those with both sides."""
     seeds = itertools.count(1)
 
-    def encode(sentences: list[str]) -> list[Ids]:
+    def encode(sentences: list[str], are_sources: bool) -> list[Ids]:
         if subword_dropout:
-            return encode_with_dropout(tokenizer, sentences, subword_dropout, next(seeds))
-        return tokenizer.encode(sentences)
+            return tokenizer.encode_with_dropout(
+                sentences, subword_dropout, next(seeds), are_sources
+            )
+        return (tokenizer.encode_sources if are_sources else tokenizer.encode)(sentences)
 
     # Stored segmentations keep batches a pure function of the step.
     for _ in range(_SEGMENTATIONS if subword_dropout else 1):
         stream = _with_progress_bar(corpus, "Tokenising")
         while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
             whole = [pair for pair in window if all(pair)]
-            sources, targets = (encode([pair[side] for pair in whole]) for side in (0, 1))
+            sources, targets = (encode([x[side] for x in whole], side == 0) for side in (0, 1))
             yield len(window), sources, targets
 
 
@@ -130,7 +133,7 @@ def _write(
     corpus: Corpus, tokenizer: Tokenizer, row_length: int, subword_dropout: float, folder: Path
 ) -> None:
     dtype = "<u2" if tokenizer.vocabulary_size <= 2**16 else "<u4"
-    pairs = row_count = 0
+    pairs = row_count = unwritable = 0
     dropped: Counter[str] = Counter()
     frequencies = np.zeros(tokenizer.vocabulary_size, "int64")
     with (folder / "rows.bin").open("wb") as file:
@@ -139,6 +142,8 @@ def _write(
             kept = [pair for pair in encoded if max(map(len, pair)) <= row_length]
             dropped["with an empty side"] += count - len(sources)
             dropped[f"longer than {row_length} tokens"] += len(sources) - len(kept)
+            # Unknown text can reach a translation only from its source.
+            unwritable += sum(UNKNOWN_ID in y and UNKNOWN_ID not in x for x, y in kept)
             rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length)
             file.write(rows.astype(dtype).tobytes())
             frequencies += np.bincount(rows[:, 1].ravel(), minlength=len(frequencies))
@@ -157,6 +162,7 @@ def _write(
         "dtype": dtype,
         "pairs": pairs,
         "dropped": dropped,
+        "unwritable_pairs": unwritable,
         "target_tokens": int(frequencies.sum()),
         "unigram_entropy": float(-(shares * np.log(shares)).sum()),
     }

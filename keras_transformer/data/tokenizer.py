@@ -1,20 +1,24 @@
 """The joint byte-pair vocabulary (section 5.1), through SentencePiece."""
 
+import functools
 import io
 import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sentencepiece
 
 from keras_transformer import files
+from keras_transformer.data import vocabulary
 from keras_transformer.errors import InputError
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
 Ids = list[int]
+_RESERVED_IDS = (PAD_ID, UNKNOWN_ID, START_ID, END_ID)
 
 # SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These
 # rules, stored in the model, hide it behind two Unicode noncharacters. Nothing else is changed.
@@ -49,7 +53,10 @@ def check_sentences(sentences: Iterable[str], name: str) -> list[str]:
 
 
 class Tokenizer:
-    """Text to ids and back, without loss. 0 is padding, 2 starts a target, 3 ends a sentence.
+    """Text to ids and back. 0 is padding, 1 unknown, 2 starts a target and 3 ends a sentence.
+
+    One from `train` loses no text. A published model's may have no piece for a character, and may
+    read sources in a way of their own: see `encode_sources`.
 
     Args:
         model: The bytes of a SentencePiece model that reserves those ids.
@@ -57,14 +64,13 @@ class Tokenizer:
 
     def __init__(self, model: bytes) -> None:
         self._model = model
-        self._processor = sentencepiece.SentencePieceProcessor()
-        try:
-            self._processor.load_from_serialized_proto(model)
-        except (RuntimeError, TypeError) as error:
-            raise InputError("This is not a SentencePiece model, or a damaged one.") from error
-        ours = self._processor
+        self._processor = ours = _processor_for(model)
+        self.extension = vocabulary.Extension.read(model)
+        source_model = self.extension.source_model
+        self._source_processor = _processor_for(source_model) if source_model else ours
+        self.prefix_ids: Ids = ours.piece_to_id(self.extension.prefix.split())
         reserved = (ours.pad_id(), ours.unk_id(), ours.bos_id(), ours.eos_id())
-        if reserved != (PAD_ID, UNKNOWN_ID, START_ID, END_ID):
+        if reserved != _RESERVED_IDS:
             raise InputError(
                 f"The SentencePiece model has pad, unk, bos and eos ids {reserved}. Train it "
                 "with pad_id=0, unk_id=1, bos_id=2, eos_id=3, or use Tokenizer.train."
@@ -100,6 +106,19 @@ class Tokenizer:
         except (OSError, InputError) as error:
             raise InputError(f"Cannot load the tokenizer {path}: {error}") from error
 
+    @classmethod
+    def load_with_any_ids(cls, path: files.PathLike) -> "Tokenizer":
+        """Read a SentencePiece model for a new model to use, and renumber it if need be."""
+        try:
+            model = vocabulary.parse(data := Path(path).read_bytes())
+            spec = model.trainer_spec
+            if (spec.pad_id, spec.unk_id, spec.bos_id, spec.eos_id) == _RESERVED_IDS:
+                return cls(data)
+            pieces = [x for x in vocabulary.text_pieces(model) if x not in vocabulary.RESERVED]
+            return cls(vocabulary.renumbered(model, pieces))
+        except (OSError, InputError) as error:
+            raise InputError(f"Cannot load the tokenizer {path}: {error}") from error
+
     def save(self, path: files.PathLike) -> None:
         """Write a SentencePiece model file."""
         with files.atomic_path(Path(path)) as scratch:
@@ -111,13 +130,51 @@ class Tokenizer:
     @property
     def vocabulary_size(self) -> int:
         """The number of ids."""
-        return self._processor.get_piece_size()
+        return self.extension.vocabulary_size or self._processor.get_piece_size()
+
+    @functools.cached_property
+    def has_unknowns(self) -> bool:
+        """Whether there is text that it has no pieces for."""
+        is_whole = self.vocabulary_size == self._processor.get_piece_size()
+        return not is_whole or UNKNOWN_ID in self._source_processor.encode("\U0010fffd")
 
     def encode(self, sentences: Sequence[str]) -> list[Ids]:
         """Each sentence's ids, with the end token."""
+        return self._encode(self._processor, sentences)
+
+    def encode_sources(self, sentences: Sequence[str]) -> list[Ids]:
+        """`encode` for the encoder: with any task prefix, and the source language's own pieces."""
+        rows = self._encode(self._source_processor, sentences)
+        return [self.prefix_ids + ids for ids in rows] if self.prefix_ids else rows
+
+    def encode_with_dropout(
+        self, sentences: Sequence[str], rate: float, seed: int, are_sources: bool
+    ) -> list[Ids]:
+        """Ids with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
+        sentencepiece.set_random_generator_seed(seed)
+        processor = _processor_for((are_sources and self.extension.source_model) or self._model)
+        # On one thread, or the seed would not repeat it.
+        rows = self._encode(processor, sentences, enable_sampling=True, alpha=rate, num_threads=1)
+        return [self.prefix_ids * are_sources + ids for ids in rows]
+
+    def _encode(self, processor: Any, sentences: Sequence[str], **options: Any) -> list[Ids]:
         sentences = check_sentences(sentences, "sentences")
-        threads = min(os.cpu_count() or 1, 1 + len(sentences) // 256)
-        return self._processor.encode(sentences, add_eos=True, num_threads=threads)
+        options.setdefault("num_threads", min(os.cpu_count() or 1, 1 + len(sentences) // 256))
+        if not self.extension.source_model:
+            return processor.encode(sentences, add_eos=True, **options)
+        # By their text: one language's unknown character may be a piece of the other's.
+        rows = map(processor.piece_to_id, processor.encode(sentences, out_type=str, **options))
+        size = self.vocabulary_size
+        return [[*(each if each < size else UNKNOWN_ID for each in ids), END_ID] for ids in rows]
+
+    def split(self, sentence: str, is_source: bool) -> list[str]:
+        """The text of each token, unknown ones too, without a prefix or the end token."""
+        processor = self._source_processor if is_source else self._processor
+        return processor.encode(sentence, out_type=str)
+
+    def join(self, pieces: Sequence[str]) -> str:
+        """The text that such tokens make."""
+        return self._processor.decode_pieces(list(pieces)) if pieces else ""
 
     def decode(self, sentences: Iterable[Iterable[int]]) -> list[str]:
         """The text of each row of ids. Padding, start and end tokens leave no trace."""
@@ -131,35 +188,32 @@ class Tokenizer:
         self, sources: Sequence[str], targets: Sequence[str]
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Padded `(inputs, labels)` for a `Transformer`'s `fit`."""
-        source_ids, labels = self.encode(sources), self.encode(targets)
+        source_ids, labels = self.encode_sources(sources), self.encode(targets)
         if len(source_ids) != len(labels):
             raise InputError(f"There are {len(source_ids)} sources but {len(labels)} targets.")
         target_ids = [shifted(ids) for ids in labels]
         return {"source_ids": pad(source_ids), "target_ids": pad(target_ids)}, pad(labels)
 
+    def banned_ids(self) -> list[int]:
+        """Ids that a search must not write: they are no text, or would turn one line into two."""
+        pieces, is_control = self.pieces(range(self.vocabulary_size)), self._processor.is_control
+        return [
+            index
+            for index, piece in enumerate(pieces)
+            if (is_control(index) and index != END_ID) or re.search(r"[\r\n]|^<0x0[AD]>$", piece)
+        ]
 
-def banned_ids(tokenizer: Tokenizer) -> list[int]:
-    """Ids that a search must not write: they are no text, or would turn one line into two."""
-    pieces = enumerate(tokenizer.pieces(range(tokenizer.vocabulary_size)))
-    breaks = [index for index, piece in pieces if re.search(r"[\r\n]|^<0x0[AD]>$", piece)]
-    return [PAD_ID, UNKNOWN_ID, START_ID, *breaks]
 
-
-def encode_with_dropout(
-    tokenizer: Tokenizer, sentences: list[str], rate: float, seed: int
-) -> list[Ids]:
-    """`Tokenizer.encode` with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
-    sentencepiece.set_random_generator_seed(seed)
-    processor = sentencepiece.SentencePieceProcessor(model_proto=bytes(tokenizer))
-    # On one thread, or the seed would not repeat it.
-    return processor.encode(
-        sentences, add_eos=True, enable_sampling=True, alpha=rate, num_threads=1
-    )
+def _processor_for(model: bytes) -> sentencepiece.SentencePieceProcessor:
+    processor = sentencepiece.SentencePieceProcessor()
+    try:
+        processor.load_from_serialized_proto(model)
+    except (RuntimeError, TypeError) as error:
+        raise InputError("This is not a SentencePiece model, or a damaged one.") from error
+    return processor
 
 
 def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool) -> bytes:
-    from sentencepiece import sentencepiece_model_pb2
-
     output = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         escape, unescape = Path(folder, "escape.tsv"), Path(folder, "unescape.tsv")
@@ -183,7 +237,7 @@ def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool
             minloglevel=2,
         )
     # The rules are compiled in. Without their files' paths, equal text gives equal bytes.
-    model = vars(sentencepiece_model_pb2)["ModelProto"].FromString(output.getvalue())
+    model = vocabulary.parse(output.getvalue())
     model.normalizer_spec.ClearField("normalization_rule_tsv")
     model.denormalizer_spec.ClearField("normalization_rule_tsv")
     return model.SerializeToString()

@@ -10,7 +10,7 @@ import numpy as np
 from keras_transformer.data.tokenizer import Ids, Tokenizer, pad
 from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
 from keras_transformer.decoding.inference import Inference
-from keras_transformer.decoding.options import EXTRA_TOKENS, SCORING_BATCH_SIZE, SearchOptions
+from keras_transformer.decoding.options import SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.sampling import draw_seeds
 from keras_transformer.errors import InputError
 from keras_transformer.model.transformer import Transformer
@@ -47,10 +47,10 @@ class KerasEngine:
         # A fixed cache costs time by its size, and few sentences fill it, so the first pass gets a
         # short one. Not in sampling: drawing the long ones again would favour short translations.
         is_short = keras.backend.backend() != "torch" and options.sampler is None
-        first_steps = FIRST_STEPS if is_short else EXTRA_TOKENS
+        first_steps = FIRST_STEPS if is_short else None
         found = self._search(sources, options, batch_size, first_steps)
         rest = [index for index in range(len(sources)) if index not in found]
-        again = self._search([sources[i] for i in rest], options, min(batch_size, 8), EXTRA_TOKENS)
+        again = self._search([sources[i] for i in rest], options, min(batch_size, 8), None)
         found |= {rest[place]: hypotheses for place, hypotheses in again.items()}
         if not all(found.get(index) for index in range(len(sources))):
             raise InputError(
@@ -59,14 +59,15 @@ class KerasEngine:
         return [found[index] for index in range(len(sources))]
 
     def _search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int, extra_steps: int
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, extra_steps: int | None
     ) -> dict[int, list[tuple[Ids, float]]]:
-        """The results of the searches that end within `extra_steps` past their padded length."""
+        """The results of the searches that are not broken off after `extra_steps`."""
         search = self._compiled_search(options=options, extra_steps=extra_steps)
         lengths, found = [len(ids) for ids in sources], {}
         longest = max([self.max_length, *lengths])
         for indices, shape in bucketed_batches(lengths, batch_size, longest):
-            seeds = draw_seeds(options.sampler, shape[1] + extra_steps) if options.sampler else []
+            steps = self.inference.limit(shape[1])
+            seeds = draw_seeds(options.sampler, steps) if options.sampler else []
             results = search(pad([sources[i] for i in indices], shape), *seeds)
             for index, rows, scores, needs_more in zip(indices, *results, strict=False):
                 if not needs_more:

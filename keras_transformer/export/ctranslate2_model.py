@@ -12,8 +12,9 @@ from keras_transformer.errors import InputError, require
 from keras_transformer.model_folder import Arrays, StoredModel
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
+_ACTIVATIONS["gelu_tanh"] = "GELUTanh"
 _POSITIONS = 1024  # CTranslate2's default limit on its input.
-_TOKENIZER = "tokenizer.model"
+_TOKENIZER, _SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 _FILES = {"config.json", "model.bin", "shared_vocabulary.json", _TOKENIZER}
 
 
@@ -24,35 +25,43 @@ def export_ctranslate2(
     ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
     config = model.config
     _check_expressible(config)
-    if not destination.is_dir() or {path.name for path in destination.iterdir()} != _FILES:
+    if {path.name for path in destination.glob("*")} - {_SOURCE_TOKENIZER} != _FILES:
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
     elif not overwrite:
         files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")
 
     spec = ctranslate2.specs.TransformerSpec.from_config(
-        config.num_layers,
+        tuple(config.depths.values()),
         config.num_heads,
         pre_norm=config.normalize_first,
         activation=ctranslate2.specs.Activation[_ACTIVATIONS[config.activation]],
+        relative_attention_bias=bool(config.relative_buckets),
+        ffn_glu=config.gated,
+        rms_norm=config.normalization == "rms",
     )
     _set_weights(spec, model.weights, config)
     pieces = model.tokenizer.pieces(range(model.tokenizer.vocabulary_size))
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
     spec.config.add_source_eos = True
+    spec.config.layer_norm_epsilon = config.layer_norm_epsilon
+    spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
     spec.validate()
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:
         spec.save(str(scratch))
         model.tokenizer.save(scratch / _TOKENIZER)
+        if source_model := model.tokenizer.extension.source_model:
+            (scratch / _SOURCE_TOKENIZER).write_bytes(source_model)
         ctranslate2.Translator(str(scratch))  # It must load before it takes its place.
 
 
 def _check_expressible(config: TransformerConfig) -> None:
     head_dim = config.hidden_dim / config.num_heads
+    is_even = (config.key_dim or head_dim) == (config.value_dim or head_dim)
     allowed = {
-        "key_dim": (None, head_dim),
-        "value_dim": (None, head_dim),
+        "key_dim": (None, head_dim, *[config.key_dim] * is_even),
+        "value_dim": (None, head_dim, *[config.value_dim] * is_even),
         "activation": tuple(_ACTIVATIONS),
     }
     for name, values in allowed.items():
@@ -66,25 +75,36 @@ def _check_expressible(config: TransformerConfig) -> None:
 def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:
     def set_linear(linear: Any, *names: str) -> None:
         """CTranslate2 stacks projections of one input, each as (outputs, inputs)."""
-        biases = [weights[f"{name}/bias"].ravel() for name in names]
-        kernels = [weights[f"{name}/kernel"].reshape(-1, biases[0].size).T for name in names]
-        linear.weight = np.ascontiguousarray(np.concatenate(kernels))
-        linear.bias = np.concatenate(biases)
+        kernels = [weights[f"{name}/kernel"] for name in names]
+        inputs = np.prod(kernels[0].shape[: 2 if names[0].endswith("/output") else 1])
+        linear.weight = np.ascontiguousarray(
+            np.concatenate([x.reshape(inputs, -1).T for x in kernels])
+        )
+        if config.use_bias:
+            linear.bias = np.concatenate([weights[f"{name}/bias"].ravel() for name in names])
 
     def set_norm(norm: Any, name: str) -> None:
-        norm.gamma, norm.beta = weights[f"{name}/gamma"], weights[f"{name}/beta"]
+        if config.normalization == "rms":
+            norm.gamma = weights[f"{name}/scale"]
+        else:
+            norm.gamma, norm.beta = weights[f"{name}/gamma"], weights[f"{name}/beta"]
 
     def set_attention(attention: Any, name: str, *groups: str) -> None:
         for linear, group in zip(attention.linear, groups, strict=True):
             set_linear(linear, *(f"{name}/{part}" for part in group.split()))
         set_norm(attention.layer_norm, f"{name}_residual/norm")
+        attention.queries_scale = weights[f"{name}/query/kernel"].shape[-1] ** -0.5
 
     table = weights["embedding/embeddings"]
     spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
-    spec.decoder.projection.weight = table
+    output = "embedding" if config.tie_embeddings else "output_embedding"
+    spec.decoder.projection.weight = weights[f"{output}/embeddings"]
+    if config.logit_bias:
+        spec.decoder.projection.bias = weights[f"{output}/bias"]
     for side in ("encoder", "decoder"):
         stack = getattr(spec, side)
-        stack.position_encodings.encodings = _positions(weights, config)
+        if not config.relative_buckets:
+            stack.position_encodings.encodings = _positions(weights, config)
         if config.normalize_first:
             set_norm(stack.layer_norm, f"{side}_norm")
         for index, layer in enumerate(stack.layer):
@@ -92,11 +112,20 @@ def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:
             set_attention(
                 layer.self_attention, f"{name}/self_attention", "query key value", "output"
             )
+            if config.relative_buckets:
+                layer.self_attention.relative_attention_bias = weights[
+                    f"{side}_relative_bias/table"
+                ]
+                distance = np.int32(config.relative_max_distance)
+                layer.self_attention.relative_attention_max_distance = distance
             if side == "decoder":
                 set_attention(
                     layer.attention, f"{name}/cross_attention", "query", "key value", "output"
                 )
-            set_linear(layer.ffn.linear_0, f"{name}/feed_forward/expand")
+            activated = "gate" if config.gated else "expand"
+            set_linear(layer.ffn.linear_0, f"{name}/feed_forward/{activated}")
+            if config.gated:
+                set_linear(layer.ffn.linear_0_noact, f"{name}/feed_forward/expand")
             set_linear(layer.ffn.linear_1, f"{name}/feed_forward/narrow")
             set_norm(layer.ffn.layer_norm, f"{name}/feed_forward_residual/norm")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keras_transformer.backend import start_backend, without_start_up_noise
-from keras_transformer.decoding.options import BEAM_SIZE, LENGTH_PENALTY, SearchOptions
+from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.errors import InputError, check_at_least, flag, require
 from keras_transformer.export.ctranslate2_model import export_ctranslate2
 from keras_transformer.model_folder import StoredModel
@@ -27,8 +27,8 @@ class ExportOptions:
     """The options of `Translator.export`, which are the flags of `keras-transformer export`."""
 
     format: str = "saved-model"
-    beam_size: int = BEAM_SIZE
-    length_penalty: float = LENGTH_PENALTY
+    beam_size: int | None = None
+    length_penalty: float | None = None
     n_best: int | None = None
     xla: bool = False
     quantization: str | None = None
@@ -38,7 +38,8 @@ class ExportOptions:
         if self.format not in FORMATS:
             raise InputError(f"--format is {self.format!r}. Choose one of: {', '.join(FORMATS)}.")
         for name, value in dataclasses.asdict(self).items():
-            if name not in ("format", *FORMATS[self.format]) and value != getattr(type(self), name):
+            defaults = getattr(type(self), name), getattr(SearchOptions, name, None)
+            if name not in ("format", *FORMATS[self.format]) and value not in defaults:
                 raise InputError(
                     f"{flag(name)} does not apply to --format {self.format}. Leave it out."
                 )
@@ -53,8 +54,9 @@ def export_model(model: StoredModel, destination: Path, options: ExportOptions) 
     if options.format == "ctranslate2":
         export_ctranslate2(model, destination, options.quantization, options.overwrite)
         return destination
-    count = options.n_best or options.beam_size
-    search = SearchOptions(options.beam_size, options.length_penalty, count)
+    settings = model.search.overridden(options.beam_size, options.length_penalty)
+    count = options.n_best or settings.beam_size
+    search = SearchOptions(settings.beam_size, settings.length_penalty, count)
     if destination.is_file() or (destination / "saved_model.pb").exists():
         raise InputError(f"{destination} is no folder of versions. Give one, or a new folder.")
     if "keras" in sys.modules and start_backend() != "tensorflow":

@@ -10,7 +10,13 @@ import tensorflow as tf
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
-from keras_transformer.export.serving_text import EMPTY, NOT_FINITE, OK, GraphTokenizer
+from keras_transformer.export.serving_text import (
+    CHARACTERS_LOST,
+    EMPTY,
+    NOT_FINITE,
+    OK,
+    GraphTokenizer,
+)
 from keras_transformer.layers import chunks
 from keras_transformer.layers.common import Tensor
 
@@ -34,14 +40,16 @@ def serving_module(
             ids, scores, _ = inference.search(source_ids, options=replace(options, count=count))
             return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
 
-        sources, status = tokenizer.encode(text, max_length)
+        sources, status, _ = rows = tokenizer.encode(text, max_length, are_sources=True)
         defaults = [tf.zeros((count, longest_output), "int32"), tf.fill([count], float("-inf"))]
         ids, scores = in_groups(search, [sources], status == OK, BATCH_SIZE, defaults)
         is_found = tf.math.is_finite(scores)
         status = tf.where((status == OK) & ~is_found[:, 0], NOT_FINITE, status)
         is_blank = (status == EMPTY)[:, None] & (tf.range(count) == 0)
         scores = tf.where(is_found, scores, tf.where(is_blank, 0.0, NO_SCORE))
-        return tf.where(is_found, tokenizer.decode(ids), ""), scores, status
+        translations, is_lost = tokenizer.decode(ids, rows)
+        status = tf.where((status == OK) & is_lost[:, 0], CHARACTERS_LOST, status)
+        return tf.where(is_found, translations, ""), scores, status
 
     def translate(text: Tensor) -> dict[str, Tensor]:
         translations, scores, status = candidates(text, 1)
@@ -56,7 +64,8 @@ def serving_module(
             return [inference.log_probability(*ids)]
 
         tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
-        sources, targets = (tokenizer.encode(text, max_length) for text in (source, target))
+        sources = tokenizer.encode(source, max_length, are_sources=True)
+        targets = tokenizer.encode(target, max_length, are_sources=False)
         status = tf.where(sources.status == OK, targets.status, sources.status)
         ids, defaults = [sources.ids, targets.ids], [tf.constant(NO_SCORE)]
         (scores,) = in_groups(log_probability, ids, status == OK, SCORING_BATCH_SIZE, defaults)

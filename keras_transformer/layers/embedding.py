@@ -26,6 +26,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         embeddings_initializer: Defaults to a normal with deviation `embedding_dim ** -0.5`.
             Learned positions use it too, unless it holds pretrained vectors.
         embeddings_regularizer, embeddings_constraint: As in `keras.layers.Embedding`.
+        add_positions: Pass False where the blocks have rotary or relative positions.
+        logit_bias: Add a learned bias to the logits.
 
     Call arguments:
         inputs: Ids, `(batch, length)`. With `reverse`, `(batch, length, embedding_dim)`.
@@ -54,10 +56,14 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         embeddings_initializer: Initializer | None = None,
         embeddings_regularizer: keras.Regularizer | str | None = None,
         embeddings_constraint: keras.constraints.Constraint | str | None = None,
+        add_positions: bool = True,
+        logit_bias: bool = False,
         **kwargs: Any,
     ) -> None:
         check_counts(vocabulary_size=vocabulary_size, embedding_dim=embedding_dim)
         check_table_size(learned_positions, max_length)
+        if learned_positions and not add_positions:
+            raise InputError("Learned positions would never be added. Leave out `add_positions`.")
         for name in kwargs.keys() & {"tie_weights", "reverse_dtype", "logit_soft_cap", "weights"}:
             raise InputError(
                 f"PositionalEmbedding has no `{name}`. For that, use "
@@ -78,9 +84,11 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         self.embedding_dim = embedding_dim
         self.learned_positions = learned_positions
         self.max_length = max_length
+        self.add_positions = add_positions
+        self.logit_bias = logit_bias
 
     def build(self, input_shape: object = None) -> None:
-        """Make the table of tokens, and that of learned positions."""
+        """Make the table of tokens, that of learned positions, and the bias."""
         if self.built:
             return
         super().build()
@@ -89,10 +97,13 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
             initializer = self.embeddings_initializer
             if not _suits_any_shape(initializer):
                 initializer = _default_initializer(self.embedding_dim)
-            shape = (self.max_length, self.embedding_dim)
+            shape: Shape = (self.max_length, self.embedding_dim)
             self.position_embeddings = self.add_weight(
                 shape=shape, initializer=initializer, name="position_embeddings"
             )
+        if self.logit_bias:
+            shape = (self.vocabulary_size,)
+            self.bias = self.add_weight(shape, "zeros", autocast=False, name="bias")
 
     def add_weight(self, *args: Any, **options: Any) -> keras.Variable:
         """Float tables are never cast down, so that a frequent token's gradients add up exactly."""
@@ -113,6 +124,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         if reverse:
             return self._logits(ops.cast(inputs, self.compute_dtype))
         _check_ids(inputs.shape)
+        if not self.add_positions:
+            return self.embed(inputs, None)
         table, width, length = self.position_embeddings, self.embedding_dim, ops.shape(inputs)[1]
         vectors = position_vectors(table, width, length, start_index, segment_ids, positions)
         return self.embed(inputs, vectors)
@@ -121,10 +134,10 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         """What Keras runs in the place of `call`, once the table is quantised."""
         return self.call(*args, **kwargs)
 
-    def embed(self, inputs: Tensor, positions: Tensor) -> Tensor:
-        """The scaled embeddings of ids, plus the given position vectors."""
-        tokens = self._look_up(ops.cast(inputs, "int32"))
-        total = tokens * self.embedding_dim**0.5 + ops.cast(positions, tokens.dtype)
+    def embed(self, inputs: Tensor, positions: Tensor | None) -> Tensor:
+        """The scaled embeddings of ids, plus any given position vectors."""
+        tokens = self._look_up(ops.cast(inputs, "int32")) * self.embedding_dim**0.5
+        total = tokens if positions is None else tokens + ops.cast(positions, tokens.dtype)
         return ops.cast(total, self.compute_dtype)
 
     def position_table(self, length: Tensor | int) -> Tensor:
@@ -143,8 +156,10 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         # Keras's own int8 product would pass no gradient back, and would leave LoRA out.
         table = self._dequantize() if self.quantization_mode else self.embeddings
         logits = ops.einsum("td,vd->tv", rows, ops.cast(table, self.compute_dtype))
-        shape = (*ops.shape(hidden)[:-1], self.vocabulary_size)
-        return ops.cast(ops.reshape(logits, shape), self.variable_dtype)
+        logits = ops.cast(logits, self.variable_dtype)
+        if self.logit_bias:
+            logits = logits + self.bias
+        return ops.reshape(logits, (*ops.shape(hidden)[:-1], self.vocabulary_size))
 
     def _dequantize(self) -> Tensor:
         return self._look_up(ops.arange(self.vocabulary_size, dtype="int32"))
@@ -172,13 +187,14 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
     @property
     def variable_serialization_spec(self) -> dict[str | None, list[str]]:
         """The weights that a file holds, for each kind of quantisation."""
-        own = ["position_embeddings"] if self.learned_positions else []
+        own = ["position_embeddings"] * self.learned_positions + ["bias"] * self.logit_bias
         return {mode: names + own for mode, names in super().variable_serialization_spec.items()}
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
         names = """vocabulary_size embedding_dim learned_positions max_length mask_zero
-            embeddings_initializer embeddings_regularizer embeddings_constraint"""
+            embeddings_initializer embeddings_regularizer embeddings_constraint add_positions
+            logit_bias"""
         config = keras.layers.Layer.get_config(self) | common.saved_options(self, names)
         if self.quantization_mode:  # The build config quantises it again, as it does any part.
             config["dtype"] = self.dtype_policy.name.rpartition("_from_")[2]

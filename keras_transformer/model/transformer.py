@@ -63,6 +63,15 @@ class Transformer(TokenModel, Adaptable):
         normalize_first: bool = False,
         learned_positions: bool = False,
         max_length: int = 256,
+        num_decoder_layers: int | None = None,
+        normalization: str = "layer",
+        layer_norm_epsilon: float = 1e-5,
+        gated: bool = False,
+        use_bias: bool = True,
+        relative_buckets: int | None = None,
+        relative_max_distance: int = 128,
+        tie_embeddings: bool = True,
+        logit_bias: bool = False,
         dtype: str | keras.DTypePolicy | None = None,
         name: str = "transformer",
         trainable: bool = True,
@@ -76,6 +85,8 @@ class Transformer(TokenModel, Adaptable):
             learned_positions=learned_positions,
             max_length=max_length,
             mask_zero=False,  # The segments say where the padding is.
+            add_positions=not relative_buckets,
+            logit_bias=logit_bias and tie_embeddings,
             dtype=dtype,
             name="embedding",
         )
@@ -83,6 +94,15 @@ class Transformer(TokenModel, Adaptable):
         shape: Shape = (None, None, hidden_dim)
         self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, self.config)
         self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, self.config)
+        if not tie_embeddings:
+            options: dict[str, Any] = {
+                "logit_bias": logit_bias,
+                "dtype": dtype,
+                "name": "output_embedding",
+            }
+            embedding = PositionalEmbedding(vocabulary_size, hidden_dim, mask_zero=False, **options)
+            embedding.build()
+        self._decoder.output_embedding = embedding
 
         # The graph has no optional inputs, which Keras can neither nest nor clone: see `call`.
         inputs = {key: keras.Input((None,), dtype="int32", name=key) for key in _IDS}
@@ -150,7 +170,7 @@ class Transformer(TokenModel, Adaptable):
             decoder_segment_ids=target,
             encoder_segment_ids=source,
         )
-        logits = self._decoder.embedding(hidden, reverse=True)
+        logits = self._decoder.output_embedding(hidden, reverse=True)
         return (logits, *scores) if return_attention_scores else logits
 
     def cached_step(
@@ -165,14 +185,15 @@ class Transformer(TokenModel, Adaptable):
             max_length=max_length,
             encoder_sequence=memory,
             encoder_padding_mask=source_mask,
+            relative_bias=self._decoder.relative_bias(memory),
         )
         # Within the loop, XLA would work the sines out again for every hypothesis.
-        positions = embedding.position_table(max_length)
+        positions = embedding.position_table(max_length) if embedding.add_positions else None
 
         def step(tokens: Tensor, parents: Tensor, index: Tensor, state: State) -> StepResult:
-            embedded = embedding.embed(tokens, ops.take(positions, index, axis=0))
-            hidden, state = blocks(embedded, parents, index, state)
-            logits = embedding(self._decoder.normalize(hidden), reverse=True)
+            position = None if positions is None else ops.take(positions, index, axis=0)
+            hidden, state = blocks(embedding.embed(tokens, position), parents, index, state)
+            logits = self._decoder.output_embedding(self._decoder.normalize(hidden), reverse=True)
             # Not `log_softmax`: XLA fuses that with the product above into a slow CPU kernel.
             return logits - ops.logsumexp(logits, axis=-1, keepdims=True), state
 
@@ -204,7 +225,7 @@ class Transformer(TokenModel, Adaptable):
         return keras.KerasTensor(shape, self.variable_dtype)
 
     def parts(self) -> list[keras.Layer]:
-        """The embedding, the blocks and the norms."""
+        """The embeddings, the blocks, the norms and any relative positions."""
         return [layer for layer in self.layers if layer.weights]
 
     def _sample_batch(self, iterator: Any) -> tuple[Inputs, Tensor]:

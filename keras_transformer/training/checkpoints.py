@@ -111,7 +111,8 @@ def prune(run: RunFolder, history: History, average_last: int) -> None:
             files.remove(folder)
 
 
-def validations_since_best(history: History) -> int:
-    """How many validations have followed the one with the lowest loss."""
-    losses = [row["valid_loss"] for row in history]
+def validations_since_best(history: History, best_by: str) -> int:
+    """How many validations have followed the one with the lowest "loss" or the highest "bleu"."""
+    by_bleu = best_by == "bleu"
+    losses = [(-by_bleu * (row["valid_bleu"] or 0), row["valid_loss"]) for row in history]
     return len(losses) - 1 - losses.index(min(losses)) if losses else 0

@@ -10,14 +10,14 @@ import numpy as np
 
 from keras_transformer.backend import without_start_up_noise
 from keras_transformer.config import TransformerConfig
-from keras_transformer.data.batches import ShuffledRows, StepShape, rows_for_tokens, rows_in_order
+from keras_transformer.data.batches import Mixture, StepShape, rows_in_order
 from keras_transformer.data.prepared import PreparedCorpus
 from keras_transformer.errors import InputError
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import Perplexity
 from keras_transformer.model.schedule import TransformerSchedule
 from keras_transformer.model.transformer import Transformer
-from keras_transformer.model.weights import assign_values, named_weights, read_values
+from keras_transformer.model.weights import assign_values, float_weights, named_weights, read_values
 from keras_transformer.model_folder import Arrays
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
@@ -31,25 +31,26 @@ class Fitter:
     """Between calls, the model holds the weights to translate with: the moving average, if any."""
 
     def __init__(
-        self, plan: Plan, config: TransformerConfig, cluster: Cluster, corpus: PreparedCorpus
+        self, plan: Plan, config: TransformerConfig, cluster: Cluster, corpora: list[PreparedCorpus]
     ) -> None:
         self._plan, self._cluster = plan, cluster
         settings, regime = plan.settings, plan.regime
-        rows = rows_for_tokens(corpus, regime.tokens_per_step)
-        self.tokens_per_step = rows * corpus.target_tokens / len(corpus.rows)
-        self.shape = step_shape(rows, plan, cluster)
-        self.rows = ShuffledRows(corpus, rows, settings.seed)
+        shares = list(plan.mixture.values())
+        self.rows = Mixture(corpora, shares, regime.tokens_per_step, settings.seed)
+        self.tokens_per_step = self.rows.tokens_per_step
+        self.shape = step_shape(self.rows.rows_per_step, plan, cluster)
         self._unaveraged: Arrays = {}
         self.schedule = TransformerSchedule(
-            config.hidden_dim, warmup_steps=regime.warmup_steps, peak_rate=settings.peak_rate
+            config.hidden_dim, warmup_steps=regime.warmup_steps, peak_rate=plan.peak_rate
         )
 
         with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
             keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
-            self.model = Transformer(
-                **dataclasses.asdict(config), dtype=cluster.precision(settings.precision)
-            )
+            precision = cluster.precision(settings.precision, config)
+            self.model = Transformer(**dataclasses.asdict(config), dtype=precision)
+            if settings.lora_rank:
+                self.model.enable_lora(settings.lora_rank)
             optimizer = keras.optimizers.Adam(
                 self.schedule,
                 beta_1=0.9,
@@ -60,7 +61,7 @@ class Fitter:
                 use_ema=bool(settings.moving_average),
                 ema_momentum=settings.moving_average or 0.0,
             )
-            optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+            optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "scale"])
             self.model.compile(
                 optimizer,
                 TranslationLoss(label_smoothing=regime.label_smoothing),
@@ -70,6 +71,7 @@ class Fitter:
             )
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
+        self._lora = {name: x for name, x in self._weights.items() if "/lora_" in name}
 
     def fit(
         self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]
@@ -84,7 +86,7 @@ class Fitter:
             self._unaveraged = read_values(named_weights(saver.model))
 
         if self._unaveraged:
-            self.set_weights(self._unaveraged)
+            assign_values(self._weights, self._unaveraged)
         saver = keras.callbacks.LambdaCallback(on_epoch_end=keep_unaveraged_weights)
         with self._cluster.scope(), self._explaining_out_of_memory():
             history = self.model.fit(
@@ -96,7 +98,7 @@ class Fitter:
             )
         if self._unaveraged:
             # Weights and averages now share buffers, which JAX would donate twice.
-            self.set_weights(self.weights())
+            assign_values(self._weights, read_values(self._weights))
         return {name: float(values[-1]) for name, values in history.history.items()}
 
     def validation_loss(self, corpus: PreparedCorpus) -> float:
@@ -119,17 +121,19 @@ class Fitter:
         return float(self.schedule(max(0, int(self.model.optimizer.iterations.numpy()) - 1)))
 
     def weights(self) -> Arrays:
-        """A copy of the weights to translate with."""
-        return read_values(self._weights)
+        """A copy of the weights to translate with. LoRA's updates are merged in."""
+        return float_weights(self.model) if self._lora else read_values(self._weights)
 
     def set_weights(self, weights: Arrays) -> None:
-        """Assign what `weights` gave."""
-        assign_values(self._weights, weights)
+        """Assign what `weights` gave. LoRA's updates become zero."""
+        factors = read_values(self._lora)
+        nothing = {name: 0 * x if name.endswith("_b") else x for name, x in factors.items()}
+        assign_values(self._weights, weights | nothing)
 
     def state(self) -> Arrays:
-        """All that training needs beside `weights()` and the step."""
+        """What training needs beside the step and `weights()` or, with LoRA, the initial ones."""
         unaveraged = {_UNAVERAGED + name: value for name, value in self._unaveraged.items()}
-        return read_values(self._optimizer_variables()) | unaveraged
+        return read_values(self._optimizer_variables() | self._lora) | unaveraged
 
     def set_state(self, state: Arrays) -> None:
         """Assign what `state` gave."""
@@ -138,7 +142,7 @@ class Fitter:
         # With `auto` precision, only some of a run's machines may scale the loss.
         variables = {
             name: variable
-            for name, variable in self._optimizer_variables().items()
+            for name, variable in (self._optimizer_variables() | self._lora).items()
             if name in state or name not in _LOSS_SCALE
         }
         assign_values(variables, {name: state[name] for name in variables.keys() & state.keys()})

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import signal
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,10 @@ import numpy as np
 
 from keras_transformer import files, model_folder, run_folder
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, InputWarning, say, warn
+from keras_transformer.errors import InputError, say, warn
 from keras_transformer.evaluation import scores
-from keras_transformer.model.weights import assign_values, build_with_weights, named_weights
 from keras_transformer.model_folder import Arrays, StoredModel
-from keras_transformer.training import checkpoints
+from keras_transformer.training import checkpoints, validation
 from keras_transformer.training.callbacks import Interrupted, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
 from keras_transformer.training.distribution.cluster import Cluster
@@ -24,28 +22,32 @@ from keras_transformer.training.fitting import Fitter
 from keras_transformer.training.logs import Logs
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import Texts, prepared_corpora
+from keras_transformer.training.validation import Figures, Validator
 from keras_transformer.translator import Translator
 
 _SAMPLES = 5
+_BETTER = {"loss": "lower validation loss", "bleu": "higher validation BLEU"}
 
 
 class TrainingLoop:
     """Every process runs this in step. Only the chief has `texts`, and only it writes."""
 
     def __init__(self, plan: Plan, cluster: Cluster, texts: Texts | None) -> None:
-        self._settings, self._regime = plan.settings, plan.regime
+        self._settings = plan.settings
         self._folder, self._cluster = plan.folder, cluster
         self._texts = texts or Texts([], [])
         self._test_name = plan.data.test.name if plan.data.test else None
         if not self._folder.settings.exists():
             raise InputError(f"This worker cannot see {self._folder}. Use a shared file system.")
         tokenizer = Tokenizer.load(self._folder.tokenizer)
-        corpus, self._valid = prepared_corpora(plan, tokenizer)
+        corpora, self._valid = prepared_corpora(plan, tokenizer)
+        self._regime = plan.regime
+        self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
-        self._fitter = Fitter(plan, config, cluster, corpus)
+        self._fitter = Fitter(plan, config, cluster, corpora)
         metadata = plan.settings.source, plan.settings.target, plan.data.train.synthetic
-        self._model_metadata = StoredModel(config, {}, tokenizer, *metadata)
-        self._translator: Translator | None = None
+        self._model_metadata = StoredModel(config, {}, tokenizer, *metadata, plan.search)
+        self._validator = Validator(self._texts.valid, plan.settings.target)
         self._say(
             f"Model       {self._fitter.model.count_params():,} parameters; "
             f"{self._fitter.tokens_per_step:,.0f} tokens a step in {self._fitter.shape.describe()}"
@@ -53,14 +55,36 @@ class TrainingLoop:
 
         self._step = 0
         self._history: History = []
+        self._validated: dict[int, Figures] = {}  # By step, in this process.
+        self._initial = plan.initial_model and self._start_from(plan.initial_model.weights)
         if folders := self._folder.checkpoints():
             newest = Checkpoint.read(folders[-1])
             self._step, self._history = newest.step, newest.history
-            self._fitter.set_weights(newest.model.weights)
+            if not plan.settings.lora_rank:
+                self._fitter.set_weights(newest.model.weights)
             self._fitter.set_state(newest.state)
             self._say(f"Resuming from step {self._step}")
-        elif plan.initial_model:
-            self._fitter.set_weights(plan.initial_model.weights)
+
+    def _start_from(self, weights: Arrays) -> Figures:
+        """Take the initial model's weights, and say how they validate."""
+        self._fitter.set_weights(weights)
+        sentences = self._settings.valid_bleu_sentences
+        figures = (
+            validation.read_initial(self._folder, sentences) if self._folder.has_models() else None
+        )
+        if self._cluster.any_worker(figures is None) or figures is None:
+            found = figures = self._validate(
+                dataclasses.replace(self._model_metadata, weights=weights)
+            )
+            self._cluster.on_chief(lambda: validation.write_initial(self._folder, sentences, found))
+        self._say(f"Before fine-tuning: {validation.describe(figures)}")
+        return figures
+
+    def _validate(self, model: StoredModel) -> Figures:
+        """The figures of `model`, whose weights the fitter holds. Only fine-tuning reports BLEU."""
+        valid_loss = self._fitter.validation_loss(self._valid)
+        bleu = self._validator.bleu(model)[0] if self._settings.initial_model else None
+        return {"valid_loss": valid_loss, "valid_bleu": bleu}
 
     @functools.cached_property
     def _logs(self) -> Logs:
@@ -121,26 +145,25 @@ class TrainingLoop:
             )
 
     def _is_out_of_patience(self) -> bool:
-        patience = self._settings.patience
-        if patience is None or checkpoints.validations_since_best(self._history) < patience:
+        patience, best_by = self._settings.patience, self._settings.best_by
+        if (
+            patience is None
+            or checkpoints.validations_since_best(self._history, best_by) < patience
+        ):
             return False
-        self._say(f"Stopping early: no lower validation loss in {patience} validations")
+        self._say(f"Stopping early: no {_BETTER[best_by]} in {patience} validations")
         return True
 
     def _save(self, weights: Arrays, row: Validation | None) -> None:
         model = dataclasses.replace(self._model_metadata, weights=weights)
-        samples = []
-        if row and self._texts.valid:
-            sources, references = zip(*self._texts.valid, strict=True)
-            with warnings.catch_warnings(action="ignore", category=InputWarning):
-                translations = self._translator_with(model).translate(sources, beam_size=1)
-            bleu = scores.sacrebleu_for(self._settings.target)
-            row["valid_bleu"] = bleu.corpus_score(translations, [references]).score
-            samples = list(zip(sources, references, translations, strict=True))[:_SAMPLES]
+        samples: list[tuple[str, str, str]] = []
+        if row:
+            row["valid_bleu"], samples = self._validator.bleu(model)
+            self._validated[self._step] = row
         Checkpoint(self._step, self._history, model, self._fitter.state()).write(self._folder)
         self._update_best_and_logs()
         if row:
-            self._logs.add_events(row, samples)
+            self._logs.add_events(row, samples[:_SAMPLES])
             say(_describe(row))
 
     def _update_best_and_logs(self) -> None:
@@ -148,67 +171,70 @@ class TrainingLoop:
         logs = self._logs
         if not self._history:
             return
-        best = self._history[-1 - checkpoints.validations_since_best(self._history)]
-        if best["step"] == self._step:
+        if self._best_step() == self._step:
             StoredModel.read(self._folder.checkpoint(self._step)).write(self._folder.best_model)
         logs.write(self._history)
         checkpoints.prune(self._folder, self._history, self._regime.average_last)
 
+    def _best_step(self) -> int:
+        since = checkpoints.validations_since_best(self._history, self._settings.best_by)
+        return self._history[-1 - since]["step"]
+
     def finish(self) -> Translator:
         """Write the final model and its results, and return it."""
-        self._cluster.on_chief(self._write_final_model)
+        only_step = self._cluster.on_chief(self._write_final_model)
         model = StoredModel.read(self._folder.final_model)
-        self._fitter.set_weights(model.weights)
-        valid_loss = self._fitter.validation_loss(self._valid)
-        translator = self._translator_with(model)
-        self._cluster.on_chief(lambda: self._write_results(translator, valid_loss))
+        figures = self._validated.get(only_step or 0)
+        if self._cluster.any_worker(self._cluster.is_chief and figures is None):
+            self._fitter.set_weights(model.weights)
+            figures = self._validate(model)
+        translator = self._validator.translator_with(model)
+        self._cluster.on_chief(lambda: self._write_results(translator, figures))
         return translator
 
-    def _write_final_model(self) -> None:
-        if self._step < self._regime.steps:
-            say("The final model is the one with the lowest validation loss")
+    def _write_final_model(self) -> int | None:
+        """Returns the model's step, unless it is the mean of several."""
+        if self._history and (self._step < self._regime.steps or self._ends_with_best):
+            best = self._best_step()
+            if best < self._step:
+                say(f"The final model is that of step {best}, which validated best")
             StoredModel.read(self._folder.best_model).write(self._folder.final_model)
-            return
+            return best
         steps = checkpoints.steps_to_average(self._history, self._step, self._regime.average_last)
         whole = [step for step in steps if _is_whole(self._folder.checkpoint(step))]
         if len(whole) > 1:
             say(f"Averaging the checkpoints of steps {', '.join(map(str, whole))}")
-        averaged = model_folder.average([self._folder.checkpoint(step) for step in whole])
+        averaged = model_folder.average(
+            [self._folder.checkpoint(step) for step in whole], StoredModel.read
+        )
         averaged.write(self._folder.final_model)
+        return whole[0] if len(whole) == 1 else None
 
-    def _write_results(self, translator: Translator, valid_loss: float) -> None:
+    def _write_results(self, translator: Translator, figures: Figures | None) -> None:
+        assert figures, "The chief has them."
         settings = self._settings
         results: dict[str, Any] = {
             "format_version": run_folder.FORMAT_VERSION,
             "steps": self._step,
-            "valid_loss": valid_loss,
+            "valid_loss": figures["valid_loss"],
             "valid_unigram_entropy": self._valid.unigram_entropy,
             "synthetic": self._model_metadata.synthetic,
         }
+        if self._initial:
+            results |= {"valid_bleu": figures["valid_bleu"]}
+            results |= {f"initial_{name}": value for name, value in self._initial.items()}
         if self._texts.test:
             say(f"Translating {self._test_name}: {len(self._texts.test):,} sentences")
             sources, references = zip(*self._texts.test, strict=True)
-            translations = translator.translate(
-                sources, beam_size=settings.beam_size, length_penalty=settings.length_penalty
-            )
+            translations = translator.translate(sources)
             files.write_lines(self._folder.test_sources, sources)
             files.write_lines(self._folder.test_references, references)
             files.write_lines(self._folder.test_translations, translations)
             results |= {"test": self._test_name}
             results |= scores.evaluate(translations, references, target=settings.target)
         files.write_json(self._folder.results, results)
-
-    def _translator_with(self, model: StoredModel) -> Translator:
-        """A model of its own, on one device, so that its search is compiled just once."""
-        if self._translator is None:
-            built = build_with_weights(model.config, model.weights)
-            self._translator = Translator(
-                built, model.tokenizer, source=model.source, target=model.target
-            )
-            self._translator.synthetic = model.synthetic
-        else:
-            assign_values(named_weights(self._translator.model), model.weights)
-        return self._translator
+        if self._initial:
+            validation.warn_if_worse(self._folder, self._initial, figures)
 
     def _say(self, message: str) -> None:
         if self._cluster.is_chief:

@@ -1,57 +1,109 @@
 """Settings with the preset filled in, the corpora found and the model's shape fixed."""
 
 import dataclasses
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
 from keras_transformer import files
-from keras_transformer.config import TransformerConfig
+from keras_transformer.config import SearchSettings, TransformerConfig
 from keras_transformer.data.corpus import Corpus, Splits
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.holdout import hold_out
-from keras_transformer.errors import InputError, flag
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.errors import InputError
+from keras_transformer.loading import open_to_train
 from keras_transformer.presets import Regime, find_preset
-from keras_transformer.run_folder import RunFolder, find_model
+from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.training import fine_tuning
 from keras_transformer.training.settings import OPTIONS, Data, TrainingSettings
 
 _DEFAULT_MAX_LENGTH = 128
-_MAY_CHANGE_IN_FINE_TUNING = ("dropout", "attention_dropout", "max_length")
 
 
 class Plan:
     """Reads no corpus and needs no backend, so that a mistake in the settings shows at once.
 
-    `settings` are as the user gave them. `config` and `regime` have the preset's values filled in.
+    Attributes:
+        settings: As the user gave them.
+        config, regime, peak_rate, search: With the defaults filled in. If `awaits_corpus`, the
+            regime is settled only by `fit_to_corpus`.
+        data: The splits. `mixture` has the training text as corpora with their weights.
+        tokenizer: The one to use, unless it is to be learned.
     """
 
     def __init__(self, settings: TrainingSettings) -> None:
         preset = find_preset(settings.preset)
         self.settings = settings
-        self.regime = dataclasses.replace(preset.regime, **self._given(Regime))
         self.folder = RunFolder(settings.output)
         self.cache = Path(settings.cache_dir or files.default_cache())
-        test = None if settings.test is None else self._corpus(settings.test)
-        train = self._corpus(settings.train)
-        if settings.valid is None:
-            self.data = Splits(*hold_out(train, settings.seed), test)
-        else:
-            self.data = Splits(train, self._corpus(settings.valid), test)
+        self._find_corpora()
 
         overrides = self._given(TransformerConfig)
-        folder = find_model(settings.initial_model) if settings.initial_model else None
-        self.initial_model = folder and StoredModel.read(folder)
-        self._initial_fingerprint = folder and StoredModel.fingerprint(folder)
-        if self.initial_model:
-            start = self.initial_model.config
-            _check_fine_tuning(start, overrides)
+        self.initial_model = self._initial_fingerprint = self.tokenizer = None
+        search = SearchSettings()
+        if settings.initial_model:
+            opened = open_to_train(settings.initial_model, settings.source, settings.target)
+            self.initial_model, self._initial_fingerprint = initial, _ = opened
+            start, search, self.tokenizer = initial.config, initial.search, initial.tokenizer
+            fine_tuning.check_shape(start, overrides)
         else:
             start = dataclasses.replace(preset.config, max_length=_DEFAULT_MAX_LENGTH)
             width, heads = ((vars(start) | overrides)[name] for name in ("hidden_dim", "num_heads"))
             if width % heads:
                 raise InputError(f"--hidden-dim {width} must be a multiple of --num-heads {heads}.")
+        if settings.tokenizer:
+            self.tokenizer = Tokenizer.load_with_any_ids(settings.tokenizer)
+            overrides["vocabulary_size"] = self.tokenizer.vocabulary_size
         self.config = dataclasses.replace(start, **overrides)
+        self.search = search.overridden(settings.beam_size, settings.length_penalty)
+
+        self.regime = dataclasses.replace(preset.regime, **self._given(Regime))
+        self.peak_rate, self.awaits_corpus = settings.peak_rate, False
+        # Any other preset was asked for by name, and gives its regime.
+        self.has_fine_tuning_regime = bool(self.initial_model) and settings.preset == "base"
+        if self.initial_model and self.has_fine_tuning_regime:
+            if self.folder.has_models():  # It goes on as it began, whatever the defaults are now.
+                began = self.recorded()["options"]
+                regime = {name: began[name] for name in vars(self.regime)} | self._given(Regime)
+                self.regime, self.peak_rate = Regime(**regime), self.peak_rate or began["peak_rate"]
+            else:
+                suited = fine_tuning.peak_rate(self.initial_model, bool(settings.lora_rank))
+                self.regime = fine_tuning.regime(0, self._given(Regime))
+                self.peak_rate, self.awaits_corpus = self.peak_rate or suited, True
+
+    def _find_corpora(self) -> None:
+        settings = self.settings
+        test = None if settings.test is None else self._corpus(settings.test)
+        train = self._corpus(settings.train)
+        weights = list(settings.train_weights or [1.0])
+        parts = [train]
+        if settings.train_weights:
+            parts = list(train.parts()) if isinstance(train, FileCorpus) else parts
+            if len(parts) != len(weights):
+                raise InputError(
+                    f"--train-weights has {len(weights)} numbers, but --train has {len(parts)} "
+                    f"corpora: {'; '.join(part.name for part in parts)}. Give one for each."
+                )
+        if settings.valid is not None:
+            valid = self._corpus(settings.valid)
+        else:  # The first corpus is the one that matters; the others keep the model general.
+            parts[0], valid = hold_out(parts[0], settings.seed)
+        self.data = Splits(parts[0] if len(parts) == 1 else train, valid, test)
+        self.mixture = dict(zip(parts, weights, strict=True))
+
+    def fit_to_corpus(self, target_tokens: int) -> None:
+        """Settle the length of fine-tuning, given the size of the first corpus."""
+        if self.awaits_corpus:
+            first, *others = self.mixture.values()
+            tokens = target_tokens * (1 + sum(others) / first)
+            self.regime, self.awaits_corpus = fine_tuning.regime(tokens, self._given(Regime)), False
+
+    def recorded(self) -> dict[str, Any]:
+        """What an earlier start wrote into the run folder."""
+        remedy = "Restore it, or choose another --output."
+        return files.read_json(self.folder.settings, FORMAT_VERSION, remedy)
 
     def _given(self, part: type[Regime | TransformerConfig]) -> dict[str, Any]:
         """The fields of `part` that the user has set."""
@@ -66,7 +118,9 @@ class Plan:
 
     def options(self) -> dict[str, Any]:
         """The value in force of each option."""
-        values = vars(self.settings) | vars(self.regime) | vars(self.config)
+        values = vars(self.settings) | vars(self.regime) | vars(self.config) | vars(self.search)
+        values["peak_rate"] = self.peak_rate
+        values["train_weights"] = self.settings.train_weights and list(self.mixture.values())
         names = ("source", "target", *(field.name for field in OPTIONS))
         return {n: str(values[n]) if isinstance(values[n], Path) else values[n] for n in names}
 
@@ -75,14 +129,7 @@ class Plan:
         free = {field.name for field in OPTIONS if field.metadata["may_change"]}
         values = {name: value for name, value in self.options().items() if name not in free}
         values["initial_model"] = self._initial_fingerprint
+        if self.settings.tokenizer and self.tokenizer:
+            values["tokenizer"] = hashlib.sha256(bytes(self.tokenizer)).hexdigest()
         splits = self.data._asdict().items()
         return values | {name: corpus and corpus.fingerprint for name, corpus in splits}
-
-
-def _check_fine_tuning(config: TransformerConfig, overrides: dict[str, Any]) -> None:
-    for name, value in overrides.items():
-        is_table_size = name == "max_length" and config.learned_positions
-        is_fixed = is_table_size or name not in _MAY_CHANGE_IN_FINE_TUNING
-        if is_fixed and value != (initial := getattr(config, name)):
-            problem = f"{flag(name)} is {value}, but --initial-model has {initial}"
-            raise InputError(f"{problem}. Leave {flag(name)} out.")

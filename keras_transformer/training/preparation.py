@@ -7,14 +7,14 @@ from keras_transformer import files
 from keras_transformer.data.corpus import Pair, whole_pairs
 from keras_transformer.data.prepared import PreparedCorpus, prepare_corpus, prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, flag, say
+from keras_transformer.errors import InputError, flag, say, warn
 from keras_transformer.evaluation.scores import sacrebleu_for
 from keras_transformer.run_folder import FORMAT_VERSION
 from keras_transformer.training import checkpoints
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS
 
-_KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model")
+_KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
 
 
 @dataclass(frozen=True)
@@ -42,35 +42,53 @@ def prepare_run(plan: Plan) -> Texts:
 
     if resuming:
         tokenizer = newest.model.tokenizer
-    elif plan.initial_model:
-        tokenizer = plan.initial_model.tokenizer
+    elif plan.tokenizer:
+        tokenizer = plan.tokenizer
     else:
         size, is_exact = plan.config.vocabulary_size, settings.vocabulary_size is not None
         tokenizer = prepare_tokenizer(data.train, size, is_exact, plan.cache)
         if tokenizer.vocabulary_size < size:
             say(f"The text gives {tokenizer.vocabulary_size:,} pieces, of the {size:,} allowed")
     train, valid = prepared_corpora(plan, tokenizer)
-    say(f"Training    {data.train.name}: {train.describe()}")
+    for (corpus, weight), prepared in zip(plan.mixture.items(), train, strict=True):
+        share = f" ({weight / sum(plan.mixture.values()):.0%})" if len(train) > 1 else ""
+        say(f"Training    {corpus.name}{share}: {prepared.describe()}")
+        if prepared.unwritable_pairs:
+            warn(
+                f"{corpus.name}: {prepared.unwritable_pairs:,} of {prepared.pairs:,} targets have "
+                "characters that the vocabulary lacks, and that the model will not learn to write."
+            )
     say(f"Validation  {data.valid.name}: {valid.describe()}")
+    regime = plan.regime
+    if plan.initial_model:
+        rate = f" to a rate of {plan.peak_rate:g}" if plan.peak_rate else ""
+        say(f"Fine-tuning {regime.steps:,} steps, {regime.warmup_steps:,} of them warming up{rate}")
+    if regime.warmup_steps > regime.steps:
+        warn(
+            f"The warm-up of {regime.warmup_steps:,} steps is longer than the run of "
+            f"{regime.steps:,}, so the rate never reaches its peak. Lower --warmup-steps."
+        )
     _record_settings(plan, tokenizer)
     usable = filter(all, data.valid)
     return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
 
 
-def prepared_corpora(plan: Plan, tokenizer: Tokenizer) -> tuple[PreparedCorpus, PreparedCorpus]:
-    """The packed training and validation rows."""
+def prepared_corpora(
+    plan: Plan, tokenizer: Tokenizer
+) -> tuple[list[PreparedCorpus], PreparedCorpus]:
+    """The packed rows of each training corpus, to which it fits the plan, and of validation."""
     length = plan.config.max_length
     # The small one first, so that a fault in it shows soon.
     valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
     dropout = plan.settings.subword_dropout or 0.0
-    return prepare_corpus(plan.data.train, tokenizer, length, plan.cache, dropout), valid
+    train = [prepare_corpus(each, tokenizer, length, plan.cache, dropout) for each in plan.mixture]
+    plan.fit_to_corpus(train[0].target_tokens)
+    return train, valid
 
 
 def _check_same_settings(plan: Plan) -> None:
-    path = plan.folder.settings
-    record = files.read_json(path, FORMAT_VERSION, "Restore it, or choose another --output.")
     # An option that is newer than the run was at its default then.
-    before = {field.name: field.default for field in OPTIONS} | record.get("fixed", {})
+    before = {field.name: field.default for field in OPTIONS} | plan.recorded().get("fixed", {})
     changes = [
         f"{flag(name)} has other content"
         if name in _KNOWN_BY_CONTENT

@@ -15,6 +15,8 @@ from keras_transformer.training.settings import TrainingSettings
 if TYPE_CHECKING:
     from keras_transformer.translator import Translator
 
+_BY_CORPUS = ("steps", "tokens_per_step", "warmup_steps", "checkpoint_every")
+
 
 def train(settings: TrainingSettings) -> "Translator":
     """Train a model, or resume its run, then translate and score the test set if there is one.
@@ -53,12 +55,16 @@ def dry_run(plan: Plan) -> str:
 
     rows = max(1, round(plan.regime.tokens_per_step / plan.config.max_length))
     shape = step_shape(rows, plan, cluster)
+    precision = cluster.precision(plan.settings.precision, plan.config)
     facts = {flag(name): value for name, value in plan.options().items() if value is not None}
+    if plan.awaits_corpus and plan.settings.steps is None:
+        open_ = [x for x in _BY_CORPUS if getattr(plan.settings, x) is None]
+        facts |= dict.fromkeys(map(flag, open_), "by the size of the corpus")
     facts |= {name: corpus.name for name, corpus in plan.data._asdict().items() if corpus}
     facts |= {
         "output": plan.folder,
         "parameters": f"{Transformer.from_config(plan.config).count_params():,}",
-        "devices": f"{cluster.describe()}, {cluster.precision(plan.settings.precision)}",
+        "devices": f"{cluster.describe()}, {precision}",
         "tokens a step": f"{plan.regime.tokens_per_step:,}: about {shape.describe()}",
     }
     return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
@@ -69,9 +75,12 @@ def _start(plan: Plan) -> Cluster:
     if cluster.is_chief:
         from keras import backend
 
-        precision = cluster.precision(plan.settings.precision)
+        precision = cluster.precision(plan.settings.precision, plan.config)
         say(f"Devices     {cluster.describe()}, {backend.backend()}, {precision}")
-        if cluster.gpu_generation is None and plan.settings.preset in PAPER_PRESETS:
+        if precision == "mixed_float16" and plan.config.overflows_in_float16:
+            warn("This model may overflow in float16. Use mixed_bfloat16 or float32.")
+        is_large = plan.settings.preset in PAPER_PRESETS and not plan.initial_model
+        if cluster.gpu_generation is None and is_large:
             warn(
                 f"No GPU was found, and the preset {plan.settings.preset} takes weeks on a CPU. "
                 "If you have one, install the extra cuda (or jax-cuda); if not, try --preset tiny."

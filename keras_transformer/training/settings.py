@@ -1,13 +1,13 @@
 """Everything that defines a training run."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from keras_transformer.backend import PRECISIONS
 from keras_transformer.data.corpus import Corpus
-from keras_transformer.decoding.options import BEAM_SIZE, LENGTH_PENALTY
 from keras_transformer.errors import InputError, check_at_least, check_fraction, flag
 from keras_transformer.files import PathLike
 from keras_transformer.languages import check_code
@@ -39,11 +39,19 @@ class TrainingSettings:
 
     preset: str = _option("base", "base, big, small, tiny, or a row of the paper's Table 3")
     initial_model: str | PathLike | None = _option(
-        None, "fine-tune this run or model folder, keeping its architecture and vocabulary"
+        None, "fine-tune this run, model folder or hf://OWNER/NAME, with defaults to suit it"
+    )
+    lora_rank: int | None = _option(None, "fine-tune only low-rank updates of this rank (off)")
+    train_weights: Sequence[float] | None = _option(
+        None, "each --train corpus's share of the steps' tokens, as in 3 1 (its size)"
+    )
+    tokenizer: str | PathLike | None = _option(
+        None, "a SentencePiece model of your own (one is learned from the text)"
     )
     vocabulary_size: int | None = _option(None, "pieces in the joint vocabulary")
     max_length: int | None = _option(None, "tokens in a row; longer pairs are dropped (128)")
     num_layers: int | None = _option(None, "blocks in each stack")
+    num_decoder_layers: int | None = _option(None, "blocks in the decoder (--num-layers)")
     hidden_dim: int | None = _option(None, "the model's width")
     intermediate_dim: int | None = _option(None, "the feed-forward width")
     num_heads: int | None = _option(None, "attention heads")
@@ -80,14 +88,15 @@ class TrainingSettings:
 
     checkpoint_every: int | None = _option(None, "updates between checkpoints", may_change=True)
     average_last: int | None = _option(None, "checkpoints averaged into the final model")
+    best_by: str = _option("loss", "the measure for best/ and --patience: loss or bleu")
     patience: int | None = _option(
-        None, "stop after this many validations without a lower loss (off)", may_change=True
+        None, "stop after this many validations without a better model (off)", may_change=True
     )
     valid_bleu_sentences: int = _option(
         500, "validation sentences translated at each checkpoint", may_change=True
     )
-    beam_size: int = _option(BEAM_SIZE, "beam for the test set")
-    length_penalty: float = _option(LENGTH_PENALTY, "length penalty for the test set")
+    beam_size: int | None = _option(None, "beam for the test set, which the model remembers (4)")
+    length_penalty: float | None = _option(None, "the same for the length penalty (0.6)")
     cache_dir: str | PathLike | None = _option(
         None, "folder for prepared corpora (~/.cache/keras-transformer)", may_change=True
     )
@@ -101,6 +110,7 @@ class TrainingSettings:
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
         check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
         check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))
+        check_at_least(1, **named("num_decoder_layers lora_rank"))
         check_at_least(8, **named("max_length"))
         check_at_least(1e-30, **named("peak_rate clip_norm"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
@@ -109,6 +119,17 @@ class TrainingSettings:
             raise InputError(f"--seed must be below {2**32}, but is {self.seed}.")
         if self.precision not in PRECISIONS:
             raise InputError(f"--precision is {self.precision!r}. Choose one of {PRECISIONS}.")
+        if self.best_by not in ("loss", "bleu"):
+            raise InputError(f"--best-by is {self.best_by!r}. Choose loss or bleu.")
+        if self.best_by == "bleu" and not self.valid_bleu_sentences:
+            raise InputError("--best-by bleu needs translations. Raise --valid-bleu-sentences.")
+        if self.lora_rank and not self.initial_model:
+            raise InputError("--lora-rank adapts a trained model. Pass that as --initial-model.")
+        if self.tokenizer and (self.initial_model or self.vocabulary_size):
+            other = "--initial-model" if self.initial_model else "--vocabulary-size"
+            raise InputError(f"--tokenizer and {other} each fix the vocabulary. Pass one.")
+        if not all(0 < weight < math.inf for weight in self.train_weights or ()):
+            raise InputError(f"--train-weights must be above 0, but are {self.train_weights}.")
         for name, code in named("source target").items():
             check_code(name, code)
 

@@ -3,7 +3,7 @@ import pytest
 
 from keras_transformer import InputError, InputWarning, Tokenizer
 from keras_transformer.data import prepared
-from keras_transformer.data.batches import ShuffledRows, StepShape
+from keras_transformer.data.batches import Mixture, StepShape
 from keras_transformer.data.corpus import ListCorpus
 from keras_transformer.data.packing import model_batch, pack
 from keras_transformer.data.prepared import prepare_corpus
@@ -84,13 +84,14 @@ def test_the_vocabulary_sample_is_bounded_and_spans_the_corpus(monkeypatch):
 def test_batches_depend_only_on_seed_and_step_and_cover_each_epoch(tmp_path):
     corpus = prepare_corpus(synthetic().valid, TOKENIZER, 48, tmp_path)
     count = len(corpus.rows)
-    batches = ShuffledRows(corpus, 7, seed=1)
+    tokens = 7 * corpus.target_tokens / len(corpus.rows)
+    batches = Mixture([corpus], [1], tokens, seed=1)
     stream = np.concatenate([batches[step] for step in range(count)]).reshape(7, count, -1)
     for epoch in stream:
         assert sorted(epoch.tolist()) == sorted(corpus.rows.reshape(count, -1).tolist())
     assert (stream[0] != stream[1]).any()
-    assert (ShuffledRows(corpus, 7, seed=1)[30] == batches[30]).all()
-    assert (ShuffledRows(corpus, 7, seed=2)[30] != batches[30]).any()
+    assert (Mixture([corpus], [1], tokens, seed=1)[30] == batches[30]).all()
+    assert (Mixture([corpus], [1], tokens, seed=2)[30] != batches[30]).any()
 
 
 @pytest.mark.parametrize("replicas", [1, 3, 8])

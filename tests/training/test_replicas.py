@@ -151,4 +151,7 @@ def test_keras_own_accumulation_is_refused_with_the_remedy():
     ("generation", "precision"), [(None, "float32"), (7, "mixed_float16"), (8, "mixed_bfloat16")]
 )
 def test_auto_precision(generation, precision):
-    assert Cluster(["device"], generation).precision("auto") == precision
+    cluster, paper = Cluster(["device"], generation), kt.TransformerConfig(9)
+    assert cluster.precision("auto", paper) == precision
+    t5 = kt.TransformerConfig(9, normalization="rms", relative_buckets=32)
+    assert cluster.precision("auto", t5) == precision.replace("mixed_float16", "float32")

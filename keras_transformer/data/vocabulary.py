@@ -1,0 +1,91 @@
+"""Rewriting SentencePiece models: for our reserved ids, and with what a published model needs."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from google.protobuf import descriptor_pb2, message, message_factory
+from sentencepiece import sentencepiece_model_pb2
+
+from keras_transformer.errors import InputError
+
+# Generated classes, which have no types.
+Model = Any
+ModelProto = vars(sentencepiece_model_pb2)["ModelProto"]
+_TYPES = ModelProto.SentencePiece
+RESERVED = ("<pad>", "<unk>", "<s>", "</s>")
+_FIRST_EXTENSION = 200  # SentencePiece leaves the fields from here on to others, and skips them.
+
+
+class Extension(NamedTuple):
+    """What a published tokenizer has beyond one SentencePiece model, kept within that model's file.
+
+    A field that is empty or 0 is absent. The order of the fields is part of the stored format.
+    """
+
+    source_model: bytes = b""  # For sources, where it differs. It has the same ids.
+    prefix: str = ""  # The pieces before each source, with spaces between them.
+    vocabulary_size: int = 0  # Pieces from this id on are unknown to the model.
+    length_ratio: int = 0  # A translation may need this many tokens for each of its source.
+
+    @classmethod
+    def read(cls, model: bytes) -> "Extension":
+        """The extension of a serialized model."""
+        found = _extension_message().FromString(model)
+        return cls(*(getattr(found, name) for name in cls._fields))
+
+    def add_to(self, model: bytes) -> bytes:
+        """The serialized model with this extension. Protobuf merges messages that are joined."""
+        return model + _extension_message()(**self._asdict()).SerializeToString()
+
+
+@functools.cache
+def _extension_message() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="tokenizer_extension.proto", syntax="proto3")
+    fields = file.message_type.add(name="Extension").field
+    kinds = {bytes: "TYPE_BYTES", str: "TYPE_STRING", int: "TYPE_INT32"}
+    for number, (name, kind) in enumerate(Extension.__annotations__.items(), _FIRST_EXTENSION):
+        fields.add(name=name, number=number, type=kinds[kind], label="LABEL_OPTIONAL")
+    return message_factory.GetMessages([file])["Extension"]
+
+
+def parse(data: bytes) -> Model:
+    """A SentencePiece model's content, whatever its ids."""
+    try:
+        model = ModelProto.FromString(data)
+    except message.DecodeError as error:
+        raise InputError("This is not a SentencePiece model, or a damaged one.") from error
+    if not model.pieces or not model.HasField("normalizer_spec"):
+        raise InputError("This is not a SentencePiece model, or a damaged one.")
+    return model
+
+
+def text_pieces(model: Model) -> list[str]:
+    """The pieces that stand for text, in the order of their ids."""
+    return [x.piece for x in model.pieces if x.type not in (_TYPES.CONTROL, _TYPES.UNKNOWN)]
+
+
+def renumbered(model: Model, pieces: Sequence[str], controls: Sequence[str] = ()) -> bytes:
+    """A model that splits text as `model` does, whose ids are `RESERVED` and then `pieces`.
+
+    It never produces a piece that `model` lacks. `controls` are those that are no text.
+    """
+    known, is_control = {piece.piece: piece for piece in model.pieces}, set(controls).__contains__
+    result = ModelProto()
+    for name in ("trainer_spec", "normalizer_spec", "denormalizer_spec"):
+        if model.HasField(name):
+            getattr(result, name).CopyFrom(getattr(model, name))
+    for index, piece in enumerate(RESERVED):
+        role = ("pad", "unk", "bos", "eos")[index]
+        setattr(result.trainer_spec, f"{role}_id", index)
+        setattr(result.trainer_spec, f"{role}_piece", piece)
+        result.pieces.add(piece=piece, type=_TYPES.UNKNOWN if role == "unk" else _TYPES.CONTROL)
+    result.trainer_spec.unk_surface = ""
+    for piece in pieces:
+        if piece in known and not is_control(piece):
+            result.pieces.append(known[piece])
+        else:
+            result.pieces.add(
+                piece=piece, type=_TYPES.CONTROL if is_control(piece) else _TYPES.UNUSED
+            )
+    return result.SerializeToString()

@@ -1,0 +1,65 @@
+"""Carrying text that a vocabulary has no piece for from the source into its translation.
+
+A model copies the unknown token much as it copies a name. `export/serving_text.py` makes the same
+choices within a graph.
+"""
+
+import numpy as np
+
+from keras_transformer.data.tokenizer import Ids
+from keras_transformer.tokens import END_ID, UNKNOWN_ID
+
+SPACE = "▁"
+# Against one neighbour in common, so that the order only breaks ties.
+ORDER_WEIGHT = 1e-3
+
+
+def fill_gaps(
+    source_ids: Ids, source_pieces: list[str], ids: Ids, pieces: list[str]
+) -> tuple[list[str], np.ndarray]:
+    """The translation's pieces with text in place of each unknown, and where the source has it.
+
+    Both come without the end token, and the source without its prefix.
+    """
+    places, gaps = (np.flatnonzero(np.equal(each, UNKNOWN_ID)) for each in (source_ids, ids))
+    if not gaps.size:
+        return pieces, gaps
+    # Each gap takes the unknown text that has the same neighbours, and then the same rank.
+    ranks = np.abs(np.arange(len(gaps))[:, None] - np.arange(len(places)))
+    shared = _neighbours(ids, gaps)[:, None] == _neighbours(source_ids, places)
+    chosen = places[(shared.sum(axis=-1) - ORDER_WEIGHT * ranks).argmax(axis=1)]
+    texts = dict(zip(gaps.tolist(), chosen.tolist(), strict=True))
+    return [source_pieces[texts[i]] if i in texts else x for i, x in enumerate(pieces)], chosen
+
+
+def carry_over(
+    source_ids: Ids, source_pieces: list[str], ids: Ids, pieces: list[str]
+) -> tuple[list[str], list[str]]:
+    """`fill_gaps`, and more where the place is plain. Also gives the text that is left over."""
+    pieces, chosen = fill_gaps(source_ids, source_pieces, ids, pieces)
+    places = np.flatnonzero(np.equal(source_ids, UNKNOWN_ID))
+    # Models drop a bullet or an emoji at either end of a sentence.
+    is_edge = [
+        x == UNKNOWN_ID or y == SPACE for x, y in zip(source_ids, source_pieces, strict=True)
+    ]
+    start, from_end = ([*each, False].index(False) for each in (is_edge, is_edge[::-1]))
+    stop = len(is_edge) - from_end
+    if start > stop:  # There is nothing else to translate.
+        return source_pieces, []
+    if places[0] < start and not (chosen < start).any():
+        pieces = source_pieces[:start] + pieces
+    if places[-1] >= stop and not (chosen >= stop).any():
+        pieces = pieces + source_pieces[stop:]
+    # Where equal text stands in several places, any of them may have been chosen.
+    wanted = [source_pieces[place] for place in places]
+    return pieces, [
+        text
+        for index, text in enumerate(wanted)
+        if wanted[: index + 1].count(text) > pieces.count(text)
+    ]
+
+
+def _neighbours(ids: Ids, places: np.ndarray) -> np.ndarray:
+    """`(places, 2)`: the ids before and after each."""
+    padded = np.array([END_ID, *ids, END_ID])
+    return np.stack([padded[places], padded[places + 2]], axis=-1)

@@ -1,0 +1,80 @@
+"""Opening whatever a user names as a model. Needs no Keras."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_transformer import files
+from keras_transformer.errors import InputError
+from keras_transformer.languages import base_language, check_code
+from keras_transformer.model_folder import StoredModel
+from keras_transformer.published.importing import import_model, published_pairs
+from keras_transformer.published.repository import HUB
+from keras_transformer.run_folder import find_model
+
+_PUBLISHED_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin")
+
+
+def is_published(name: files.PathLike) -> bool:
+    """Whether `name` is on the hub, or a folder in Hugging Face's layout."""
+    if os.fspath(name).startswith(HUB):
+        return True
+    folder = Path(name)
+    return not StoredModel.is_in(folder) and any(any(folder.glob(x)) for x in _PUBLISHED_FILES)
+
+
+def open_model(
+    name: files.PathLike, source: str | None = None, target: str | None = None
+) -> StoredModel:
+    """A run's, a model folder's or a published model, which must translate these languages."""
+    for option, code in (("--source", source), ("--target", target)):
+        if code is not None:
+            check_code(option, code)
+    if is_published(name):
+        return import_model(os.fspath(name), source, target, to_train=False)
+    model = StoredModel.read(find_model(name))
+    sides = (source, model.source), (target, model.target)
+    if any(asked and own and base_language(asked) != base_language(own) for asked, own in sides):
+        raise InputError(
+            f"{name} translates only {model.source or 'any'} to {model.target or 'any'}. "
+            "Leave out --source and --target, or choose another model."
+        )
+    return dataclasses.replace(model, source=model.source or source, target=model.target or target)
+
+
+def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
+    """The directions whose two languages a model names."""
+    if is_published(name):
+        return published_pairs(os.fspath(name))
+    model = open_model(name)
+    return [(model.source, model.target)] if model.source and model.target else []
+
+
+def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[StoredModel, str]:
+    """A model that may have yet to learn these languages, and a hash of its content."""
+    if not is_published(name):
+        folder = find_model(name)
+        return StoredModel.read(folder), StoredModel.fingerprint(folder)
+    model = import_model(os.fspath(name), source, target, to_train=True)
+    # Not of the tokenizer's bytes, which depend on the release of protobuf.
+    fingerprint = hashlib.sha256(model.tokenizer.extension.prefix.encode())
+    for key in sorted(model.weights):
+        fingerprint.update(model.weights[key].tobytes())
+    return model, fingerprint.hexdigest()
+
+
+def open_ensemble(
+    names: Sequence[files.PathLike], source: str | None, target: str | None
+) -> list[tuple[files.PathLike, StoredModel]]:
+    """Models with one vocabulary, each with its name."""
+    places = [name if is_published(name) else find_model(name) for name in names]
+    models = [(place, open_model(place, source, target)) for place in places]
+    for place, model in models[1:]:
+        if bytes(model.tokenizer) != bytes(models[0][1].tokenizer):
+            raise InputError(
+                f"{place} and {places[0]} have different vocabularies. Train the models of "
+                "an ensemble on the same text, with the same --vocabulary-size."
+            )
+    return models

@@ -1,0 +1,165 @@
+"""What the importers of all families share."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from keras_transformer.config import TransformerConfig
+from keras_transformer.data import vocabulary
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.errors import InputError, warn
+from keras_transformer.model_folder import Arrays
+from keras_transformer.published.repository import Repository
+from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+
+_ACTIVATIONS = {name: name for name in ("relu", "gelu", "silu", "swish")}
+_ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
+# A foreign vocabulary may favour one language: T5 takes half as many tokens again for French.
+_LENGTH_RATIO = 2
+# No share of the softmax, and yet no weight in the mean of the logits that label smoothing takes.
+_NEVER = -1000.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A direction of translation, and how to ask the model for it."""
+
+    source: str | None
+    target: str | None
+    prefix: Sequence[str] = ()  # The pieces before each source.
+    generation: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pieces:
+    """A publisher's vocabulary."""
+
+    text: dict[int, str]  # The piece of each id that stands for text.
+    unknown_id: int
+    target_model: vocabulary.Model
+    source_model: vocabulary.Model | None = None
+    controls: Mapping[int, str] = dataclasses.field(default_factory=dict)
+
+
+class Family(abc.ABC):
+    """An importer: the mapping of one family's config, vocabulary and weights onto ours.
+
+    Attributes:
+        settings: The entries of config.json, over the class's `defaults`.
+        pieces: The publisher's vocabulary.
+    """
+
+    defaults: ClassVar[dict[str, Any]]
+
+    def __init__(self, repository: Repository, settings: dict[str, Any], to_train: bool) -> None:
+        self.repository, self.name = repository, repository.name
+        self.settings = self.defaults | settings
+        self._to_train = to_train
+        self.pieces = self.read_pieces()
+
+    @abc.abstractmethod
+    def read_pieces(self) -> Pieces:
+        """Fetch and read the tokenizer's files."""
+
+    @abc.abstractmethod
+    def pairs(self) -> list[tuple[str, str]]:
+        """The directions whose two languages the model names."""
+
+    @abc.abstractmethod
+    def task(self, source: str | None, target: str | None) -> Task:
+        """The direction that these codes mean. One that is None is filled in where it can be."""
+
+    @abc.abstractmethod
+    def config(self) -> TransformerConfig:
+        """The shape, with tied embeddings and without a bias on the logits."""
+
+    @abc.abstractmethod
+    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
+        """Our weights with their rows in the publisher's order, `output_embedding` included."""
+
+    def activation(self, name: str) -> str:
+        """Our name for an activation of transformers."""
+        if name not in _ACTIVATIONS:
+            raise self.unsupported(f"the activation {name}")
+        return _ACTIVATIONS[name]
+
+    def unsupported(self, what: str) -> InputError:
+        """The error for a member of the family that `Transformer` cannot express."""
+        return InputError(f"{self.name} has {what}, which is not supported. Choose another model.")
+
+    def lacks_pair(self, asked: str, offered: str) -> None:
+        """Refuse the languages, unless the model is about to be taught them."""
+        problem = f"{self.name} does not translate {asked}, only {offered}."
+        if not self._to_train:
+            raise InputError(f"{problem} Change --source and --target, or choose another model.")
+        warn(f"{problem} A new pair takes much text, and more --steps than the default.")
+
+    def rows(self) -> list[int]:
+        """The publisher's id for each of ours. It starts a target from its padding token."""
+        settings, size = self.settings, self.settings["vocab_size"]
+        reserved = {
+            UNKNOWN_ID: self.pieces.unknown_id,
+            START_ID: settings["decoder_start_token_id"],
+            END_ID: int(np.ravel(settings["eos_token_id"])[0]),
+        }
+        if max([*self.pieces.text, *reserved.values()]) >= size:
+            raise InputError(
+                f"The tokenizer of {self.name} has more pieces than the vocab_size of {size:,} in "
+                "its config.json. Use the files of one model."
+            )
+        taken = {*self.pieces.text, *self.pieces.controls, *reserved.values()}
+        # Padding is never read, so any row without a use will do.
+        spare = [row for row in range(size) if row not in taken]
+        reserved[PAD_ID] = spare[-1] if spare else reserved[START_ID]
+        rest = sorted(set(range(size)) - set(reserved.values()))
+        return [reserved[index] for index in sorted(reserved)] + rest
+
+    def tokenizer(self, task: Task) -> Tokenizer:
+        """It gives the publisher's pieces, with the ids of `rows`."""
+        found, rows = self.pieces, self.rows()[len(vocabulary.RESERVED) :]
+        pieces = [found.text.get(row) or found.controls.get(row, f"<unused {row}>") for row in rows]
+        controls = [piece for row, piece in zip(rows, pieces, strict=True) if row not in found.text]
+        size = len(vocabulary.RESERVED) + len(pieces)
+        models = [each for each in (found.target_model, found.source_model) if each is not None]
+        without_row = {x for each in models for x in vocabulary.text_pieces(each)} - set(pieces)
+        pieces += sorted(without_row)
+        target, *source = (vocabulary.renumbered(each, pieces, controls) for each in models)
+        extension = vocabulary.Extension(
+            b"".join(source), " ".join(task.prefix), size, _LENGTH_RATIO
+        )
+        return Tokenizer(extension.add_to(target))
+
+    def model(self, config: TransformerConfig) -> tuple[TransformerConfig, Arrays]:
+        """Fetch the weights, and give them with the config that they need."""
+        try:
+            weights = self.weights(self.repository.tensors(), config)
+        except KeyError as error:
+            raise InputError(
+                f"{self.name} lacks the weight {error}. Get the whole model again."
+            ) from error
+        rows = self.rows()
+        table, output = (weights.pop(f"{x}embedding/embeddings") for x in ("", "output_"))
+        if not table.shape == output.shape == (self.settings["vocab_size"], config.hidden_dim):
+            raise ValueError(f"the embedding has shape {table.shape}")
+        is_tied = np.array_equal(table, output)
+        owner = "embedding" if is_tied else "output_embedding"
+        weights |= {"embedding/embeddings": table[rows], f"{owner}/embeddings": output[rows]}
+        bias = weights.pop("output_embedding/bias", None)
+        # A row that serves two of our ids must count once in the softmax.
+        copies = [x for x in (PAD_ID, START_ID) if rows[x] in (rows[UNKNOWN_ID], rows[END_ID])]
+        copies += [PAD_ID] * (rows[PAD_ID] == rows[START_ID])
+        if bias is not None or copies:
+            bias = np.zeros(len(rows), "float32") if bias is None else bias[rows]
+            bias[copies] = _NEVER
+            weights[f"{owner}/bias"] = bias
+        shape: dict[str, Any] = {"tie_embeddings": is_tied, "logit_bias": bias is not None}
+        return dataclasses.replace(config, vocabulary_size=len(rows), **shape), weights
+
+
+def attention_kernel(matrix: np.ndarray, role: str, heads: int) -> np.ndarray:
+    """torch's `(outputs, inputs)` as our kernel, which has an axis for the heads."""
+    outputs, inputs = matrix.shape
+    return matrix.T.reshape((heads, -1, outputs) if role == "output" else (inputs, heads, -1))

@@ -1,0 +1,70 @@
+"""From the name of a published model to a `StoredModel`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from keras_transformer.config import SearchSettings
+from keras_transformer.errors import InputError
+from keras_transformer.model_folder import StoredModel
+from keras_transformer.published.family import Family
+from keras_transformer.published.marian import Marian
+from keras_transformer.published.repository import Repository
+from keras_transformer.published.t5 import MT5, T5
+
+# By the config's `model_type`.
+FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian}
+
+
+def import_model(name: str, source: str | None, target: str | None, to_train: bool) -> StoredModel:
+    """The model for one direction. The weights are fetched last, when all else is in order."""
+    with _blaming_the_config(name):
+        family = _open(name, to_train)
+        config, task = family.config(), family.task(source, target)
+        tokenizer = family.tokenizer(task)
+        generation = family.repository.json("generation_config.json", required=False)
+        search = _search_settings({**family.settings, **generation, **task.generation})
+        config, weights = family.model(config)
+    return StoredModel(config, weights, tokenizer, task.source, task.target, search=search)
+
+
+def published_pairs(name: str) -> list[tuple[str, str]]:
+    """The directions that the model names. No weights are fetched."""
+    with _blaming_the_config(name):
+        return _open(name, to_train=False).pairs()
+
+
+def _open(name: str, to_train: bool) -> Family:
+    repository = Repository(name)
+    settings = repository.json("config.json")
+    if (kind := settings.get("model_type")) not in FAMILIES:
+        problem = f"is a model of type {kind}" if kind else "has no model_type in its config.json"
+        raise InputError(
+            f"{name} {problem}. Choose a T5, Flan-T5, mT5, MADLAD-400 or Marian (OPUS-MT) model."
+        )
+    return FAMILIES[kind](repository, settings, to_train)
+
+
+@contextlib.contextmanager
+def _blaming_the_config(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"The config.json of {name} does not describe the files beside it ({cause}). "
+            "Get the whole model again."
+        ) from error
+
+
+def _search_settings(generation: Mapping[str, Any]) -> SearchSettings:
+    """The publisher's, but for the defaults that transformers writes into every config."""
+    search = SearchSettings()
+    if generation.get("num_beams", 1) > 1:
+        search = dataclasses.replace(search, beam_size=generation["num_beams"])
+    if generation.get("length_penalty", 1.0) != 1.0:
+        search = dataclasses.replace(search, length_penalty=max(0.0, generation["length_penalty"]))
+    return search

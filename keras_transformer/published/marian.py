@@ -1,0 +1,157 @@
+"""Marian, in which the OPUS-MT models come: the paper's architecture, with a bias on the logits."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from keras_transformer.config import TransformerConfig
+from keras_transformer.data import vocabulary
+from keras_transformer.errors import InputError
+from keras_transformer.languages import base_language, closest_label, is_one_language
+from keras_transformer.model_folder import Arrays
+from keras_transformer.published.family import Family, Pieces, Task, attention_kernel
+
+_FILES = ("target.spm", "source.spm", "vocab.json")
+_ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
+_ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
+
+
+class Marian(Family):
+    """Marian puts all sines before all cosines. Its width is permuted to give the paper's order."""
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "activation_function": "gelu",
+        "attention_dropout": 0.0,
+        "dropout": 0.1,
+        "eos_token_id": 0,
+        "max_position_embeddings": 1024,
+        "scale_embedding": False,
+        "share_encoder_decoder_embeddings": True,
+    }
+
+    def read_pieces(self) -> Pieces:
+        """Each language's SentencePiece model splits its text, and vocab.json gives the ids."""
+        repository = self.repository
+        if not self.settings["share_encoder_decoder_embeddings"]:
+            raise self.unsupported("a vocabulary for each language")
+        repository.fetch(*_FILES)
+        target, source = (
+            repository.read(name, lambda path: vocabulary.parse(path.read_bytes()))
+            for name in _FILES[:2]
+        )
+        rows = repository.json("vocab.json")
+        if "<unk>" not in rows:
+            raise InputError(f"The vocab.json of {self.name} lacks <unk>. Get the model again.")
+        pieces = {row: piece for piece, row in rows.items() if piece not in vocabulary.RESERVED}
+        controls = {row: x for row, x in pieces.items() if re.fullmatch(r">>[\w-]+<<", x)}
+        text = {row: piece for row, piece in pieces.items() if row not in controls}
+        return Pieces(text, rows["<unk>"], target, source, controls)
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """From its one source language, if it has just one."""
+        source, target = self._own_languages()
+        targets = [target] if target else self._target_codes()
+        return [(source, each) for each in targets] if source else []
+
+    def _declared(self) -> list[str]:
+        declared = self.repository.json("tokenizer_config.json", required=False)
+        return [declared.get(f"{side}_lang", "others") for side in ("source", "target")]
+
+    def _own_languages(self) -> list[str | None]:
+        """A group of languages, such as "ROMANCE" or "mul", says nothing that can be checked."""
+        return [code if is_one_language(code) else None for code in self._declared()]
+
+    def _target_codes(self) -> list[str]:
+        return sorted(token[2:-2] for token in self.pieces.controls.values())
+
+    def task(self, source: str | None, target: str | None) -> Task:
+        """A model with several target languages takes a token such as `>>fra<<` first."""
+        (own_source, own_target), codes = self._own_languages(), self._target_codes()
+        asked = target or own_target or (codes[0] if len(codes) == 1 else None)
+        code = closest_label(asked, codes) if asked else None
+        if codes and not code and not own_target:
+            raise InputError(f"{self.name} needs one of these as --target: {', '.join(codes)}.")
+        sides = (source, own_source), (None if code else target, own_target)
+        if any(x and own and base_language(x) != base_language(own) for x, own in sides):
+            self.lacks_pair(
+                f"{source or own_source or 'any'} to {asked or 'any'}",
+                " to ".join(self._declared()),
+            )
+        return Task(source or own_source, asked, [f">>{code}<<"] if code else [])
+
+    def config(self) -> TransformerConfig:
+        """Post-norm blocks, as in the paper."""
+        settings = self.settings
+        for size in ("ffn_dim", "attention_heads"):
+            if settings[f"encoder_{size}"] != settings[f"decoder_{size}"]:
+                raise self.unsupported(f"an encoder_{size} other than its decoder_{size}")
+        for name in ("normalize_before", "normalize_embedding", "add_final_layer_norm"):
+            if settings.get(name):
+                raise self.unsupported(name)
+        return TransformerConfig(
+            settings["vocab_size"],
+            num_layers=settings["encoder_layers"],
+            num_decoder_layers=settings["decoder_layers"],
+            hidden_dim=settings["d_model"],
+            intermediate_dim=settings["encoder_ffn_dim"],
+            num_heads=settings["encoder_attention_heads"],
+            dropout=settings["dropout"],
+            attention_dropout=settings["attention_dropout"],
+            activation=self.activation(settings["activation_function"]),
+            max_length=min(TransformerConfig.max_length, settings["max_position_embeddings"]),
+        )
+
+    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
+        """Whatever reads or writes the residual stream has that axis permuted."""
+        width, heads = config.hidden_dim, config.num_heads
+        columns = np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
+        # Tied weights are stored under any one of their names.
+        names = (
+            "model.shared",
+            "model.encoder.embed_tokens",
+            "model.decoder.embed_tokens",
+            "lm_head",
+        )
+        stored = [f"{name}.weight" for name in names if f"{name}.weight" in tensors]
+        table = tensors[stored[0] if stored else "model.shared.weight"]
+        output = (
+            table if self.settings.get("tie_word_embeddings", True) else tensors["lm_head.weight"]
+        )
+        factor = 1.0 if self.settings["scale_embedding"] else width**-0.5
+        weights = {
+            "embedding/embeddings": table[:, columns] * factor,
+            "output_embedding/embeddings": output[:, columns],
+            "output_embedding/bias": tensors.get("final_logits_bias", 0 * table[:, 0]).ravel(),
+        }
+
+        def add_linear(ours: str, theirs: str) -> None:
+            matrix, bias = tensors[f"{theirs}.weight"], tensors[f"{theirs}.bias"]
+            role = ours.rpartition("/")[2]
+            if role in ("output", "narrow"):
+                matrix, bias = matrix[columns], bias[columns]
+            else:
+                matrix = matrix[:, columns]
+            is_attention = role in _ROLES.values()
+            kernel = attention_kernel(matrix, role, heads) if is_attention else matrix.T
+            weights[f"{ours}/kernel"] = kernel
+            weights[f"{ours}/bias"] = bias if role == "output" else bias.reshape(kernel.shape[1:])
+
+        def add_norm(ours: str, theirs: str) -> None:
+            for name, key in (("gamma", "weight"), ("beta", "bias")):
+                weights[f"{ours}_residual/norm/{name}"] = tensors[f"{theirs}_layer_norm.{key}"][
+                    columns
+                ]
+
+        for stack, depth in config.depths.items():
+            for index in range(depth):
+                ours, theirs = f"{stack}_{index}", f"model.{stack}.layers.{index}"
+                for part, name in list(_ATTENTIONS.items())[: 1 if stack == "encoder" else 2]:
+                    for key, role in _ROLES.items():
+                        add_linear(f"{ours}/{name}/{role}", f"{theirs}.{part}.{key}_proj")
+                    add_norm(f"{ours}/{name}", f"{theirs}.{part}")
+                add_linear(f"{ours}/feed_forward/expand", f"{theirs}.fc1")
+                add_linear(f"{ours}/feed_forward/narrow", f"{theirs}.fc2")
+                add_norm(f"{ours}/feed_forward", f"{theirs}.final")
+        return weights

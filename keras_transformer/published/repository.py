@@ -1,0 +1,126 @@
+"""The files of a published model: on the hub, or in a folder. None of them is ever run."""
+
+import collections
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors
+
+from keras_transformer.errors import InputError, require
+
+Content = TypeVar("Content")
+HUB = "hf://"
+_SAFETENSORS, _PICKLE = "model.safetensors", "pytorch_model.bin"
+_INDEX = ".index.json"
+
+
+class Repository:
+    """`hf://OWNER/NAME`, maybe with `@REVISION`, or a folder. Files come as they are fetched."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self._folder = name, Path(name)
+        self._hub_name = self._revision = None
+        if name.startswith(HUB):
+            if not (parts := re.fullmatch(rf"{HUB}([\w.-]+(?:/[\w.-]+)?)(?:@(\S+?))?/?", name)):
+                raise InputError(f"{name} is no model's name. Write hf://OWNER/NAME[@REVISION].")
+            self._hub_name, self._revision = parts.groups()
+        self.fetch("generation_config.json", "tokenizer_config.json")
+
+    def fetch(self, *patterns: str) -> None:
+        """Download those of these files that the hub has, unless they are in its cache."""
+        if self._hub_name is None:
+            return
+        import huggingface_hub
+        from huggingface_hub.utils.tqdm import tqdm
+
+        class Bar(tqdm):
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(*args, **kwargs | {"delay": 1})  # None for cached files.
+
+        try:
+            folder = huggingface_hub.snapshot_download(
+                self._hub_name,
+                revision=self._revision,
+                allow_patterns=["config.json", *patterns],
+                tqdm_class=Bar,
+            )
+        except Exception as error:  # Its HTTP client's errors share no other base.
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise InputError(
+                f"Cannot get {self.name} ({cause}). Check the name, the network and "
+                "HF_HUB_OFFLINE; a private model needs HF_TOKEN. Or give the model's folder."
+            ) from error
+        self._folder = Path(folder)
+        self._revision = self._folder.name  # The commit, so that all files are of one revision.
+
+    def has(self, filename: str) -> bool:
+        """Whether there is such a file, among those that were fetched."""
+        return (self._folder / filename).is_file()
+
+    def read(self, filename: str, reader: Callable[[Path], Content]) -> Content:
+        """What `reader` makes of a file that must be there."""
+        path = self._folder / filename
+        if not self.has(filename):
+            raise InputError(f"{self.name} has no {filename}. Get the whole model again.")
+        try:
+            return reader(path)
+        except Exception as error:  # Each format's library has errors of its own.
+            cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+            raise InputError(
+                f"{path} is damaged ({cause}). Delete it, and get it again."
+            ) from error
+
+    def json(self, filename: str, required: bool = True) -> dict[str, Any]:
+        """A JSON object, without the entries that are null."""
+        if not required and not self.has(filename):
+            return {}
+        entries = self.read(filename, lambda path: json.loads(path.read_bytes()).items())
+        return {key: value for key, value in entries if value is not None}
+
+    def tensors(self) -> collections.ChainMap[str, np.ndarray]:
+        """All weights in float32, from one file or from shards."""
+        for whole, reader in ((_SAFETENSORS, _read_safetensors), (_PICKLE, _read_pickle)):
+            self.fetch(whole, whole + _INDEX)
+            if self.has(whole):
+                shards = [whole]
+            elif self.has(whole + _INDEX):
+                shards = self.read(whole + _INDEX, _read_index)
+                self.fetch(*shards)
+            else:
+                continue
+            if whole == _PICKLE:
+                require("torch", f"Reading the {_PICKLE} of {self.name}", "torch", "torch")
+            return collections.ChainMap(*(self.read(shard, reader) for shard in shards))
+        raise InputError(
+            f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Get the whole model again."
+        )
+
+
+def _read_index(path: Path) -> list[str]:
+    return sorted(
+        {Path(name).name for name in json.loads(path.read_bytes())["weight_map"].values()}
+    )
+
+
+def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
+
+    with safetensors.safe_open(path, "np") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name).astype("float32", copy=False) for name in names}
+
+
+def _read_pickle(path: Path) -> dict[str, np.ndarray]:
+    import pickle
+
+    import torch
+
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:  # torch's own message advises to run it anyway.
+        raise ValueError("it holds something other than tensors, and was not run") from error
+    return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}

@@ -1,0 +1,51 @@
+"""The settings that suit a model which can already translate. docs/results.md has the trials."""
+
+import math
+
+import numpy as np
+
+from keras_transformer.config import TransformerConfig
+from keras_transformer.errors import InputError, flag
+from keras_transformer.model_folder import StoredModel
+from keras_transformer.presets import Regime
+
+_MAY_CHANGE = ("dropout", "attention_dropout", "max_length")
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 30, 20_000
+_RATE_PER_WEIGHT, _LORA_FACTOR = 2e-3, 3
+
+
+def regime(target_tokens: float, given: dict[str, float]) -> Regime:
+    """A few passes over so many tokens. What is not `given` follows from what is."""
+    tokens_per_step = given.get("tokens_per_step") or _within(1_024, target_tokens / 1_000, 8_192)
+    steps = _within(_FEWEST_STEPS, _EPOCHS * target_tokens / tokens_per_step, _MOST_STEPS)
+    steps = int(given.get("steps", steps))
+    return Regime(
+        steps=steps,
+        tokens_per_step=int(tokens_per_step),
+        warmup_steps=int(given.get("warmup_steps") or _within(1, steps / 10, 500)),
+        # Smoothing raises the validation loss of a model that was trained without it, as T5 was.
+        label_smoothing=given.get("label_smoothing", 0.0),
+        checkpoint_every=int(given.get("checkpoint_every") or _within(100, steps / 10, 1_000)),
+        average_last=int(given.get("average_last", 1)),
+    )
+
+
+def peak_rate(model: StoredModel, uses_lora: bool) -> float:
+    """Adam moves every weight by about the rate, so that must follow the size of the weights."""
+    kernels = (matrix for name, matrix in model.weights.items() if name.endswith("/kernel"))
+    size = np.median([np.sqrt(np.mean(np.square(matrix))) for matrix in kernels])
+    return float(f"{_RATE_PER_WEIGHT * size * (_LORA_FACTOR if uses_lora else 1):.1e}")
+
+
+def check_shape(config: TransformerConfig, overrides: dict[str, object]) -> None:
+    """Refuse the settings that would not fit the initial model's weights."""
+    initial = vars(config) | {"num_decoder_layers": config.depths["decoder"]}
+    for name, value in overrides.items():
+        is_table_size = name == "max_length" and config.learned_positions
+        if (is_table_size or name not in _MAY_CHANGE) and value != initial[name]:
+            problem = f"{flag(name)} is {value}, but --initial-model has {initial[name]}"
+            raise InputError(f"{problem}. Leave {flag(name)} out.")
+
+
+def _within(lowest: int, value: float, highest: int) -> int:
+    return min(max(lowest, math.ceil(value)), highest)

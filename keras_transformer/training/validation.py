@@ -1,0 +1,83 @@
+"""Judging a run's models on its validation set, and against the model that it started from."""
+
+import warnings
+from typing import TypedDict
+
+from keras_transformer import files
+from keras_transformer.data.corpus import Pair
+from keras_transformer.errors import InputWarning, warn
+from keras_transformer.evaluation import scores
+from keras_transformer.model.weights import assign_values, named_weights
+from keras_transformer.model_folder import StoredModel
+from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.translator import Translator, from_stored
+
+
+class Figures(TypedDict):
+    """How a model validates."""
+
+    valid_loss: float
+    valid_bleu: float | None
+
+
+class Validator:
+    """Translates with a model of its own, on one device, so that its search is compiled once."""
+
+    def __init__(self, pairs: list[Pair], target: str) -> None:
+        self._pairs, self._target = pairs, target
+        self._translator: Translator | None = None
+
+    def translator_with(self, model: StoredModel) -> Translator:
+        """The one translator, with these weights."""
+        if self._translator is None:
+            self._translator = from_stored([("the run's model", model)])
+        else:
+            assign_values(named_weights(self._translator.model), model.weights)
+        return self._translator
+
+    def bleu(self, model: StoredModel) -> tuple[float | None, list[tuple[str, str, str]]]:
+        """Greedy sacreBLEU, and each (source, reference, translation). None without pairs."""
+        if not self._pairs:
+            return None, []
+        sources, references = zip(*self._pairs, strict=True)
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            translations = self.translator_with(model).translate(sources, beam_size=1)
+        score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
+        return score, list(zip(sources, references, translations, strict=True))
+
+
+def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
+    """What an earlier start found for the initial model, if it translated as many sentences."""
+    if not folder.initial_validation.exists():
+        return None
+    record = files.read_json(folder.initial_validation, FORMAT_VERSION, "Delete it.")
+    if record.get("valid_bleu_sentences") != sentences:
+        return None
+    return {"valid_loss": record["valid_loss"], "valid_bleu": record["valid_bleu"]}
+
+
+def write_initial(folder: RunFolder, sentences: int, figures: Figures) -> None:
+    """Keep them for `read_initial`."""
+    record = {"format_version": FORMAT_VERSION, "valid_bleu_sentences": sentences, **figures}
+    files.write_json(folder.initial_validation, record)
+
+
+def warn_if_worse(folder: RunFolder, before: Figures, after: Figures) -> None:
+    """Say so if fine-tuning has done harm by either measure."""
+    harm = []
+    if after["valid_loss"] > before["valid_loss"]:
+        harm.append(f"its loss rose from {before['valid_loss']:.3f} to {after['valid_loss']:.3f}")
+    first, last = before["valid_bleu"], after["valid_bleu"]
+    if first is not None and last is not None and last < first:
+        harm.append(f"its BLEU fell from {first:.2f} to {last:.2f}")
+    if harm:
+        warn(
+            f"{folder.final_model} validates worse than --initial-model: {' and '.join(harm)}. "
+            "Keep the initial model, or train again with a lower --peak-rate or with more text."
+        )
+
+
+def describe(figures: Figures) -> str:
+    """The figures in words."""
+    bleu = "" if figures["valid_bleu"] is None else f", BLEU {figures['valid_bleu']:.1f}"
+    return f"validation loss {figures['valid_loss']:.3f}{bleu}"
