@@ -6,7 +6,7 @@ OLDEST := .venv-oldest/bin
 TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
-.PHONY: demo test test-slow test-published test-oldest lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
+.PHONY: demo test test-slow test-published test-oldest test-gpu lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
 .PHONY: oldest-tensorflow oldest-jax
 
 demo: .venv/installed
@@ -45,7 +45,10 @@ lint: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The one target that installs nothing: PYTHON needs the frameworks' builds for your GPU.
+# These two install nothing: PYTHON needs the frameworks' builds for your GPU.
+test-gpu:
+	KERAS_TRANSFORMER_TEST_GPU=1 $(PYTHON) $(PYTEST) -m "" tests/gpu $(ARGS)
+
 benchmark-gpu: HALF := --precision mixed_bfloat16
 benchmark-gpu:
 	$(if $(and $(TRAIN),$(TEST)),,$(error Pass TRAIN="train.en train.de" TEST="test.en test.de"))

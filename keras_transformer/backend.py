@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from keras_transformer import gpus
 from keras_transformer.errors import InputError
 
 BACKENDS = ("tensorflow", "jax", "torch")
@@ -16,6 +17,7 @@ PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
 
 def start_backend() -> str:
     """Import Keras, and return its backend's name."""
+    gpus.let_memory_grow()
     if "keras" not in sys.modules:
         _choose_backend()
         silence_framework_logs()

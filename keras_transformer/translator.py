@@ -5,6 +5,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+from keras_transformer import gpus
 from keras_transformer.attention.alignment import align_words
 from keras_transformer.attention.maps import Attention
 from keras_transformer.backend import PRECISIONS
@@ -198,6 +199,7 @@ def from_stored(
     kind: type[Translator] = Translator,
 ) -> Translator:
     """A translator with these models. Each comes with its name, for errors."""
+    gpus.let_memory_grow()
     built = []
     for name, each in models:
         if precision == "mixed_float16" and each.config.overflows_in_float16:

@@ -4,6 +4,7 @@ import tempfile
 
 import pytest
 
+from keras_transformer import gpus
 from keras_transformer.backend import start_backend
 
 CACHE = tempfile.TemporaryDirectory()
@@ -11,13 +12,15 @@ CACHE = tempfile.TemporaryDirectory()
 user_cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
 os.environ.setdefault("HF_HOME", f"{user_cache}/huggingface")
 os.environ["XDG_CACHE_HOME"] = CACHE.name
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
+ON_GPU = bool(os.environ.get("KERAS_TRANSFORMER_TEST_GPU"))  # By `make test-gpu`.
 # The models are tiny, so compiling them takes far longer than running them.
-os.environ.setdefault(
-    "XLA_FLAGS",
+QUICK_COMPILING = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_cpu_parallel_codegen_split_count=1"
 )
+if not ON_GPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 gc.set_threshold(50_000)  # Importing and tracing make millions of objects that stay alive.
 BACKEND = start_backend()
 
@@ -36,6 +39,11 @@ else:
 
     torch.set_num_threads(1)  # Faster on such small models, above all beside another test run.
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_sessionstart():
+    if ON_GPU and not gpus.is_in_use(BACKEND):
+        pytest.exit(f"{BACKEND} finds no GPU, so nothing was tested. See docs/install.md.", 1)
 
 
 def pytest_addoption(parser):

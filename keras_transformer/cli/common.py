@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
-from keras_transformer import backend, files
+from keras_transformer import backend, files, gpus
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
 from keras_transformer.loading import open_ensemble
@@ -159,7 +159,10 @@ def load_translator(
 ) -> "Translator":
     """`Translator.load`, which starts the backend quietly, and only once the files are read."""
     models = open_ensemble([name, *ensemble], source, target)
-    if backend.start_backend() == "jax":
+    framework = backend.start_backend()
+    gpus.keep_first(1, framework)
+    gpus.warn_if_unused(framework)
+    if framework == "jax":
         backend.enable_compilation_cache(files.default_cache() / "compiled")
     from keras_transformer.translator import from_stored
 

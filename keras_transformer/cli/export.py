@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 from pathlib import Path
 
 from keras_transformer.cli import common
@@ -33,6 +34,7 @@ def run(options: argparse.Namespace) -> None:
     # Not through `Translator.load`: CTranslate2 needs no backend, and a SavedModel chooses its own.
     model = open_model(options.model, options.source, options.target)
     if export.format == "saved-model":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.
         common.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")
     print(export_model(model, options.destination, export))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
-from keras_transformer.data.download import download
+from keras_transformer.data.download import File, download
 from keras_transformer.data.lines import aligned_lines
 
 STEMS = ("train", "val", "test_2016_flickr")
@@ -34,8 +34,7 @@ class _Multi30kCorpus(Corpus):
         self.paths = [folder / f"{stem}.{language}.gz" for language in self.languages]
 
     def _read(self) -> Iterator[Pair]:
-        for path in self.paths:
-            download(f"{URL}/{path.name}", path, CHECKSUMS[path.name])
+        download(File(f"{URL}/{path.name}", path, CHECKSUMS[path.name]) for path in self.paths)
         return aligned_lines(*self.paths)
 
     @property

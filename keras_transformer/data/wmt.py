@@ -9,7 +9,7 @@ from typing import Any
 
 from keras_transformer.backend import without_start_up_noise
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
-from keras_transformer.data.download import download
+from keras_transformer.data.download import File, download
 from keras_transformer.errors import InputError, require, say
 
 _DOWNLOAD_SIZES = {"de": "1.7 GB", "fr": "6.2 GiB"}
@@ -67,8 +67,8 @@ def _prepared_builder(target: str) -> Any:
     published = checksums.get_all_url_infos() | (builder.url_infos or {})
     manual = Path(builder.data_dir_root, "downloads", "manual")
     subsets = itertools.chain.from_iterable(builder.subsets.values())
-    for url in sorted({url for name in subsets for url in DATASET_MAP[name].get_url(target)}):
-        download(url, manual / published[url].filename, published[url].checksum)
+    urls = sorted({url for name in subsets for url in DATASET_MAP[name].get_url(target)})
+    download(File(x, manual / published[x].filename, published[x].checksum) for x in urls)
     try:
         builder.download_and_prepare()
     except Exception as error:  # TFDS passes on whatever its helpers raise.

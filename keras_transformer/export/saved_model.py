@@ -1,6 +1,8 @@
 """A SavedModel with text in and text out, as the next version in a TF Serving model folder."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
@@ -30,8 +32,21 @@ def export_saved_model(
         with files.atomic_folder(folder) as scratch:
             tf.saved_model.save(module, str(scratch), signatures)
             write_server_files(scratch, sentences)
-            _check(scratch, TextPipeline(engine, model.tokenizer, model.source), options, sentences)
+            pipeline = TextPipeline(engine, model.tokenizer, model.source)
+            with _without_tf32():
+                _check(scratch, pipeline, options, sentences)
     return folder
+
+
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    """A GPU's float32 products keep ten bits, so two graphs of one model would seem to differ."""
+    was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
 def _sample_sentences(tokenizer: Tokenizer, max_length: int) -> list[str]:

@@ -41,10 +41,11 @@ class GraphTokenizer(tf.Module):
         source_model = tokenizer.extension.source_model
         self._has_two_models = bool(source_model)
         splitter = functools.partial(tensorflow_text.SentencepieceTokenizer, out_type=tf.string)
+        # Once loaded, tokenizers of one name would share the model of the first.
         if self._has_unknowns or source_model:
-            self.source_splitter = splitter(source_model or bytes(tokenizer))
+            self.source_splitter = splitter(source_model or bytes(tokenizer), name="source")
         if source_model:
-            self.target_splitter = splitter(bytes(tokenizer))
+            self.target_splitter = splitter(bytes(tokenizer), name="target")
 
     def _ids(self, text: Tensor, are_sources: bool) -> tf.RaggedTensor:
         if self._has_two_models:

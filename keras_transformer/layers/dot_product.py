@@ -54,7 +54,10 @@ def fused_attention(
     mask = None
     if visible is not None:
         batch, _, queries, _ = ops.shape(query)
-        mask = ops.broadcast_to(visible, (batch, visible.shape[1], queries, ops.shape(key)[2]))
+        # cuDNN can give NaN gradients for a fully masked row, so such a row sees every key.
+        opened = ops.logical_or(visible, ops.logical_not(ops.any(visible, axis=-1, keepdims=True)))
+        mask = ops.broadcast_to(opened, (batch, visible.shape[1], queries, ops.shape(key)[2]))
+        mask = _sharded_like_the_batch(mask)
     inputs = (ops.swapaxes(tensor, 1, 2) for tensor in (query, key, value))
     attended = ops.dot_product_attention(*inputs, mask=mask, scale=scale, is_causal=causal)
     return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), visible)
@@ -102,8 +105,23 @@ def _has_fused_kernel(query: Tensor, value: Tensor) -> bool:
     if keras.backend.backend() == "jax":
         import jax
 
-        return jax.default_backend() == "gpu" and query.dtype.itemsize == 2
+        return jax.default_backend() == "gpu" and _suits_cudnn(query, value)
     return keras.backend.backend() == "torch"
+
+
+def _suits_cudnn(query: Tensor, value: Tensor) -> bool:
+    """With other shapes, JAX logs an error and falls back to a slower form than our plain one."""
+    lengths, dim = (query.shape[2], value.shape[2]), query.shape[3]
+    is_even = all(length % 2 == 0 for length in lengths)
+    return query.dtype.itemsize == 2 and is_even and dim % 8 == 0 and dim <= 128
+
+
+def _sharded_like_the_batch(mask: Tensor) -> Tensor:
+    """cuDNN's kernel in JAX refuses a mask that is laid out otherwise, as a broadcast one is."""
+    distribution = keras.distribution.distribution()
+    if distribution is None or keras.backend.backend() != "jax":
+        return mask
+    return keras.distribution.distribute_tensor(mask, distribution.get_data_layout(mask.shape))
 
 
 def _product(equation: str, by_query: Tensor, by_key: Tensor) -> Tensor:
@@ -121,4 +139,5 @@ def _zero_fully_masked_rows(values: Tensor, visible: Tensor | None) -> Tensor:
     """A query that may see no key gets zeros, not the mean of the padding."""
     if visible is None:
         return values
-    return values * ops.cast(ops.any(visible, axis=-1, keepdims=True), values.dtype)
+    # Selected, since a NaN times zero stays a NaN.
+    return ops.where(ops.any(visible, axis=-1, keepdims=True), values, ops.zeros((), values.dtype))

@@ -8,6 +8,9 @@ from keras import ops
 
 from keras_transformer.layers.common import Tensor
 
+# TensorFlow keeps an int32 range on the host, from where each mask would have to cross the bus.
+_INDEX_TYPE = "int64" if keras.backend.backend() == "tensorflow" else "int32"
+
 
 class Dropout(keras.layers.Dropout):
     """The mask is a hash of the seed and each element's index. torch uses its own fused kernel."""
@@ -27,7 +30,7 @@ class Dropout(keras.layers.Dropout):
 
         def drop(inputs: Tensor, chunk: Tensor | None = None) -> Tensor:
             key = pass_key if chunk is None else _hash(pass_key ^ _hash(ops.cast(chunk, "uint32")))
-            indices = ops.cast(ops.arange(ops.size(inputs), dtype="int32"), "uint32")
+            indices = ops.cast(ops.arange(ops.size(inputs), dtype=_INDEX_TYPE), "uint32")
             noise = _hash(_hash(indices + key) ^ key)
             is_kept = ops.reshape(noise >= np.uint32(self.rate * 2**32), ops.shape(inputs))
             return ops.where(is_kept, inputs * (1 / (1 - self.rate)), ops.zeros_like(inputs))

@@ -1,11 +1,11 @@
-"""Watching `fit` without making it wait for the device, and stopping it between steps."""
+"""Checkpoints and progress within one `fit`, which waits for the device only at a checkpoint."""
 
 import contextlib
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 from tqdm import tqdm
@@ -35,7 +35,6 @@ class Stopper(keras.callbacks.Callback):
         super().__init__()
         self._cluster = cluster
         self.signal_number: int | None = None
-        self.steps_taken = 0
         self._diverged = False
 
     @contextlib.contextmanager
@@ -59,7 +58,6 @@ class Stopper(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
         """Stop if any process asks to. This hook runs in `fit`'s own thread, unlike the next."""
-        self.steps_taken = batch + 1
         is_check = self._cluster.workers == 1 or batch % _STEPS_BETWEEN_STOP_CHECKS == 0
         if is_check and self._cluster.any_worker(self._diverged or self.signal_number is not None):
             self.model.stop_training = True
@@ -67,6 +65,39 @@ class Stopper(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
         """Note a loss that is not finite."""
         self._diverged |= not math.isfinite(logs["loss"])
+
+
+class Checkpoints(keras.callbacks.Callback):
+    """Calls `save(step, logs)` every so many steps and after the last. False from it ends `fit`.
+
+    The logs are those of the steps since the previous call.
+    """
+
+    def __init__(
+        self, step: int, every: int, save: Callable[[int, dict[str, float]], bool]
+    ) -> None:
+        super().__init__()
+        self._step = step
+        self._every, self._save = every, save
+        self._is_over = False
+
+    def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
+        """A hook at a batch's end would fetch the logs, and so wait for every step."""
+        if batch and self._step % self._every == 0:
+            self._checkpoint()
+        self._step += 1
+
+    def on_epoch_end(self, epoch: int, logs: object = None) -> None:
+        """Save the last step, unless that only ran because `fit` cannot be stopped before one."""
+        if not self._is_over:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        model = self.model  # On JAX, this property writes the step's state back to the variables.
+        logs = {name: float(value) for name, value in model.get_metrics_result().items()}
+        if not self._save(self._step, logs):
+            model.stop_training = self._is_over = True
+        model.reset_metrics()
 
 
 class Progress(keras.callbacks.Callback):
@@ -85,44 +116,48 @@ class Progress(keras.callbacks.Callback):
             dynamic_ncols=True,
             disable=None if visible else True,
         )
-        self._step, self._steps, self._tokens_per_step = step, steps, tokens_per_step
+        self._start, self._steps, self._tokens_per_step = step, steps, tokens_per_step
         self._lock = threading.Lock()
         self._last_line = -math.inf
-        self.tokens_per_second = math.nan
+        self.restart(step)
 
-    def on_train_begin(self, logs: object = None) -> None:
-        """Restart the clock."""
-        self._first_step = self._step
-        self._shown = (0, 0.0)
-        self._began = self._last_shown = time.monotonic()
-        self._first_report: tuple[int, float] | None = None
+    def restart(self, step: int) -> None:
+        """Start the clock and the mean loss anew, as after a checkpoint."""
+        with self._lock:
+            self._first_step = self._step = step
+            self._shown = (0, 0.0)
+            self._began = self._last_shown = time.monotonic()
+            self._first_report: tuple[int, float] | None = None
+
+    def tokens_per_second(self, step: int) -> float:
+        """The speed from the restart until `step`, which has just ended."""
+        done, now = step - self._first_step, time.monotonic()
+        # The first step holds the compilation, so the clock starts after it.
+        first_done, first_time = self._first_report or (done, now)
+        steps, seconds = done - first_done, now - first_time
+        if not steps or not seconds:
+            steps, seconds = done, now - self._began
+        return steps * self._tokens_per_step / seconds
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
-        """Update the speed, and show it at most twice a second."""
+        """Show the progress, at most twice a second."""
         with self._lock:
-            done, now = batch + 1, time.monotonic()
-            if self._first_step + done <= self._step:
+            if self._start + batch < self._step:
                 return  # Keras's threads deliver reports out of order.
-            self._step = self._first_step + done
-            # The first step holds the compilation, so the clock starts after it.
-            first_done, first_time = self._first_report = self._first_report or (done, now)
-            steps, seconds = done - first_done, now - first_time
-            if not steps or not seconds:
-                steps, seconds = done, now - self._began
-            self.tokens_per_second = steps * self._tokens_per_step / seconds
-            if done > first_done and now - self._last_shown >= 0.5:
+            self._step = self._start + batch + 1
+            done, now = self._step - self._first_step, time.monotonic()
+            self._first_report = self._first_report or (done, now)
+            if done > self._first_report[0] and now - self._last_shown >= 0.5:
                 self._show(done, float(logs["loss"]), now)
 
     def _show(self, done: int, mean_loss: float, now: float) -> None:
-        # Keras reports the mean since `fit` began; this is the mean since we last looked.
+        # Keras reports the mean since the restart; this is the mean since we last looked.
         shown_steps, shown_total = self._shown
         loss = (mean_loss * done - shown_total) / (done - shown_steps)
         self._shown, self._last_shown = (done, mean_loss * done), now
-        left = (self._steps - self._step) * self._tokens_per_step / self.tokens_per_second
-        figures = (
-            f"loss {loss:.3f}, {self.tokens_per_second:,.0f} tokens/s, "
-            f"{tqdm.format_interval(left)} left"
-        )
+        speed = self.tokens_per_second(self._step)
+        left = (self._steps - self._step) * self._tokens_per_step / speed
+        figures = f"loss {loss:.3f}, {speed:,.0f} tokens/s, {tqdm.format_interval(left)} left"
         if not self._bar.disable:
             self._bar.n = self._step
             self._bar.set_postfix_str(figures)

@@ -1,4 +1,4 @@
-"""The model, its optimizer (section 5.3) and the calls to `fit` and `evaluate`."""
+"""The model, its optimizer (section 5.3) `fit` and validation."""
 
 import contextlib
 import dataclasses
@@ -19,6 +19,7 @@ from keras_transformer.model.schedule import TransformerSchedule
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model.weights import assign_values, float_weights, named_weights, read_values
 from keras_transformer.model_folder import Arrays
+from keras_transformer.tokens import PAD_ID
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 
@@ -28,7 +29,7 @@ _OUT_OF_MEMORY = ("resourceexhausted", "resource_exhausted", "out of memory", "a
 
 
 class Fitter:
-    """Between calls, the model holds the weights to translate with: the moving average, if any."""
+    """The model of a run, on the run's devices, with the rows that it trains on."""
 
     def __init__(
         self, plan: Plan, config: TransformerConfig, cluster: Cluster, corpora: list[PreparedCorpus]
@@ -73,48 +74,47 @@ class Fitter:
         self._weights = named_weights(self.model)
         self._lora = {name: x for name, x in self._weights.items() if "/lora_" in name}
 
-    def fit(
-        self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]
-    ) -> dict[str, float]:
-        """Make updates `start` to `stop`, unless a callback ends them sooner."""
+    def fit(self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]) -> None:
+        """Make updates `start` to `stop`, as one epoch, unless a callback ends it sooner."""
 
         def steps() -> Iterator[np.ndarray]:
             return (self.shape.fill(self.rows[step]) for step in range(start, stop))
 
-        def keep_unaveraged_weights(*_: object) -> None:
-            # `fit` is about to overwrite them with their moving average.
-            self._unaveraged = read_values(named_weights(saver.model))
-
         if self._unaveraged:
             assign_values(self._weights, self._unaveraged)
-        saver = keras.callbacks.LambdaCallback(on_epoch_end=keep_unaveraged_weights)
         with self._cluster.scope(), self._explaining_out_of_memory():
-            history = self.model.fit(
+            self.model.fit(
                 self._cluster.dataset(steps),
                 steps_per_epoch=stop - start,
                 shuffle=False,
                 verbose=0,
-                callbacks=[*callbacks, saver] if self._plan.settings.moving_average else callbacks,
+                callbacks=callbacks,
             )
-        if self._unaveraged:
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Between two steps, let the model hold the moving average of its weights, if any."""
+        if self._plan.settings.moving_average:
+            self._unaveraged = read_values(self._weights)
+            self.model.optimizer.finalize_variable_values(self.model.trainable_weights)
             # Weights and averages now share buffers, which JAX would donate twice.
             assign_values(self._weights, read_values(self._weights))
-        return {name: float(values[-1]) for name, values in history.history.items()}
+        yield
+        if self._unaveraged:
+            assign_values(self._weights, self._unaveraged)
 
     def validation_loss(self, corpus: PreparedCorpus) -> float:
-        """Cross-entropy per target token, without label smoothing."""
+        """Cross-entropy per target token, without label smoothing.
 
-        def steps() -> Iterator[np.ndarray]:
-            return map(self.shape.fill, rows_in_order(corpus, self.shape.rows))
-
+        Not by `evaluate`, which would open and close an input pipeline each time.
+        """
+        total = 0.0
         with self._cluster.scope(), self._explaining_out_of_memory():
-            logs = self.model.evaluate(
-                self._cluster.dataset(steps),
-                steps=math.ceil(len(corpus.rows) / self.shape.rows),
-                verbose=0,
-                return_dict=True,
-            )
-        return math.log(logs["perplexity"])
+            for rows in rows_in_order(corpus, self.shape.rows):
+                batch = self._cluster.batch(self.shape.fill(rows))
+                logs = self.model.test_on_batch(*batch, return_dict=True)
+                total += math.log(logs["perplexity"]) * np.count_nonzero(rows[:, 1] != PAD_ID)
+        return float(total / corpus.target_tokens)
 
     def rate(self) -> float:
         """The learning rate of the latest update. Steps that an overflow skipped do not count."""

@@ -15,7 +15,7 @@ from keras_transformer.errors import InputError, say, warn
 from keras_transformer.evaluation import scores
 from keras_transformer.model_folder import Arrays, StoredModel
 from keras_transformer.training import checkpoints, validation
-from keras_transformer.training.callbacks import Interrupted, Progress, Stopper
+from keras_transformer.training.callbacks import Checkpoints, Interrupted, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.fitting import Fitter
@@ -98,43 +98,48 @@ class TrainingLoop:
         cluster.on_chief(self._update_best_and_logs)
         stopper = Stopper(cluster)
         progress = Progress(self._step, steps, self._fitter.tokens_per_step, cluster.is_chief)
+        save = functools.partial(self._checkpoint, stopper, progress)
+        saver = Checkpoints(self._step, self._regime.checkpoint_every, save)
         try:
             with stopper.catching_signals():
-                while self._step < steps and not self._is_out_of_patience():
-                    self._train_to_next_checkpoint(stopper, progress)
+                if self._step < steps and not self._is_out_of_patience():
+                    self._fitter.fit(self._step, steps, [saver, stopper, progress])
         finally:
             progress.close()
             if cluster.is_chief:
                 self._logs.close()
 
-    def _train_to_next_checkpoint(self, stopper: Stopper, progress: Progress) -> None:
-        every = self._regime.checkpoint_every
-        goal = min(self._regime.steps, (self._step // every + 1) * every)
-        logs = self._fitter.fit(self._step, goal, [stopper, progress])
-        self._step += stopper.steps_taken
-        weights = self._fitter.weights()
-        self._check_finite(logs["loss"], *weights.values())
-
+    def _checkpoint(
+        self, stopper: Stopper, progress: Progress, step: int, logs: dict[str, float]
+    ) -> bool:
+        """Validate and save, between two steps of `fit`. Returns whether to go on."""
+        self._step, speed = step, progress.tokens_per_second(step)
+        is_regular, is_last = step % self._regime.checkpoint_every == 0, step == self._regime.steps
         row: Validation | None = None
-        if self._step == goal:  # Else a signal came, and time is short.
-            valid_loss = self._fitter.validation_loss(self._valid)
-            self._check_finite(valid_loss)
-            row = {
-                "loss": logs["loss"],
-                "perplexity": logs["perplexity"],
-                "step": self._step,
-                "regular": self._step % every == 0,
-                "learning_rate": self._fitter.rate(),
-                "tokens_per_second": progress.tokens_per_second,
-                "valid_loss": valid_loss,
-                "valid_perplexity": math.exp(valid_loss),
-                "valid_bleu": None,
-            }
-            self._history.append(row)
+        with self._fitter.averaged():
+            weights = self._fitter.weights()
+            self._check_finite(logs["loss"], *weights.values())
+            if is_regular or is_last:  # Else a signal came, and time is short.
+                valid_loss = self._fitter.validation_loss(self._valid)
+                self._check_finite(valid_loss)
+                row = {
+                    "loss": logs["loss"],
+                    "perplexity": logs["perplexity"],
+                    "step": step,
+                    "regular": is_regular,
+                    "learning_rate": self._fitter.rate(),
+                    "tokens_per_second": speed,
+                    "valid_loss": valid_loss,
+                    "valid_perplexity": math.exp(valid_loss),
+                    "valid_bleu": None,
+                }
+                self._history.append(row)
         self._cluster.on_chief(lambda: self._save(weights, row))
         if self._cluster.any_worker(stopper.signal_number is not None):
-            self._say(f"Stopped and saved at step {self._step}. The same command resumes the run.")
+            self._say(f"Stopped and saved at step {step}. The same command resumes the run.")
             raise Interrupted(stopper.signal_number or signal.SIGTERM)
+        progress.restart(step)
+        return not is_last and not self._is_out_of_patience()
 
     def _check_finite(self, *values: float | np.ndarray) -> None:
         if not all(np.isfinite(value).all() for value in values):
@@ -146,13 +151,13 @@ class TrainingLoop:
 
     def _is_out_of_patience(self) -> bool:
         patience, best_by = self._settings.patience, self._settings.best_by
-        if (
-            patience is None
-            or checkpoints.validations_since_best(self._history, best_by) < patience
-        ):
+        if patience is None:
             return False
-        self._say(f"Stopping early: no {_BETTER[best_by]} in {patience} validations")
-        return True
+        is_out = checkpoints.validations_since_best(self._history, best_by) >= patience
+        # Only the chief knows the BLEU.
+        if is_out := self._cluster.any_worker(is_out and self._cluster.is_chief):
+            self._say(f"Stopping early: no {_BETTER[best_by]} in {patience} validations")
+        return is_out
 
     def _save(self, weights: Arrays, row: Validation | None) -> None:
         model = dataclasses.replace(self._model_metadata, weights=weights)

@@ -83,6 +83,6 @@ def _start(plan: Plan) -> Cluster:
         if cluster.gpu_generation is None and is_large:
             warn(
                 f"No GPU was found, and the preset {plan.settings.preset} takes weeks on a CPU. "
-                "If you have one, install the extra cuda (or jax-cuda); if not, try --preset tiny."
+                "Try --preset tiny."
             )
     return cluster

@@ -7,7 +7,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer import InputError, files
-from keras_transformer.data import download, multi30k
+from keras_transformer.data import multi30k
 from tests.helpers import backend_free, shared_data
 
 pytestmark = backend_free
@@ -24,7 +24,6 @@ def publisher(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(multi30k, "URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(download, "_RETRIES", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder
         server.shutdown()
@@ -38,11 +37,11 @@ def test_downloads_once(publisher, tmp_path):
 
 
 @pytest.mark.parametrize(("split", "message"), [("valid", "checksum"), ("train", "404")])
-def test_a_failed_download_leaves_nothing(split, message, publisher, tmp_path):
+def test_a_failed_download_leaves_no_bad_file(split, message, publisher, tmp_path):
     (publisher / "val.en.gz").write_bytes(b"something else")
-    with pytest.raises(InputError, match=f"{message}.*--data-dir.*--demo"):
+    with pytest.raises(InputError, match=f"(?s)--data-dir.*--demo.*{message}"):
         list(getattr(kt.datasets.multi30k("de", cache_dir=tmp_path), split))
-    assert not list((tmp_path / "multi30k").iterdir())
+    assert {path.name for path in (tmp_path / "multi30k").iterdir()} <= {"val.de.gz"}
 
 
 def test_the_checksums_are_those_of_the_publishers_files():

@@ -5,7 +5,6 @@ import http.server
 import io
 import tarfile
 import threading
-import time
 
 import pytest
 
@@ -55,7 +54,6 @@ def archives(target):
 def host(tmp_path, monkeypatch):
     class Proxy(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            time.sleep(server.delay)
             data = server.archives.get(self.path)
             self.send_response(503 if data is None else 200)
             self.end_headers()
@@ -65,7 +63,7 @@ def host(tmp_path, monkeypatch):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
-        server.archives, server.delay = {}, 0
+        server.archives = {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         for name in ("http_proxy", "https_proxy", "no_proxy"):
             value = "" if name == "no_proxy" else f"http://127.0.0.1:{server.server_port}"
@@ -102,11 +100,10 @@ def test_splits_run_from_english_with_their_own_references(
     assert list(splits.train) == train
 
 
-@pytest.mark.parametrize(("delay", "cause"), [(0, "503"), (2, "timed out")])
-def test_a_failed_download_names_the_ways_out(delay, cause, host, monkeypatch, tmp_path):
-    host.delay = delay
-    monkeypatch.setattr(download, "_SECONDS_OF_SILENCE", 0.5)
-    monkeypatch.setattr(download, "_RETRIES", 0)
+def test_a_failed_download_names_each_file_and_where_to_put_it(host, monkeypatch, tmp_path):
+    monkeypatch.setattr(download, "_PAUSES", ())
     with pytest.raises(InputError, match=r"--data-dir.*--demo") as failure:
         list(kt.datasets.wmt14("de").test)
-    assert cause in str(failure.value.__cause__) and len(str(failure.value)) < 400
+    lines = str(failure.value).splitlines()[1:]
+    assert [line.split()[0] for line in lines] == sorted(archives("de"))
+    assert all(f" to {tmp_path}/downloads/manual/" in x and "503" in x for x in lines)

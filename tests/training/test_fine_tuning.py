@@ -25,8 +25,9 @@ from tests.helpers import (
     write_corpus,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* the vocabulary lacks")
 # A house style that the stored model does not know.
-MEMORY = [(source, target.replace(".", "..")) for source, target in synthetic().train.pairs[:400]]
+MEMORY = [(source, target.replace(".", "!")) for source, target in synthetic().train.pairs[:400]]
 
 
 def fine_tune(folder, model=MODEL, output="run", **options):
@@ -178,8 +179,8 @@ def test_training_from_nothing_with_ones_own_pieces_and_depths(tmp_path):
     train(tmp_path, **options, length_penalty=1.0)
     ours = kt.Translator.load(tmp_path / "run")
     assert ours.model.config.depths == {"encoder": 1, "decoder": 2} and ours.length_penalty == 1.0
-    expected = sentencepiece.SentencePieceProcessor(str(path)).encode(MEMORY[0][1], out_type=str)
-    assert ours.tokenizer.pieces(ours.tokenizer.encode([MEMORY[0][1]])[0]) == [*expected, "</s>"]
+    expected = sentencepiece.SentencePieceProcessor(str(path)).encode("Ein Hund.", out_type=str)
+    assert ours.tokenizer.pieces(ours.tokenizer.encode(["Ein Hund."])[0]) == [*expected, "</s>"]
     path.write_bytes(train_pieces([0]))
     with pytest.raises(kt.InputError, match="--tokenizer has other content"):
         train(tmp_path, **options, length_penalty=1.0)

@@ -32,7 +32,7 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
     def one_pass(index: Tensor, metric_state: Values) -> tuple[Values, Values]:
         part = batch.micro_batch(index, count)
         gradients, (logits, loss) = jax.grad(objective, has_aux=True)(weights, index, part)
-        return gradients, _update_metrics(model, metric_state, part, logits, loss)
+        return gradients, passes.updated_metrics(model, metric_state, part, logits, loss)
 
     def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
         gradients, metric_state = one_pass(index, sums[1])
@@ -56,7 +56,7 @@ def test_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tenso
         part = batch.micro_batch(index, count)
         with keras.StatelessScope(_mapping(model, weights, frozen), collect_losses=True):
             logits, loss = passes.forward(model, part, training=False)
-        return _update_metrics(model, metric_state, part, logits, loss)
+        return passes.updated_metrics(model, metric_state, part, logits, loss)
 
     metric_state = jax.lax.fori_loop(0, count, one_pass, list(metric_state))
     return _logs(model, metric_state), (weights, frozen, metric_state)
@@ -65,14 +65,6 @@ def test_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tenso
 def _mapping(model: TokenModel, weights: Values, frozen: Values) -> list[Any]:
     variables = [*model.trainable_variables, *model.non_trainable_variables]
     return list(zip(variables, [*weights, *frozen], strict=True))
-
-
-def _update_metrics(
-    model: TokenModel, state: Values, batch: Batch, logits: Tensor, loss: Tensor
-) -> Values:
-    with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
-        passes.update_metrics(model.metrics, batch, logits, loss)
-    return [scope.get_current_value(variable) for variable in model.metrics_variables]
 
 
 def _logs(model: TokenModel, state: Values) -> dict[str, Tensor]:

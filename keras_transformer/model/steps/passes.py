@@ -122,6 +122,15 @@ def update_metrics(
             metric.update_state(batch.labels, logits, sample_weight=batch.sample_weight)
 
 
+def updated_metrics(
+    model: TokenModel, state: list[Tensor], batch: Batch, logits: Tensor, loss: Tensor
+) -> list[Tensor]:
+    """The values of the metrics' variables after one more pass."""
+    with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
+        update_metrics(model.metrics, batch, logits, loss)
+    return [scope.get_current_value(variable) for variable in model.metrics_variables]
+
+
 def token_share(batch: Batch, step_tokens: Tensor) -> Tensor:
     """The weight of this pass in the step's mean."""
     return ops.divide_no_nan(batch.tokens(), step_tokens)

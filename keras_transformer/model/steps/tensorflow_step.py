@@ -1,5 +1,6 @@
 """The step on TensorFlow, alone or as one replica of a `tf.distribute` strategy."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ from keras_transformer.model.steps.passes import Batch
 from keras_transformer.model.token_model import TokenModel
 
 Values = list[Tensor]
+# For each graph that is being traced, the functions that its replicas share.
+_SHARED: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
@@ -20,50 +23,60 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
     context = tf.distribute.get_replica_context()
     replicas = context.num_replicas_in_sync
     weights = model.trainable_weights
+    scalars = [each for each in model.optimizer.variables if each.ndim == 0]
+    variables = [*weights, *model.non_trainable_variables, *scalars]
 
-    def local_gradients(batch: Batch, step_tokens: Tensor, replica: Tensor) -> Values:
-        def one_pass(index: Tensor | int) -> Values:
+    def local_gradients(
+        values: Values, metrics: Values, batch: Batch, step_tokens: Tensor, replica: Tensor
+    ) -> tuple[Values, Values]:
+        known, watched = list(zip(variables, values, strict=True)), values[: len(weights)]
+
+        def one_pass(index: Tensor | int, metrics: Values) -> tuple[Values, Values]:
             part = batch.micro_batch(index, count)
-            seeds = passes.dropout_seeds(model, passes.pass_number(model, index, replica, replicas))
-            with tf.GradientTape() as tape:
-                with passes.training_scope(model, seeds):
-                    logits, loss = _forward(model, part, training=True)
+            with keras.StatelessScope(known):
+                number = passes.pass_number(model, index, replica, replicas)
+                seeds = passes.dropout_seeds(model, number)
+            with tf.GradientTape() as tape, passes.training_scope(model, known + seeds):
+                tape.watch(watched)
+                logits, loss = _forward(model, part, training=True)
                 scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
-            gradients = tape.gradient(scaled, [weight.value for weight in weights], None, "zero")
-            passes.update_metrics(model.metrics, part, logits, loss)
-            return [tf.convert_to_tensor(gradient) for gradient in gradients]
+            gradients = map(tf.convert_to_tensor, tape.gradient(scaled, watched, None, "zero"))
+            return list(gradients), _updated_metrics(model, metrics, part, logits, loss)
+
+        def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
+            gradients, metrics = one_pass(index, sums[1])
+            return tf.nest.map_structure(tf.add, sums[0], gradients), metrics
 
         if count == 1:
-            return one_pass(0)
-        return _repeat(
-            count,
-            lambda index, sums: tf.nest.map_structure(tf.add, sums, one_pass(index)),
-            [tf.zeros(weight.shape, weight.dtype) for weight in weights],
-        )
+            return one_pass(0, metrics)
+        return _repeat(count, accumulate, ([tf.zeros_like(each) for each in watched], metrics))
 
     replica = tf.cast(context.replica_id_in_sync_group, "int32")
     step_tokens = context.all_reduce("SUM", batch.tokens())
-    gradients = _within_replica(model, local_gradients)(batch, step_tokens, replica)
+    state = _read(variables), _read_metrics(model)
+    gradients, metrics = _run_shared(model, local_gradients, *state, batch, step_tokens, replica)
     if replicas > 1:
         gradients = _clip_and_check_globally(model.optimizer, gradients, replica)
     model.optimizer.apply(gradients, weights)
-    return _logs(model)
+    return _logs(model, metrics)
 
 
 def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
     """Update the metrics, one micro-batch at a time."""
     count = model.step_options.micro_batches
+    variables = [*model.trainable_weights, *model.non_trainable_variables]
 
-    def evaluate(batch: Batch) -> None:
-        def one_pass(index: Tensor, nothing: Values) -> Values:
+    def evaluate(values: Values, metrics: Values, batch: Batch) -> Values:
+        def one_pass(index: Tensor | int, metrics: Values) -> Values:
             part = batch.micro_batch(index, count)
-            passes.update_metrics(model.metrics, part, *_forward(model, part, training=False))
-            return nothing
+            with keras.StatelessScope(list(zip(variables, values, strict=True)), True):
+                logits, loss = _forward(model, part, training=False)
+            return _updated_metrics(model, metrics, part, logits, loss)
 
-        _repeat(count, one_pass, [])
+        return one_pass(0, metrics) if count == 1 else _repeat(count, one_pass, metrics)
 
-    _within_replica(model, evaluate)(Batch.unpack(data))
-    return _logs(model)
+    state = _read(variables), _read_metrics(model)
+    return _logs(model, _run_shared(model, evaluate, *state, Batch.unpack(data)))
 
 
 def is_distributed(model: TokenModel) -> bool:
@@ -77,7 +90,7 @@ def _forward(model: TokenModel, batch: Batch, training: bool) -> tuple[Tensor, T
     return passes.forward(model, batch, training, replicas=replicas)
 
 
-def _repeat(count: int, body: Callable[[Tensor, Values], Values], state: Values) -> Values:
+def _repeat(count: int, body: Callable[[Tensor, Any], Any], state: Any) -> Any:
     return tf.while_loop(
         lambda index, _: index < count,
         lambda index, state: (index + 1, body(index, state)),
@@ -86,11 +99,42 @@ def _repeat(count: int, body: Callable[[Tensor, Values], Values], state: Values)
     )[1]
 
 
-def _within_replica(model: TokenModel, function: Callable[..., Any]) -> Callable[..., Any]:
-    """XLA cannot span an all-reduce, so under a strategy it gets just the replica's own work."""
-    if model.step_options.xla_within_replicas:
-        return tf.function(function, jit_compile=True, autograph=False)
-    return function
+def _read(variables: list[keras.Variable]) -> Values:
+    """This replica's copy of each."""
+    return [tf.convert_to_tensor(variable.value) for variable in variables]
+
+
+def _read_metrics(model: TokenModel) -> Values:
+    """Without a strategy they are updated in place, as Keras builds them only within the step."""
+    return _read(model.metrics_variables) if tf.distribute.has_strategy() else []
+
+
+def _updated_metrics(model: TokenModel, values: Values, *results: Any) -> Values:
+    if values:
+        return passes.updated_metrics(model, values, *results)
+    passes.update_metrics(model.metrics, *results)
+    return []
+
+
+def _run_shared(model: TokenModel, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a replica's own work. It takes every variable as an argument, so one trace serves all.
+
+    XLA cannot span an all-reduce, so under a strategy it gets just this function.
+    """
+    if not tf.distribute.has_strategy() or tf.executing_eagerly():
+        return function(*arguments)
+
+    def on_any_device(*arguments: Any) -> Any:
+        with tf.device(None):
+            return function(*arguments)
+
+    shared = _SHARED.setdefault(tf.compat.v1.get_default_graph(), {})
+    shapes = [(x.shape, x.dtype) for x in tf.nest.flatten(arguments) if x is not None]
+    if (key := f"{id(model)} {function.__name__} {shapes}") not in shared:
+        use_xla = model.step_options.xla_within_replicas
+        traced = tf.function(on_any_device, jit_compile=use_xla, autograph=False)
+        shared[key] = traced.get_concrete_function(*arguments)
+    return shared[key](*arguments)
 
 
 def _clip_and_check_globally(
@@ -111,12 +155,13 @@ def _clip_and_check_globally(
     return gradients
 
 
-def _logs(model: TokenModel) -> dict[str, Tensor]:
-    """The metrics of all replicas together, not a mean of their means."""
+def _logs(model: TokenModel, local: Values) -> dict[str, Tensor]:
+    """Keep this replica's metrics, and give those of all together, not a mean of their means."""
     if not tf.distribute.has_strategy():
         return model.get_metrics_result()
     variables = model.metrics_variables
-    local = [tf.identity(variable.value) for variable in variables]
+    for variable, value in zip(variables, local, strict=True):
+        variable.assign(value)
     totals = tf.distribute.get_replica_context().all_reduce("SUM", local)
     with keras.StatelessScope(list(zip(variables, totals, strict=True))):
         logs = model.get_metrics_result()

@@ -2,11 +2,17 @@
 
 import importlib
 
+from keras_transformer import gpus
 from keras_transformer.backend import start_backend
 from keras_transformer.training.distribution.cluster import Cluster
 
 
 def start_cluster(devices: int | None) -> Cluster:
     """Start the backend, and its way of using several devices."""
-    module = importlib.import_module(f"{__name__}.{start_backend()}_cluster")
-    return module.start(devices)
+    backend = start_backend()
+    if devices:
+        gpus.keep_first(devices, backend)
+    cluster = importlib.import_module(f"{__name__}.{backend}_cluster").start(devices)
+    if cluster.is_chief:
+        gpus.warn_if_unused(backend)
+    return cluster

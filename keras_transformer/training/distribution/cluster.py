@@ -58,7 +58,11 @@ class Cluster:
 
     def dataset(self, steps: Steps) -> Any:
         """This process's share of the steps, in a form that `fit` takes."""
-        return (model_batch(np.split(rows, self.workers)[self.worker]) for rows in steps())
+        return (self.batch(rows) for rows in steps())
+
+    def batch(self, rows: np.ndarray) -> Any:
+        """This process's share of one step, as the `(x, y)` that `test_on_batch` takes."""
+        return model_batch(np.split(rows, self.workers)[self.worker])
 
     def any_worker(self, flag: bool) -> bool:
         """Whether any process passes True. It waits for all of them."""

@@ -32,18 +32,33 @@ class TensorFlowCluster(Cluster):
 
         def local_batches() -> Iterator[ModelBatch]:
             for rows in steps():
-                ours = np.split(rows, self.workers)[self.worker]
-                yield from map(model_batch, np.split(ours, len(self.device_names)))
+                yield from self._local_batches(rows)
 
         def local_dataset(_context: object = None) -> tf.data.Dataset:
             signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
             dataset = tf.data.Dataset.from_generator(local_batches, output_signature=signature)
-            return dataset.prefetch(2 * len(self.device_names))
+            # Closing a pipeline can wait half a minute for the thread that tunes it.
+            options = tf.data.Options()
+            options.autotune.enabled = False
+            return dataset.prefetch(2 * len(self.device_names)).with_options(options)
 
         first = tf.nest.map_structure(tf.constant, next(local_batches()))
         if self.strategy:
             return self.strategy.distribute_datasets_from_function(local_dataset)
         return local_dataset()
+
+    def batch(self, rows: np.ndarray) -> Any:
+        """With a part for each local replica."""
+        batches = [tf.nest.map_structure(tf.constant, each) for each in self._local_batches(rows)]
+        if not self.strategy:
+            return batches[0]
+        return self.strategy.experimental_distribute_values_from_function(
+            lambda replica: batches[replica.replica_id_in_sync_group % len(batches)]
+        )
+
+    def _local_batches(self, rows: np.ndarray) -> list[ModelBatch]:
+        ours = np.split(rows, self.workers)[self.worker]
+        return [model_batch(each) for each in np.split(ours, len(self.device_names))]
 
     def any_worker(self, flag: bool) -> bool:
         """An all-reduce of the workers' flags."""
@@ -56,14 +71,12 @@ class TensorFlowCluster(Cluster):
 def start(devices: int | None) -> Cluster:
     """The cluster of at most `devices` GPUs or, without one, of so many CPU devices."""
     workers, worker = _place_in_cluster()
-    gpus = tf.config.list_physical_devices("GPU")
+    gpus = tf.config.get_visible_devices("GPU")
     if gpus:
         gpus = first_gpus(gpus, devices)
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
         names = [each.get("device_name", "GPU") for each in details]
         generation = min(each.get("compute_capability", (0, 0))[0] for each in details)
-        if workers > 1:
-            tf.config.set_visible_devices(gpus, "GPU")
     else:
         names, generation = ["CPU"] * (devices or 1), None
         if len(names) > 1 and workers > 1:
@@ -81,7 +94,12 @@ def start(devices: int | None) -> Cluster:
 def _strategy(workers: int, kind: str, devices: int) -> Any:
     """Made once: the all-reduces of two strategies in one process take the same keys, and fail."""
     if workers > 1:
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        # Left to itself, TensorFlow may send the GPUs' gradients round a ring of gRPC calls.
+        all_reduce = tf.distribute.experimental.CommunicationImplementation[
+            "NCCL" if kind == "GPU" else "AUTO"
+        ]
+        options = tf.distribute.experimental.CommunicationOptions(implementation=all_reduce)
+        return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
     return tf.distribute.MirroredStrategy([f"{kind}:{index}" for index in range(devices)])
 
 
