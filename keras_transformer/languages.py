@@ -9,7 +9,13 @@ import babel.core
 
 from keras_transformer.errors import InputError
 
-_FILLERS = re.compile(r"[\W_]*(?<![a-z])(text|sentence|word|segment|translation)s?(?![a-z])[\W_]*")
+_FILLER_WORDS = "text|txt|sentence|sent|word|phrase|segment|string|line|utterance|translation"
+_FILLERS = re.compile(rf"[\W_]*(?<![a-z])({_FILLER_WORDS})s?(?![a-z])[\W_]*")
+_SPELLINGS = {
+    "zh": "chinese mandarin cantonese cn chs cht zhs zht yue wuu nan hak gan hsn cjy lzh",
+    "ja": "japanese jp jap",
+    "ko": "korean kr",
+}
 _ROLES = ({"source", "src", "input"}, {"target", "tgt", "trg", "reference", "ref", "output"})
 
 
@@ -24,6 +30,12 @@ def base_language(code: str) -> str:
     language = _subtags(code)[0]
     alias = babel.core.get_global("language_aliases").get(language, language)
     return alias if len(language) == 3 and len(alias) == 2 else language
+
+
+def scoring_language(code: str) -> str:
+    """`zh`, `ja` or `ko` for any spelling of those, whose BLEU needs a tokeniser of its own."""
+    language = base_language(code)
+    return next((own for own, others in _SPELLINGS.items() if language in others.split()), language)
 
 
 def is_one_language(code: str) -> bool:
@@ -92,7 +104,7 @@ def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, in
     source, target = (_best_match(code, labels, languages) for code in languages)
     if source is not None and target is not None and source != target:
         return source, target
-    plain = [_FILLERS.sub("", label.strip().lower()) or label.strip().lower() for label in labels]
+    plain = [_without_fillers(label) or label.strip().lower() for label in labels]
     roles = [
         next((index for index, label in enumerate(plain) if label in names), None)
         for names in (_ROLES[0], _ROLES[1] | {"translation"})
@@ -102,12 +114,17 @@ def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, in
     return source, None if source == target else target
 
 
+def _without_fillers(label: str) -> str:
+    """`german` for `german_sent` and for `GermanText`."""
+    return _FILLERS.sub("", re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", label.strip()).lower())
+
+
+@functools.lru_cache(maxsize=1024)
 def _match_score(label: str, code: str, languages: Languages) -> int:
     """3 for the very code, 2 for its language and variety, 1 if one lacks a variety, else 0."""
-    label = label.strip().lower()
-    if label == code.lower():
+    if label.strip().lower() == code.lower():
         return 3
-    label = _FILLERS.sub("", label)
+    label = _without_fillers(label)
     if re.sub(r"\s*\(.*\)$", "", label) in _names(code, languages):
         return 1
     is_code = re.fullmatch(r"[a-z]{2,3}([-_][a-z0-9]{2,4})*", label)

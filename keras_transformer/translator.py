@@ -1,7 +1,7 @@
 """Text in, text out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +82,8 @@ class Translator:
         """Write the model for a server, from any backend. Returns the folder that it wrote.
 
         "saved-model" has text in and text out, and becomes the next version in `path`. It takes
-        `beam_size`, `length_penalty`, `n_best` (by default the whole beam) and `xla`.
+        `beam_size`, `length_penalty`, `n_best` (by default the whole beam), `split_sentences`
+        and `xla`.
         "ctranslate2" takes `quantization="int8"`, and `overwrite` for an earlier export.
         """
         return export_model(self._stored(), Path(path), ExportOptions(format, **options))
@@ -94,14 +95,16 @@ class Translator:
         beam_size: int | None = None,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
-        split_sentences: bool = False,
+        split_sentences: bool = True,
+        keep_markup: bool = False,
         sampler: Any = None,
         first_line: int = 1,
     ) -> list[str]:
-        """One translation for each sentence, in order. Blank ones stay blank.
+        """One translation for each sentence or paragraph, in order. One without letters stays.
 
-        A sentence above the model's `max_length` is translated in parts, with a warning.
-        `split_sentences` treats each item as a paragraph. A `beam_size` of 1 is greedy search.
+        Each is translated sentence by sentence, unless `split_sentences` is false. A sentence above
+        the model's `max_length` is translated in parts, with a warning. `keep_markup` carries tags,
+        placeholders and addresses over. A `beam_size` of 1 is greedy search.
         A keras-nlp `sampler`, such as `TopPSampler`, takes the place of the beam.
         Warnings number the sentences from `first_line`.
         """
@@ -109,7 +112,8 @@ class Translator:
             check_sampler(sampler, self.tokenizer.vocabulary_size)
         search = self._search.overridden(beam_size if sampler is None else 1, length_penalty)
         options = SearchOptions(**vars(search), sampler=sampler)
-        found = self._pipeline.search(sentences, options, batch_size, split_sentences, first_line)
+        pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
+        found = pipeline.search(sentences, options, keep_markup, first_line)
         return [candidates[0].text for candidates in found]
 
     def candidates(
@@ -120,13 +124,15 @@ class Translator:
         beam_size: int | None = None,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
-        split_sentences: bool = False,
+        split_sentences: bool = True,
+        keep_markup: bool = False,
         first_line: int = 1,
     ) -> list[list[Candidate]]:
         """The `count` best translations of each sentence, best first; by default the whole beam."""
         search = self._search.overridden(beam_size, length_penalty)
         options = SearchOptions(**vars(search), count=search.beam_size if count is None else count)
-        return self._pipeline.search(sentences, options, batch_size, split_sentences, first_line)
+        pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
+        return pipeline.search(sentences, options, keep_markup, first_line)
 
     def score(
         self,
@@ -183,7 +189,7 @@ class Translator:
 
     @property
     def _pipeline(self) -> TextPipeline:
-        return TextPipeline(self._engine, self.tokenizer, self.source)
+        return TextPipeline(self._engine, self.tokenizer, self.source, self.target)
 
     def _stored(self) -> StoredModel:
         if len(self._engine.inference.models) > 1:

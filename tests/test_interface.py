@@ -29,7 +29,8 @@ def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name
         now = present[argument].default
         if now is None:  # The model's own search, which for a released folder is the released one.
             now = getattr(SearchSettings, argument, None)
-        assert not default or repr(now) == default
+        is_corrected = argument == "split_sentences"  # Off, it lost sentences.
+        assert not default or is_corrected or repr(now) == default
     required = {n for n, p in present.items() if p.default is p.empty and "VAR" not in p.kind.name}
     assert required <= {"self", *(argument for _, argument, default in released if not default)}
 
@@ -106,7 +107,7 @@ def test_a_datasets_splits_go_into_the_settings(tmp_path):
         (lambda _, path: kt.datasets.multi30k("de", data_dir=path), "neither train.en nor"),
         (lambda *_: kt.evaluate(["a"], ["a", "b"], target="de"), "1 translations and 2 references"),
         (lambda *_: kt.evaluate("a", "a", target="de"), "Wrap a single sentence"),
-        (lambda *_: kt.evaluate(["a"], [["a"]], target="de"), "Item 1 of references is list"),
+        (lambda *_: kt.evaluate(["a"], [5], target="de"), "Item 1 of references is int"),
         (lambda *_: kt.evaluate(["a"], ["a"], target=None), "Give a language code"),
         (lambda t, path: t.export(path, format="onnx"), "saved-model, ctranslate2"),
         (lambda t, path: t.export(path, quantization="int8"), "quantization does not apply"),

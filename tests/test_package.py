@@ -17,8 +17,8 @@ PACKAGE = ROOT / "keras_transformer"
 ORDER = (
     "errors files tokens languages config presets gpus backend layers model data datasets "
     "model_folder "
-    "run_folder published loading attention decoding evaluation export translator training cli "
-    "__main__"
+    "run_folder published loading text attention decoding evaluation export translator training "
+    "cli __main__"
 ).split()
 
 

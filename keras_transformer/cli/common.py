@@ -83,6 +83,16 @@ def add_language_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
 
 
+def add_columns_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--columns`."""
+    parser.add_argument(
+        "--columns",
+        nargs=2,
+        metavar=("SOURCE", "TARGET"),
+        help="names or numbers of the two columns (by the header)",
+    )
+
+
 def add_search_options(add_argument: Callable[..., object]) -> None:
     """Add the search's flags, with the `add_argument` of a parser or of a group."""
     add_argument("--beam-size", type=int, metavar="K", help="1 is greedy (the model's, or 4)")
@@ -92,11 +102,20 @@ def add_search_options(add_argument: Callable[..., object]) -> None:
         metavar="ALPHA",
         help="higher favours longer translations (the model's, or 0.6)",
     )
+    add_argument(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="translate each sentence of a line on its own (yes)",
+    )
 
 
 def add_translation_options(parser: argparse.ArgumentParser) -> None:
     """Add the flags of the commands that translate."""
     add_search_options(parser.add_argument)
+    parser.add_argument(
+        "--keep-markup", action="store_true", help="carry tags, placeholders and addresses over"
+    )
     parser.add_argument(
         "--batch-size", type=int, default=BATCH_SIZE, metavar="N", help="sentences (%(default)s)"
     )
@@ -118,7 +137,8 @@ def translation_options(options: argparse.Namespace, count: int = 1) -> dict[str
     check_at_least(1, **{"--batch-size": options.batch_size})
     check_at_least(0, **{"--length-penalty": options.length_penalty})
     SearchOptions(options.beam_size or count, options.length_penalty or 0, count)
-    return {name: vars(options)[name] for name in ("beam_size", "length_penalty", "batch_size")}
+    names = "beam_size length_penalty batch_size split_sentences keep_markup"
+    return {name: vars(options)[name] for name in names.split()}
 
 
 def add_output_options(parser: argparse.ArgumentParser, what: str) -> None:

@@ -5,6 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_transformer.cli.common import add_columns_option
+from keras_transformer.data.cleaning import CleanedCorpus
+from keras_transformer.data.corpus import Corpus
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.report import CorpusReport
 from keras_transformer.errors import InputError, say
@@ -18,17 +21,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--test", type=Path, nargs="+", metavar="FILE", help="count its sentences in the corpus"
     )
+    add_columns_option(parser)
+    parser.add_argument(
+        "--clean", action="store_true", help="drop duplicates, copies, absurd lengths and --test"
+    )
     parser.add_argument("--summary", action="store_true", help="print only the report, as JSON")
 
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    corpus = FileCorpus(options.files, options.source, options.target)
-    report = CorpusReport(options.test and FileCorpus(options.test, options.source, options.target))
+    how = options.source, options.target, options.columns
+    test = options.test and FileCorpus(options.test, *how)
+    corpus: Corpus = FileCorpus(options.files, *how)
+    if options.clean:
+        corpus = CleanedCorpus(corpus, [test] if test else [])
+    report = CorpusReport(test, counts_duplicates=not options.clean)
     for source, target in report.usable(corpus):
         if not options.summary:
             print(json.dumps({"source": source, "target": target}, ensure_ascii=False))
     facts = report.facts()
+    facts["dropped"] |= corpus.dropped
+    if not facts["pairs"] and corpus.dropped:
+        raise InputError(f"--clean left nothing of {corpus.name}: {_words(facts['dropped'])}.")
     if not facts["pairs"]:
         raise InputError(f"{corpus.name} is empty: no pair has a sentence on both sides.")
     if options.summary:

@@ -12,8 +12,8 @@ from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
 from keras_transformer.loading import is_published
 
-# The named systems' translations, their references, and the language of both.
-Texts = tuple[list[tuple[str, list[str]]], list[str], str]
+# The named systems' translations, each list of references, and the language of both.
+Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="finished translations; several are tested against the first",
         **several,
     )
-    parser.add_argument("--references", type=Path, metavar="FILE", help="as text or SGML")
+    parser.add_argument("--references", help="one or more, as text or SGML", **several)
+    common.add_columns_option(parser)
     parser.add_argument(
         "--confidence", action="store_true", help="give confidence intervals for one system too"
     )
@@ -62,20 +63,32 @@ def run(options: argparse.Namespace) -> None:
 
 def _read(options: argparse.Namespace) -> Texts:
     if options.test:
-        corpus = FileCorpus(options.test, options.source, options.target)
-        name, references = corpus.name, [reference for _, reference in whole_pairs(corpus)]
+        corpus = FileCorpus(options.test, options.source, options.target, options.columns)
+        references = [(corpus.name, [reference for _, reference in whole_pairs(corpus)])]
     else:
-        name, references = options.references, list(read_sentences(options.references))
+        references = [(str(path), list(read_sentences(path))) for path in options.references]
     systems = [(str(path), list(read_sentences(path))) for path in options.hypotheses]
-    for path, lines in systems:
-        if len(lines) != len(references):
+    name, first = references[0]
+    count = min(len(lines) for _, lines in systems + references)
+    for path, lines in systems + references:
+        if any(map(str.strip, lines[count:])):
+            path, lines = (
+                min(systems + references, key=lambda x: len(x[1]))
+                if lines is first
+                else (path, lines)
+            )
             raise InputError(
-                f"{path} has {len(lines):,} lines but {name} has {len(references):,}. "
+                f"{path} has {len(lines):,} lines but {name} has {len(first):,}. "
                 "Give one translation for each reference, in the same order."
             )
-    if not any(references):
+    if not any(first):
         raise InputError(f"{name} is empty, so there is nothing to score.")
-    return systems, references, options.target
+    # Blank lines after the last are dropped.
+    return (
+        [(x, lines[:count]) for x, lines in systems],
+        [x[:count] for _, x in references],
+        options.target,
+    )
 
 
 def _translate(options: argparse.Namespace) -> Texts:
@@ -87,5 +100,11 @@ def _translate(options: argparse.Namespace) -> Texts:
     source, target = options.source or translator.source, options.target or translator.target
     if not source or not target:
         raise InputError("The model does not name its languages. Pass --source and --target.")
-    sources, references = zip(*whole_pairs(FileCorpus(options.test, source, target)), strict=True)
-    return [(str(options.model), translator.translate(sources, **search))], list(references), target
+    sources, references = zip(
+        *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
+    )
+    return (
+        [(str(options.model), translator.translate(sources, **search))],
+        [list(references)],
+        target,
+    )

@@ -123,5 +123,5 @@ def compare_with_paper(
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
     sources, references = zip(*plan.data.valid, strict=True)
     translations = load_translator(plan.folder.checkpoints()[-1]).translate(sources)
-    score = scores.paper_bleu(translations, references, target)
+    score = scores.paper_bleu(translations, [references], target)
     return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"

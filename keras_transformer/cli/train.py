@@ -41,7 +41,9 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
         kind: Any = (typing.get_args(field.type) or [field.type])[0]
         default = "" if field.default is None else f" ({field.default})"
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-        if typing.get_origin(kind):
+        if field.name == "columns":
+            how = {"nargs": 2, "metavar": ("SOURCE", "TARGET")}
+        elif typing.get_origin(kind):
             how = {"type": float, "nargs": "+", "metavar": "X"}
         elif kind is not bool:
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "NAME"}[kind]}

@@ -9,6 +9,7 @@ from pathlib import Path
 from keras_transformer.cli import common
 from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
+from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.errors import InputError, check_at_least
 
 _LINES_AT_ONCE = 2_000
@@ -25,9 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         metavar="N",
         help='write each line as a JSON list of its N best {"text", "score"}',
-    )
-    parser.add_argument(
-        "--split-sentences", action="store_true", help="treat each line as a paragraph"
     )
     sampling = parser.add_argument_group("sampling", "In place of the beam. Needs keras-nlp.")
     sampling.add_argument("--top-k", type=int, metavar="K", help="among the K likeliest tokens")
@@ -62,11 +60,12 @@ def run(options: argparse.Namespace) -> None:
     translator = common.load_translator(
         options.model, options.source, options.target, options.precision, options.ensemble
     )
+    SearchOptions(options.beam_size or translator.beam_size, count=options.n_best or 1)
     if is_sampling:
         from keras_transformer.decoding.sampling import make_sampler
 
         search["sampler"] = make_sampler(options.top_k, options.top_p, options.seed)
-    search |= {"split_sentences": options.split_sentences, "first_line": 1}
+    search |= {"first_line": 1}
     with common.open_output(options.output) as output:
         for block in blocks:
             if options.n_best is None:

@@ -4,7 +4,7 @@ import abc
 import functools
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from keras_transformer.data.lines import clean
@@ -24,6 +24,11 @@ class Corpus(abc.ABC):
 
     @abc.abstractmethod
     def _read(self) -> Iterator[Pair]: ...
+
+    @property
+    def dropped(self) -> Mapping[str, int]:
+        """How many pairs its latest whole pass left out, by reason."""
+        return {}
 
     @property
     @abc.abstractmethod

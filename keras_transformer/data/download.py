@@ -55,7 +55,7 @@ def _may_pass(error: Exception | None) -> bool:
     import requests
     import urllib3
 
-    if isinstance(error, requests.HTTPError):
+    if isinstance(error, requests.HTTPError) and error.response is not None:
         return error.response.status_code in _BUSY
     if isinstance(error, requests.ConnectionError):
         reason = getattr(error.args[0], "reason", None)

@@ -1,13 +1,13 @@
 """A user's files, in any mix of formats, as one corpus."""
 
 import functools
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from keras_transformer import files
 from keras_transformer.data import formats
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.data.file_pairs import pair_up
 from keras_transformer.data.formats import sgml
 from keras_transformer.data.lines import aligned_lines
 from keras_transformer.errors import InputError
@@ -15,80 +15,57 @@ from keras_transformer.languages import Languages
 
 
 class FileCorpus(Corpus):
-    """Each file holds both languages, or one, and then the next such file holds the other."""
+    """Each file holds both languages, or one, and then another file holds the other.
 
-    def __init__(self, paths: Sequence[files.PathLike], source: str, target: str) -> None:
+    `columns` name or number the source's and the target's in each table, JSON or Parquet file.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[files.PathLike],
+        source: str,
+        target: str,
+        columns: Sequence[str | int] | None = None,
+    ) -> None:
         self.languages = Languages(source, target)
         self.name = " + ".join(map(str, paths))
         if not paths:
             raise InputError("A list of files is empty. Give at least one.")
-        self._formats: dict[Path, str] = {}
-        self._groups: list[tuple[Path, ...]] = []
-        waiting: list[Path] = []
-        for path in map(Path, paths):
-            if not path.is_file():
-                problem = "is not a regular file" if path.exists() else "does not exist"
-                raise InputError(f"{path} {problem}. Give the path of a text file.")
-            self._formats[path] = formats.format_of(path, self.languages)
-            if self._formats[path] in formats.READERS:
-                self._groups.append((path,))
-            elif waiting:
-                self._groups.append(self._in_order(waiting.pop(), path))
-            else:
-                waiting.append(path)
-        if waiting:
-            raise InputError(
-                f"{waiting[0]} holds one language, and such text comes in two files, {source} "
-                f"then {target}. Give the other too; or, if it is a table, name it .csv or .tsv."
-            )
+        if columns is not None and (
+            isinstance(columns, str) or len(set(columns)) != 2 or len(columns) > 2
+        ):
+            raise InputError(f"--columns is {columns}. Give the source's, then the target's.")
+        self._columns = (str(columns[0]), str(columns[1])) if columns else None
+        given = [Path(path) for path in paths]
+        for path in (path for path in given if not path.is_file()):
+            problem = "is not a regular file" if path.exists() else "does not exist"
+            raise InputError(f"{path} {problem}. Give the path of a text file.")
+        self._formats = {path: formats.format_of(path, self.languages) for path in given}
+        halves = {i: x for i, x in enumerate(given) if self._formats[x] not in formats.READERS}
+        wholes = [(index,) for index in range(len(given)) if index not in halves]
+        self._places = sorted([*pair_up(halves, self.languages), *wholes], key=max)
+        self._groups = [tuple(given[index] for index in group) for group in self._places]
 
     def parts(self) -> list["FileCorpus"]:
         """Each file, or each pair of aligned files, as a corpus of its own, in the given order."""
-        place = list(self._formats).index
-        groups = sorted(self._groups, key=lambda group: min(map(place, group)))
-        return [FileCorpus(group, *self.languages) for group in groups]
+        in_order = sorted(zip(map(min, self._places), self._groups, strict=True))
+        return [FileCorpus(group, *self.languages, self._columns) for _, group in in_order]
 
     def _read(self) -> Iterator[Pair]:
         for group in self._groups:
             kinds = [self._formats[path] for path in group]
             if len(group) == 1:
-                yield from formats.READERS[kinds[0]](group[0], self.languages)
+                yield from formats.READERS[kinds[0]](group[0], self.languages, self._columns)
             elif kinds == ["SGML", "SGML"]:
                 yield from sgml.aligned_segments(*group)
             else:
                 yield from aligned_lines(*group, read=formats.read_sentences)
 
-    def _in_order(self, first: Path, second: Path) -> tuple[Path, Path]:
-        """What the files say of their languages outranks the order in which they were given."""
-        sides = [self._declared_side(path) for path in (first, second)]
-        if sides[0] is not None and sides[0] == sides[1]:
-            raise InputError(
-                f"{first} and {second} are both {self.languages[sides[0]]}. "
-                "Give each file next to its translation."
-            )
-        if sides == [None, None]:  # Names such as news_de.txt and news_en.txt.
-            words = [re.split(r"[\W_]", path.name.lower()) for path in (first, second)]
-            differing = [pair for pair in zip(*words, strict=False) if pair[0] != pair[1]]
-            if len(differing) == 1:
-                sides = [self.languages.side_of(word) for word in differing[0]]
-        return (second, first) if sides[0] == 1 or sides[1] == 0 else (first, second)
-
-    def _declared_side(self, path: Path) -> int | None:
-        if self._formats[path] == "SGML" and (code := sgml.declared_language(path)):
-            if self.languages.find([code], str(path)) == (None, None):
-                raise self.languages.not_found(path, [code])
-            return self.languages.side_of(code)
-        name = re.sub(r"\.(txt|sgml?)$", "", formats.plain_name(path).name)
-        suffix = name.rpartition(".")[2]
-        names_both = len({self.languages.side_of(part) for part in suffix.split("-")} - {None}) > 1
-        return None if names_both else self.languages.side_of(suffix)
-
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of the languages and of the files' bytes."""
-        return digest(
-            self.languages, [files.sha256(path) for each in self._groups for path in each]
-        )
+        """A hash of the languages, of any columns and of the files' bytes."""
+        checksums = [files.sha256(path) for each in self._groups for path in each]
+        return digest(self.languages, checksums, *self._columns or ())
 
 
 def folder_splits(

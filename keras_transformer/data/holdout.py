@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from keras_transformer.data.corpus import Corpus, Pair, digest
 from keras_transformer.errors import InputError
@@ -39,6 +39,10 @@ def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
         def _read(self) -> Iterator[Pair]:
             held = held_ranks()
             return (pair for pair in corpus if (rank(pair[0]) in held) == self.is_held)
+
+        @property
+        def dropped(self) -> Mapping[str, int]:
+            return {} if self.is_held else corpus.dropped
 
         @property
         def fingerprint(self) -> str:

@@ -3,7 +3,9 @@
 import codecs
 import itertools
 import json
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -74,6 +76,13 @@ def first_text(path: Path) -> str:
     return start.decode(json.detect_encoding(start), "ignore")
 
 
+def is_in_older_encoding(path: Path, declaration: re.Pattern[bytes]) -> bool:
+    """An editor saves a file as Unicode and leaves its declaration, so the bytes outrank that."""
+    start = first_bytes(path, 2**16)
+    is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
+    return bool(declaration.match(start)) and not is_utf8
+
+
 def read_lines(path: Path) -> Iterator[str]:
     """A file's lines, without their endings."""
     return itertools.chain.from_iterable(line_blocks(read_bytes(path), path))
@@ -81,7 +90,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def line_blocks(blocks: Iterator[bytes], name: object) -> Iterator[list[str]]:
     """The lines that each block of bytes completes."""
-    count, unfinished = 0, ""
+    count, first_line, unfinished = 0, "", ""
     for text in decode(blocks, name):
         *lines, unfinished = (unfinished + text).split("\n")
         # Only a line that began in an earlier block can be longer than one.
@@ -91,9 +100,9 @@ def line_blocks(blocks: Iterator[bytes], name: object) -> Iterator[list[str]]:
                 "Put one sentence or paragraph on each line, ending in LF or CRLF."
             )
         if lines:
-            count += len(lines)
+            count, first_line = count + len(lines), first_line if count else lines[0]
             yield [line.removesuffix("\r") for line in lines]
-    if not count and unfinished.endswith("\r") and unfinished.count("\r") > 1:
+    if count + bool(unfinished) == 1 and "\r" in (first_line or unfinished).rstrip("\r"):
         raise InputError(f"The lines of {name} end in a bare CR. Save it with LF or CRLF endings.")
     if unfinished:
         yield [unfinished]
@@ -102,11 +111,16 @@ def line_blocks(blocks: Iterator[bytes], name: object) -> Iterator[list[str]]:
 def aligned_lines(
     first: Path, second: Path, *, read: Callable[[Path], Iterator[str]] = read_lines
 ) -> Iterator[tuple[str, str]]:
-    """The lines of two files side by side. Unequal counts are an error."""
+    """The lines of two files side by side. Unequal counts are an error, blank last lines aside."""
     both: Iterable[tuple[str | None, str | None]] = itertools.zip_longest(read(first), read(second))
     for count, (left, right) in enumerate(both):
         if left is None or right is None:
-            longer = count + 1 + sum(1 for _ in both)
+            rest = Counter(
+                any(map(clean, filter(None, x))) for x in itertools.chain([(left, right)], both)
+            )
+            if not rest[True]:
+                return
+            longer = count + rest.total()
             counts = (count, longer) if left is None else (longer, count)
             raise InputError(
                 f"{first} has {counts[0]:,} lines but {second} has {counts[1]:,}. "

@@ -148,6 +148,7 @@ def _write(
             file.write(rows.astype(dtype).tobytes())
             frequencies += np.bincount(rows[:, 1].ravel(), minlength=len(frequencies))
             pairs, row_count = pairs + len(kept), row_count + len(rows)
+    dropped.update(corpus.dropped)
     if not pairs:
         raise InputError(
             f"{corpus.name} is empty or has no usable pair (dropped: {_list_counts(dropped)}). "

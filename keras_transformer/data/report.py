@@ -13,13 +13,14 @@ from keras_transformer.data.corpus import Pair
 class CorpusReport:
     """Counts pairs, duplicates, lengths, and the sentences shared with a test set."""
 
-    def __init__(self, test: Iterable[Pair] | None = None) -> None:
+    def __init__(self, test: Iterable[Pair] | None, counts_duplicates: bool) -> None:
         self._test = None if test is None else list(filter(all, test))
         self._unseen = [{pair[side] for pair in self._test or ()} for side in (0, 1)]
         self._hashes = array.array("q")
         self._lengths: tuple[Counter[int], Counter[int]] = (Counter(), Counter())
         self._dropped: Counter[str] = Counter()
-        self._copies = 0
+        self._pairs = self._copies = 0
+        self._counts_duplicates = counts_duplicates
 
     def usable(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         """Count all of `pairs`, and pass on those with a sentence on both sides."""
@@ -28,7 +29,9 @@ class CorpusReport:
                 missing = "without a target" if pair[0] else "without a source"
                 self._dropped[missing if any(pair) else "blank"] += 1
                 continue
-            self._hashes.append(hash(pair))
+            self._pairs += 1
+            if self._counts_duplicates:
+                self._hashes.append(hash(pair))
             self._copies += pair[0] == pair[1]
             for sentence, lengths, unseen in zip(pair, self._lengths, self._unseen, strict=True):
                 lengths[len(sentence.split())] += 1
@@ -38,7 +41,7 @@ class CorpusReport:
     def facts(self) -> dict[str, Any]:
         """The counts so far."""
         facts = {
-            "pairs": len(self._hashes),
+            "pairs": self._pairs,
             "dropped": dict(self._dropped),
             "duplicates": len(self._hashes) - len(np.unique(self._hashes)),
             "target_equals_source": self._copies,

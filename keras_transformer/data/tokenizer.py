@@ -172,6 +172,17 @@ class Tokenizer:
         processor = self._source_processor if is_source else self._processor
         return processor.encode(sentence, out_type=str)
 
+    @functools.cached_property
+    def source_piece_costs(self) -> dict[str, int]:
+        """By id, each piece and how unusual it is in a source: 100, plus 10 ln of its rank."""
+        processor = self._source_processor
+        ids = list(range(processor.get_piece_size()))
+        scores = np.array(processor.get_score(ids))
+        order = np.argsort(np.where(processor.is_byte(ids), np.inf, -scores), kind="stable")
+        costs = 100 + (10 * np.log1p(np.argsort(order))).astype(int)
+        costs[UNKNOWN_ID] = costs.max()
+        return dict(zip(processor.id_to_piece(ids), costs.tolist(), strict=True))
+
     def join(self, pieces: Sequence[str]) -> str:
         """The text that such tokens make."""
         return self._processor.decode_pieces(list(pieces)) if pieces else ""

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Iterator, Sequence
 
 import keras
@@ -34,6 +35,10 @@ class KerasEngine:
         self._compiled_search = functools.cache(
             lambda **fixed: jit(functools.partial(inference.search, **fixed))
         )
+
+    def limit(self, source_length: int) -> int:
+        """The most tokens of a translation."""
+        return min(self.inference.limit(source_length), self.inference.last_position or sys.maxsize)
 
     def is_current(self) -> bool:
         """Whether the models have just the variables that were compiled. LoRA adds others."""

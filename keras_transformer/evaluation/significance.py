@@ -4,21 +4,20 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
-from keras_transformer.evaluation.scores import sacrebleu_for
+from keras_transformer.evaluation.scores import Chrf, sacrebleu_for
 
 _METRICS = ("bleu", "chrf")
 
 
 def compare(
-    systems: Sequence[tuple[str, Sequence[str]]], references: Sequence[str], target: str
+    systems: Sequence[tuple[str, Sequence[str]]], references: Sequence[Sequence[str]], target: str
 ) -> dict[str, Any]:
     """sacreBLEU's paired bootstrap. The first of the named systems is the baseline."""
     logging.getLogger("sacrebleu").setLevel(logging.WARNING)
-    metrics = dict(zip(_METRICS, (sacrebleu_for(target), CHRF()), strict=True))
-    signatures, results = PairedTest(list(systems), metrics, [references], test_type="bs")()
+    metrics = dict(zip(_METRICS, (sacrebleu_for(target), Chrf()), strict=True))
+    signatures, results = PairedTest(list(systems), metrics, references, test_type="bs")()
     columns: list[Any] = [column for name, column in results.items() if name != "System"]
     rows: list[dict[str, Any]] = [{"name": name} for name, _ in systems]
     for metric, column in zip(_METRICS, columns, strict=True):

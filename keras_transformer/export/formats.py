@@ -17,7 +17,7 @@ from keras_transformer.model_folder import StoredModel
 _COMMAND = (sys.executable, "-m", "keras_transformer", "export")
 # The options that apply to each format.
 FORMATS = {
-    "saved-model": ("beam_size", "length_penalty", "n_best", "xla"),
+    "saved-model": ("beam_size", "length_penalty", "n_best", "split_sentences", "xla"),
     "ctranslate2": ("quantization", "overwrite"),
 }
 
@@ -30,6 +30,7 @@ class ExportOptions:
     beam_size: int | None = None
     length_penalty: float | None = None
     n_best: int | None = None
+    split_sentences: bool = True
     xla: bool = False
     quantization: str | None = None
     overwrite: bool = False
@@ -62,6 +63,7 @@ def export_model(model: StoredModel, destination: Path, options: ExportOptions) 
     if "keras" in sys.modules and start_backend() != "tensorflow":
         flags = [f"--beam-size={search.beam_size}", f"--length-penalty={search.length_penalty}"]
         flags += [f"--n-best={count}", *(["--xla"] if options.xla else [])]
+        flags += [] if options.split_sentences else ["--no-split-sentences"]
         return _run_command(model, destination, flags)
     # Model folders open on every backend, and only this one makes a graph of plain ops.
     os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -70,7 +72,7 @@ def export_model(model: StoredModel, destination: Path, options: ExportOptions) 
     start_backend()
     from keras_transformer.export.saved_model import export_saved_model
 
-    return export_saved_model(model, destination, search, options.xla)
+    return export_saved_model(model, destination, search, options.xla, options.split_sentences)
 
 
 def _run_command(model: StoredModel, destination: Path, flags: list[str]) -> Path:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.engine import KerasEngine
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.decoding.pipeline import TextPipeline
-from keras_transformer.errors import InputError
+from keras_transformer.errors import InputError, InputWarning
 from keras_transformer.export.server_files import write_server_files
 from keras_transformer.export.signatures import serving_module
 from keras_transformer.model.weights import build_with_weights
@@ -20,20 +21,25 @@ from keras_transformer.model_folder import StoredModel
 
 
 def export_saved_model(
-    model: StoredModel, destination: Path, options: SearchOptions, use_xla: bool = False
+    model: StoredModel,
+    destination: Path,
+    options: SearchOptions,
+    use_xla: bool = False,
+    split_sentences: bool = True,
 ) -> Path:
     """Returns the new version's folder, which appears only once it has passed its check."""
     engine = KerasEngine([build_with_weights(model.config, model.weights)], model.tokenizer)
     sentences = _sample_sentences(model.tokenizer, engine.max_length)
-    module, signatures = serving_module(engine.inference, model.tokenizer, options, use_xla)
+    languages = model.source, model.target
+    pipeline = TextPipeline(engine, model.tokenizer, *languages, split_sentences=split_sentences)
+    module, signatures = serving_module(engine.inference, pipeline, options, use_xla)
     with files.locked(destination / ".lock"):  # Two exports must not take one number.
         taken = [int(path.name) for path in destination.iterdir() if path.name.isdecimal()]
         folder = destination / str(max(taken, default=0) + 1)
         with files.atomic_folder(folder) as scratch:
             tf.saved_model.save(module, str(scratch), signatures)
             write_server_files(scratch, sentences)
-            pipeline = TextPipeline(engine, model.tokenizer, model.source)
-            with _without_tf32():
+            with _without_tf32(), warnings.catch_warnings(action="ignore", category=InputWarning):
                 _check(scratch, pipeline, options, sentences)
     return folder
 

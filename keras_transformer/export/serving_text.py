@@ -1,33 +1,54 @@
 """Text to ids and back inside a TensorFlow graph, such that no row can raise an error."""
 
 import functools
-import sys
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
 from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.export.serving_sentences import apply
 from keras_transformer.export.serving_unknowns import carry_over
 from keras_transformer.layers.common import Tensor
+from keras_transformer.text.sentences import SPACES, TIDYING
+from keras_transformer.text.unknowns import SPACE
 from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 OK, EMPTY, INVALID, TOO_LONG, NOT_FINITE = "ok", "empty", "invalid_utf8", "too_long", "not_finite"
 CHARACTERS_LOST = "characters_lost"
-_MOST_BYTES_IN_A_PIECE = 64
-
-# What `str.strip` removes, so that the graph cleans a sentence as `Translator` does.
-_SPACES = "".join(rf"\x{{{code:x}}}" for code in range(sys.maxunicode) if chr(code).isspace())
-_SPACE_AROUND = rf"^[{_SPACES}]+|[{_SPACES}]+$"
-_MARGINS = rf"^\x{{feff}}*[{_SPACES}]*|[{_SPACES}]+$"
+_MOST_BYTES_IN_A_ROW = 100_000
+_SPACE_AROUND = f"^[{SPACES}]+|[{SPACES}]+$"
+_MARGINS = f"^\ufeff*[{SPACES}]*|[{SPACES}]+$"
 
 
 class Rows(NamedTuple):
     """A batch of sentences as ids, and the status of each."""
 
-    ids: tf.RaggedTensor  # A row that is invalid or too long has none.
+    ids: tf.RaggedTensor  # A row that is too long has none.
     status: Tensor
-    text: Tensor  # Cleaned.
+    text: Tensor
+
+
+def screen(text: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows, with nothing in the place of each that is huge or invalid, and their status."""
+    # Size comes first, so that a huge row is never looked into.
+    is_huge = tf.strings.length(text) > _MOST_BYTES_IN_A_ROW
+    text = tf.where(is_huge, "", text)
+    is_invalid = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", "replace") != text
+    text = tf.where(is_invalid, "", text)
+    status = tf.where(tf.strings.regex_replace(text, _MARGINS, "") == "", EMPTY, OK)
+    return text, tf.where(is_huge, TOO_LONG, tf.where(is_invalid, INVALID, status))
+
+
+def clean(text: Tensor) -> Tensor:
+    """As `data.lines.clean`."""
+    return tensorflow_text.normalize_utf8(tf.strings.regex_replace(text, _MARGINS, ""), "NFC")
+
+
+def tidy(text: Tensor) -> Tensor:
+    """As `text.sentences.tidy`."""
+    return tensorflow_text.normalize_utf8(apply(TIDYING, text), "NFC")
 
 
 class GraphTokenizer(tf.Module):
@@ -42,10 +63,18 @@ class GraphTokenizer(tf.Module):
         self._has_two_models = bool(source_model)
         splitter = functools.partial(tensorflow_text.SentencepieceTokenizer, out_type=tf.string)
         # Once loaded, tokenizers of one name would share the model of the first.
-        if self._has_unknowns or source_model:
-            self.source_splitter = splitter(source_model or bytes(tokenizer), name="source")
+        self.source_splitter = splitter(source_model or bytes(tokenizer), name="source")
         if source_model:
             self.target_splitter = splitter(bytes(tokenizer), name="target")
+        self._costs = np.array([*tokenizer.source_piece_costs.values()], "int32")
+
+    def cost(self, words: Tensor) -> Tensor:
+        """What `text.capitals` makes of each word's pieces."""
+        pieces = self.source_splitter.tokenize(words)
+        costs = tf.gather(self._costs, self.pieces.string_to_id(pieces.values))
+        return tf.reduce_sum(
+            pieces.with_values(costs * tf.cast(pieces.values != SPACE, "int32")), 1
+        )
 
     def _ids(self, text: Tensor, are_sources: bool) -> tf.RaggedTensor:
         if self._has_two_models:
@@ -60,20 +89,11 @@ class GraphTokenizer(tf.Module):
         return ids
 
     def encode(self, text: Tensor, max_length: int, are_sources: bool) -> Rows:
-        """Clean and tokenise a batch of strings."""
-        # Size comes first, so that a huge row is never looked into.
-        is_huge = tf.strings.length(text) > max_length * _MOST_BYTES_IN_A_PIECE
-        text = tf.where(is_huge, "", text)
-        is_invalid = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", "replace") != text
-        text = tf.strings.regex_replace(tf.where(is_invalid, "", text), _MARGINS, "")
-        text = tensorflow_text.normalize_utf8(text, "NFC")
+        """Tokenise a batch of valid strings."""
         ids = self._ids(text, are_sources)
-        is_long = is_huge | (ids.row_lengths() > max_length)
-
-        status = tf.where(text == "", EMPTY, OK)
-        status = tf.where(is_long, TOO_LONG, tf.where(is_invalid, INVALID, status))
-        is_kept = tf.gather(~(is_long | is_invalid), ids.value_rowids())
-        return Rows(tf.ragged.boolean_mask(ids, ids.with_values(is_kept)), status, text)
+        is_long = ids.row_lengths() > max_length
+        is_kept = ids.with_values(tf.gather(~is_long, ids.value_rowids()))
+        return Rows(tf.ragged.boolean_mask(ids, is_kept), tf.where(is_long, TOO_LONG, OK), text)
 
     def decode(self, ids: Tensor, sources: Rows) -> tuple[Tensor, Tensor]:
         """From `(batch, count, length)` ids: the strings, and whether each lost unknown text."""

@@ -1,9 +1,9 @@
-"""`decoding/unknowns.py` in TensorFlow's ops, for one translation."""
+"""`text/unknowns.py` in TensorFlow's ops, for one translation."""
 
 import tensorflow as tf
 
-from keras_transformer.decoding.unknowns import ORDER_WEIGHT, SPACE
 from keras_transformer.layers.common import Tensor
+from keras_transformer.text.unknowns import ORDER_WEIGHT, SPACE
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
 
 

@@ -7,49 +7,74 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
+from keras_transformer.decoding.pipeline import TextPipeline
+from keras_transformer.export import serving_sentences, serving_text
 from keras_transformer.export.serving_text import (
     CHARACTERS_LOST,
     EMPTY,
     NOT_FINITE,
     OK,
+    TOO_LONG,
     GraphTokenizer,
 )
 from keras_transformer.layers import chunks
 from keras_transformer.layers.common import Tensor
+from keras_transformer.text.sentences import LETTER, separator, splitting_rules
 
 # JSON has no infinity, and the server's REST interface would write one all the same.
 NO_SCORE = -1e9
 
 
 def serving_module(
-    inference: Inference, vocabulary: Tokenizer, options: SearchOptions, use_xla: bool
+    inference: Inference, pipeline: TextPipeline, options: SearchOptions, use_xla: bool
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
     module, (model,) = tf.Module(), inference.models
     # Not the Keras model: that would hide variables from the server's graph-mode loader.
     module.weights = [weight.value for weight in model.weights]
-    module.tokenizer = tokenizer = GraphTokenizer(vocabulary)
+    module.tokenizer = tokenizer = GraphTokenizer(pipeline.tokenizer)
     max_length, longest_output = inference.max_length, inference.longest_output
     in_groups = functools.partial(_in_groups, xla_length=max_length if use_xla else None)
 
-    def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    def sentence_candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         def search(source_ids: Tensor) -> list[Tensor]:
             ids, scores, _ = inference.search(source_ids, options=replace(options, count=count))
             return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
 
-        sources, status, _ = rows = tokenizer.encode(text, max_length, are_sources=True)
-        defaults = [tf.zeros((count, longest_output), "int32"), tf.fill([count], float("-inf"))]
-        ids, scores = in_groups(search, [sources], status == OK, BATCH_SIZE, defaults)
-        is_found = tf.math.is_finite(scores)
-        status = tf.where((status == OK) & ~is_found[:, 0], NOT_FINITE, status)
-        is_blank = (status == EMPTY)[:, None] & (tf.range(count) == 0)
-        scores = tf.where(is_found, scores, tf.where(is_blank, 0.0, NO_SCORE))
+        has_letters = serving_sentences.contains(text, LETTER)
+        spelling = serving_sentences.ordinary_spelling(text, tokenizer.cost)
+        rows = tokenizer.encode(tf.where(has_letters, spelling, ""), max_length, are_sources=True)
+        unchanged = tf.one_hot(0, count, 0.0, float("-inf"))
+        defaults = [tf.zeros((count, longest_output), "int32"), unchanged]
+        is_wanted = has_letters & (rows.status == OK)
+        ids, scores = in_groups(search, [rows.ids], is_wanted, BATCH_SIZE, defaults)
         translations, is_lost = tokenizer.decode(ids, rows)
-        status = tf.where((status == OK) & is_lost[:, 0], CHARACTERS_LOST, status)
-        return tf.where(is_found, translations, ""), scores, status
+        status = tf.where(is_lost[:, 0], CHARACTERS_LOST, rows.status)
+        return tf.where(has_letters[:, None], translations, text[:, None]), scores, status
+
+    def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        text, status = serving_text.screen(text)
+        lines = serving_text.tidy(text)
+        if pipeline.split_sentences:
+            lines = serving_sentences.apply(splitting_rules(pipeline.source_language), lines)
+        rows = tf.strings.split(lines, "\n")
+        texts, scores, statuses = sentence_candidates(rows.values, count)
+        between = separator(pipeline.target_language)
+        translations, scores = serving_sentences.rejoin(rows, texts, scores, between)
+
+        is_valid = status == OK
+        stays = (is_valid & ~serving_sentences.contains(text, LETTER))[:, None]
+        for problem in (CHARACTERS_LOST, TOO_LONG):
+            status = tf.where(
+                tf.reduce_any(rows.with_values(statuses == problem), 1), problem, status
+            )
+        is_found = tf.math.is_finite(scores)
+        status = tf.where(is_valid & ~is_found[:, 0], NOT_FINITE, status)
+        is_found &= ((is_valid & (status != TOO_LONG)) | (status == EMPTY))[:, None]
+        translations = tf.where(is_found, tf.where(stays, text[:, None], translations), "")
+        return translations, tf.where(is_found, scores, NO_SCORE), status
 
     def translate(text: Tensor) -> dict[str, Tensor]:
         translations, scores, status = candidates(text, 1)
@@ -64,9 +89,11 @@ def serving_module(
             return [inference.log_probability(*ids)]
 
         tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
-        sources = tokenizer.encode(source, max_length, are_sources=True)
-        targets = tokenizer.encode(target, max_length, are_sources=False)
-        status = tf.where(sources.status == OK, targets.status, sources.status)
+        (source, status), (target, target_status) = map(serving_text.screen, (source, target))
+        sources = tokenizer.encode(serving_text.tidy(source), max_length, are_sources=True)
+        targets = tokenizer.encode(serving_text.clean(target), max_length, are_sources=False)
+        for later in (sources.status, target_status, targets.status):
+            status = tf.where(status == OK, later, status)
         ids, defaults = [sources.ids, targets.ids], [tf.constant(NO_SCORE)]
         (scores,) = in_groups(log_probability, ids, status == OK, SCORING_BATCH_SIZE, defaults)
         is_finite = tf.math.is_finite(scores)

@@ -8,6 +8,7 @@ from typing import Any
 
 from keras_transformer import files
 from keras_transformer.config import SearchSettings, TransformerConfig
+from keras_transformer.data.cleaning import CleanedCorpus
 from keras_transformer.data.corpus import Corpus, Splits
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.holdout import hold_out
@@ -86,9 +87,12 @@ class Plan:
                     f"--train-weights has {len(weights)} numbers, but --train has {len(parts)} "
                     f"corpora: {'; '.join(part.name for part in parts)}. Give one for each."
                 )
-        if settings.valid is not None:
-            valid = self._corpus(settings.valid)
-        else:  # The first corpus is the one that matters; the others keep the model general.
+        valid = None if settings.valid is None else self._corpus(settings.valid)
+        if settings.clean:
+            parts = [CleanedCorpus(each, [x for x in (valid, test) if x]) for each in parts]
+        if (
+            valid is None
+        ):  # The first corpus is the one that matters; the others keep the model general.
             parts[0], valid = hold_out(parts[0], settings.seed)
         self.data = Splits(parts[0] if len(parts) == 1 else train, valid, test)
         self.mixture = dict(zip(parts, weights, strict=True))
@@ -114,11 +118,13 @@ class Plan:
         if isinstance(data, Corpus):
             return data
         paths = [data] if isinstance(data, str | os.PathLike) else data
-        return FileCorpus(paths, self.settings.source, self.settings.target)
+        return FileCorpus(paths, self.settings.source, self.settings.target, self.settings.columns)
 
     def options(self) -> dict[str, Any]:
         """The value in force of each option."""
         values = vars(self.settings) | vars(self.regime) | vars(self.config) | vars(self.search)
+        values["columns"] = self.settings.columns and list(self.settings.columns)
+        values["clean"] = self.settings.clean or None
         values["peak_rate"] = self.peak_rate
         values["train_weights"] = self.settings.train_weights and list(self.mixture.values())
         names = ("source", "target", *(field.name for field in OPTIONS))

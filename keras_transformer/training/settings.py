@@ -45,6 +45,12 @@ class TrainingSettings:
     train_weights: Sequence[float] | None = _option(
         None, "each --train corpus's share of the steps' tokens, as in 3 1 (its size)"
     )
+    columns: Sequence[str] | None = _option(
+        None, "names or numbers of the source's and the target's columns (by the header)"
+    )
+    clean: bool | None = _option(
+        None, "drop duplicates, copies, absurd lengths, and test and validation sentences (off)"
+    )
     tokenizer: str | PathLike | None = _option(
         None, "a SentencePiece model of your own (one is learned from the text)"
     )

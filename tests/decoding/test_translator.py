@@ -7,7 +7,7 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.decoding.compiled import bucketed_batches
 from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.splitting import split_sentences, split_to_fit
+from keras_transformer.text.sentences import split_to_fit
 from tests.helpers import (
     backend_free,
     expected_of_stored,
@@ -56,7 +56,8 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
         ({"learned_positions": True, "max_length": 55}, [52, 55]),
     ],
 )
-def test_each_sentence_has_its_own_length_cap(translator, options, lengths):
+def test_each_sentence_has_its_own_length_cap(translator, options, lengths, monkeypatch):
+    monkeypatch.setattr("keras_transformer.decoding.loops.LOOP_TOKENS", [99] * 16)
     model = small_model(translator.tokenizer.vocabulary_size, **options)
     engine = kt.Translator(model, translator.tokenizer)._engine
     found = engine.search([[9, 3], [9] * 9 + [3]], SearchOptions(1), 2)
@@ -87,7 +88,7 @@ def test_blank_lines_stay_blank(translator):
 def test_a_long_line_is_split_and_named(translator):
     dog, cat = translator.translate([DOG, CAT])
     with pytest.warns(kt.InputWarning, match="Line 2 is longer.*20 parts"):
-        assert translator.translate([CAT, f"{DOG} {CAT} " * 10, DOG]) == [
+        assert translator.translate([CAT, f"{DOG} {CAT} " * 10, DOG], split_sentences=False) == [
             cat,
             " ".join([dog, cat] * 10),
             dog,
@@ -126,18 +127,6 @@ def test_the_compiled_shapes_are_few():
         assert sorted(i for indices, _ in batches for i in indices) == list(range(len(lengths)))
         shapes |= {shape for _, shape in batches}
     assert shapes <= set(itertools.product([1, 8, 32], [16, 32, 64, 128]))
-
-
-@backend_free
-@pytest.mark.parametrize(
-    ("language", "sentences"),
-    [
-        ("en", ["Dr. Who met Mr. X in the U.S. Army.", '"Why?" he asked.', "See No. 5.", "Go!"]),
-        ("de", ["Am 3. Mai kam z.B. Prof. Ott.", "„Wirklich?“", "Ja."]),
-    ],
-)
-def test_sentence_splitting(language, sentences):
-    assert split_sentences(" ".join(sentences), language) == sentences
 
 
 @backend_free

@@ -102,6 +102,7 @@ def test_the_graph_reads_and_writes_text_as_python_does(translator):
     import tensorflow as tf
 
     from keras_transformer.export.serving_text import GraphTokenizer
+    from keras_transformer.export.serving_text import clean as clean_in_graph
 
     chance = np.random.default_rng(0)
     alphabet = [
@@ -113,9 +114,9 @@ def test_the_graph_reads_and_writes_text_as_python_does(translator):
     ]
     texts.append(unicodedata.normalize("NFD", "Schlüssel"))
     graph = GraphTokenizer(translator.tokenizer)
-    ids = graph.encode(tf.constant(texts), 64).ids
+    ids, *_ = rows = graph.encode(clean_in_graph(tf.constant(texts)), 64, are_sources=False)
     assert ids.to_list() == translator.tokenizer.encode([clean(text) for text in texts])
-    decoded = graph.decode(ids.to_tensor()[:, None]).numpy()[:, 0]
+    decoded = graph.decode(ids.to_tensor()[:, None], rows)[0].numpy()[:, 0]
     assert [each.decode() for each in decoded] == [clean(text) for text in texts]
 
 
@@ -124,7 +125,7 @@ def test_space_that_a_model_writes_around_a_sentence_is_dropped_alike(translator
 
     (ids,) = translator.tokenizer.encode(["   Ein  Hund. \t"])
     monkeypatch.setattr(translator._engine, "search", lambda *_: [[(ids, -1.0)]])
-    served = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"))
+    served, _ = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"), None)
     assert translator.translate(["A dog."]) == [served[0, 0].numpy().decode()] == ["Ein  Hund."]
 
 
@@ -225,3 +226,25 @@ def test_the_real_server_over_rest(exported, tmp_path):
             ] == TRANSLATIONS
         finally:
             server.kill()
+
+
+def test_paragraphs_capitals_and_lines_without_letters_are_as_in_translator(serve, translator):
+    paragraph = " ".join(SOURCES[:3])
+    rows = [
+        paragraph,
+        paragraph.upper(),
+        " ".join(SOURCES * 3),
+        " 4\u00a0% ",
+        "\u200b",
+        "1. The\tdog.",
+    ]
+    outputs = serve("n_best", text=rows)
+    assert outputs["status"] == ["ok"] * 6
+    assert outputs["translations"][0][0] == " ".join(TRANSLATIONS[:3])
+    for row, expected in enumerate(translator.candidates(rows, count=3)):
+        texts, scores = zip(*expected, *[("", -1e9)] * (3 - len(expected)), strict=True)
+        assert outputs["scores"][row] == pytest.approx(scores, abs=1e-3)
+        # With equal sentences in a row, the later candidates tie.
+        assert outputs["translations"][row][0] == texts[0]
+        assert row == 2 or outputs["translations"][row] == list(texts)
+    assert serve(text=[f"{SOURCES[0]} {'Dog ' * 99}"])["status"] == ["too_long"]

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding import unknowns
+from keras_transformer.text import unknowns
 from tests.export.test_saved_model import load
 from tests.helpers import backend_free
 from tests.published.checkpoints import SOURCES, TARGETS

@@ -4,19 +4,28 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from keras_transformer.data.formats import json_records, sgml, table, xml_units
+from keras_transformer.data.formats import gettext_po, json_records, parquet, sgml, table, xml_units
+from keras_transformer.data.formats.fields import Columns
 from keras_transformer.data.lines import first_text, read_lines
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 
-Reader = Callable[[Path, Languages], Iterator[tuple[str, str]]]
+Reader = Callable[[Path, Languages, Columns], Iterator[tuple[str, str]]]
 
 # Formats that hold both languages. Plain text and SGML hold one, and come two by two.
-READERS: dict[str, Reader] = {"table": table.read, "JSON": json_records.read, "XML": xml_units.read}
+READERS: dict[str, Reader] = {
+    "table": table.read,
+    "JSON": json_records.read,
+    "XML": xml_units.read,
+    "PO": gettext_po.read,
+    "Parquet": parquet.read,
+}
 _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
-    **dict.fromkeys((".tmx", ".xlf", ".xliff", ".xml"), "XML"),
+    **dict.fromkeys((".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff", ".xml"), "XML"),
+    **dict.fromkeys((".po", ".pot"), "PO"),
+    ".parquet": "Parquet",
     **dict.fromkeys((".sgm", ".sgml"), "SGML"),
 }
 
@@ -33,6 +42,10 @@ def format_of(path: Path, languages: Languages | None = None) -> str:
         return "SGML"
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
+    if start.startswith("PAR1\x15"):
+        return "Parquet"
+    if re.search(r'^msgid ".*"\s+msgstr "', start, re.MULTILINE):
+        return "PO"
     if re.match(r"<(\?xml|!DOCTYPE tmx|tmx|xliff|dataset)\b", start):
         return "XML"
     if languages is None or languages.side_of(suffix[1:]) is not None:

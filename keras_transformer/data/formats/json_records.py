@@ -7,9 +7,9 @@ from typing import Any
 
 import ijson
 
-from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
+from keras_transformer.data.formats import fields
+from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE
 from keras_transformer.data.lines import decode, first_text, read_bytes, read_lines
-from keras_transformer.data.tokenizer import check_sentences
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 
@@ -17,29 +17,10 @@ Records = Iterator[tuple[str, Any]]  # Where each is, and its value.
 _DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
-def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+def read(path: Path, languages: Languages, columns: fields.Columns) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
     is_array = first_text(path).lstrip().startswith("[")
-    labels: list[str] = []
-    found = False
-    for place, record in _items(path) if is_array else _lines(path):
-        if not isinstance(record, dict):
-            raise InputError(f"{place}: not an object. Give each pair as {_example(languages)}.")
-        if isinstance(record.get("translation"), dict):
-            record = record["translation"]
-        keys = list(record)
-        indices = languages.find(keys, place)
-        labels, found = labels or keys, found or None not in indices
-        source, target = (None if index is None else record[keys[index]] for index in indices)
-        texts = ["" if text is None else text for text in (source, target)]
-        source, target = check_sentences(texts, f"the pair at {place}")
-        yield one_line(source), one_line(target)
-    if labels and not found:
-        raise languages.not_found(path, labels)
-
-
-def _example(languages: Languages) -> str:
-    return json.dumps(dict.fromkeys(languages, "..."))
+    return fields.read_records(_items(path) if is_array else _lines(path), path, languages, columns)
 
 
 def _lines(path: Path) -> Records:

@@ -9,27 +9,34 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from keras_transformer.data.formats import fields
+from keras_transformer.data.formats.fields import Columns, Fields
 from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.formats.tsv_quoting import uses_quoting
 from keras_transformer.data.lines import read_lines
 from keras_transformer.errors import InputError, warn
-from keras_transformer.languages import Languages
+from keras_transformer.languages import Languages, is_one_language
 
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES, _TITLE_ROWS = 200, 12
 _NOT_A_SENTENCE = re.compile(r"[\d\s.,:/+-]*|CC[- ]?(BY|0)\b.*|https?://\S+")
+_AN_ID = re.compile(r"[\w.:#/-]*\d[\w.:#/-]*|\w+([._]\w+)+", re.ASCII)
+_A_LABEL = re.compile(  # Such as `sentence_1` and `orig_text`, which are no pair.
+    r"(?i)id|key|(\w*_)?(text|sentence|sent|segment|col|column)[_ ]?\d|\w+_(text|sentence|sent|id)"
+)
+_CODE = re.compile("[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[A-Z]{2}(-[A-Z]{2})?")
 
 Row = tuple[int, list[str]]  # The line on which it ends, and its cells.
 
 
 class _Layout(NamedTuple):
     delimiter: str
-    columns: tuple[int, int]
+    fields: Fields
     width: int
     header: Row = (0, [])
 
 
-def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
     lines = list(itertools.islice(read_lines(path), _SAMPLE_LINES))
     if not any(map(str.strip, lines)):
@@ -37,18 +44,44 @@ def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
     has_tabs = any("\t" in line for line in lines)
     quoted_tabs = has_tabs and uses_quoting(read_lines(path))
     samples = {each: _sample(path, lines, each, quoted_tabs) for each in _DELIMITERS}
-    layout = _by_header(path, samples, languages) or _by_position(path, samples, languages)
+    if columns and all(map(str.isdecimal, columns)):
+        layout = _by_number(path, samples, languages, [int(each) for each in columns])
+    else:
+        named = _by_header(path, samples, languages, columns)
+        layout = named or _by_position(path, samples, languages, columns)
     header_line, header = layout.header
+    others: dict[str, None] | None = {}  # The languages of the rows, until one has ours.
     for line, cells in _rows(path, read_lines(path), layout.delimiter, quoted_tabs):
         if line <= header_line or cells == header:
             continue
-        if len(cells) > layout.width:
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells, where other rows have {layout.width}. "
-                f"Quote or remove the {layout.delimiter!r} inside a sentence."
-            )
-        source, target = (cells[each] if each < len(cells) else "" for each in layout.columns)
+        _check_row(path, line, cells, layout)
+        source, target = layout.fields.pair(cells, languages)
+        if others is not None:
+            codes = dict.fromkeys(layout.fields.languages_in(cells) if len(others) < 12 else ())
+            others = None if source or target else others | codes
         yield one_line(source), one_line(target)
+    if others:
+        raise languages.not_found(path, others)
+
+
+def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None:
+    if len(cells) > layout.width:
+        raise InputError(
+            f"{path}, line {line}: {len(cells)} cells, where other rows have {layout.width}. "
+            f"Quote or remove the {layout.delimiter!r} inside a sentence."
+        )
+    for cell in (cell for cell in cells if "\n" in cell):
+        # In prose a space follows the delimiter. Without one, these lines are rows.
+        delimiters = re.findall(
+            rf"(?<!\d){re.escape(layout.delimiter)}(?!\s)|(?<=\d){re.escape(layout.delimiter)}(?![\s\d])",
+            cell,
+        )
+        if len(delimiters) >= cell.count("\n") * (layout.width - 1):
+            first = line - sum(each.count("\n") for each in cells)
+            raise InputError(
+                f"{path}, line {first}: a quote opens a cell that takes in the rows up to line "
+                f"{line}. Double a quote that is text and enclose its cell, or save as TSV."
+            )
 
 
 def _rows(path: Path, lines: Iterable[str], delimiter: str, quoted_tabs: bool) -> Iterator[Row]:
@@ -83,51 +116,121 @@ def _sample(path: Path, lines: list[str], delimiter: str, quoted_tabs: bool) -> 
     return rows
 
 
-def _by_header(path: Path, samples: dict[str, list[Row]], languages: Languages) -> _Layout | None:
+def _by_header(
+    path: Path, samples: dict[str, list[Row]], languages: Languages, columns: Columns
+) -> _Layout | None:
     for delimiter, rows in samples.items():
-        for line, cells in rows[:_TITLE_ROWS]:
-            source, target = languages.find(cells, f"{path}, line {line}")
+        for index, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
+            found = fields.by_labels(cells, languages, columns, f"{path}, line {line}")
             # A title such as "Phrases, English, German" splits at another delimiter than the rest.
             below = [len(cells) for number, cells in rows if number > line]
             splits_the_rest = 2 * sum(width > 1 for width in below) >= len(below)
-            if source is not None and target is not None and splits_the_rest:
-                return _Layout(delimiter, (source, target), len(cells), (line, cells))
+            # In the Tatoeba Challenge's files, every row starts with its two languages.
+            rest = [row for number, row in rows if len(row) == len(cells) and number != line]
+            if (
+                None not in found.texts
+                and splits_the_rest
+                and not _holds_codes(rest, found.texts[0], languages)
+            ):
+                if index and not columns:
+                    _check_header(path, rows[index - 1], rows[index], found)
+                return _Layout(delimiter, found, len(cells), (line, cells))
     return None
 
 
-def _by_position(path: Path, samples: dict[str, list[Row]], languages: Languages) -> _Layout:
+def _holds_codes(rows: list[list[str]], column: int | None, languages: Languages) -> bool:
+    """Whether, beside two texts and another such column, this one names each row's language."""
+    codes = {row[column].strip() for row in rows if len(row) > 3 and column is not None}
+    is_ours = (languages.side_of(code) is not None or is_one_language(code) for code in codes)
+    return all(map(_CODE.fullmatch, codes)) and any(is_ours)
+
+
+def _check_header(path: Path, above: Row, header: Row, found: Fields) -> None:
+    """Under a full row, "English, Deutsch" may be one more pair. "en, de" cannot."""
+    line, cells = header
+    labels = [cells[index].strip() for index in found.texts if index is not None]
+    is_full = (
+        above[0] == line - 1 and len(above[1]) == len(cells) == 2 and all(map(str.strip, above[1]))
+    )
+    if is_full and all(label.isalpha() and len(label) > 3 for label in labels):
+        raise InputError(
+            f"{path}, line {line}: {', '.join(labels)} may be the header, or a pair like the rows "
+            f"above it. If it is a pair, pass --columns 1 2; if not, --columns {' '.join(labels)}."
+        )
+
+
+def _even_rows(path: Path, samples: dict[str, list[Row]], remedy: str) -> tuple[str, list[Row]]:
+    """The one delimiter that gives rows of like width, and those rows."""
     widths = {delimiter: _usual_width(rows) for delimiter, rows in samples.items()}
     fitting = ["\t"] if widths["\t"] else [each for each in _DELIMITERS if widths[each]]
-    name_them = f"Add a header row that names the columns {languages.source} and {languages.target}"
     if len(fitting) != 1:
         problem = " or ".join(map(repr, fitting)) or "no one delimiter"
         raise InputError(
-            f"{path} has no header, and its rows split at {problem}. {name_them}. "
+            f"{path} has no header, and its rows split at {problem}. {remedy}. "
             "If it holds one language, give the other's file beside it."
         )
-    delimiter, width = fitting[0], widths[fitting[0]]
-    rows = [row for row in samples[delimiter] if len(row[1]) == width]
+    return fitting[0], [row for row in samples[fitting[0]] if len(row[1]) == widths[fitting[0]]]
+
+
+def _by_number(
+    path: Path, samples: dict[str, list[Row]], languages: Languages, numbers: list[int]
+) -> _Layout:
+    """Every row is a pair, but a first one that names the languages."""
+    delimiter, ((line, first), *_) = _even_rows(path, samples, "Save it as TSV")
+    width = max(len(cells) for _, cells in samples[delimiter]) if len(first) > 2 else 2
+    if not 1 <= min(numbers) < max(numbers) <= width:
+        raise InputError(f"{path} has {width} columns. Give --columns two of 1 to {width}.")
+    source, target = (number - 1 for number in numbers)
+    labels = [first[index] for index in (source, target) if index < len(first)]
+    is_header = None not in languages.find(labels, f"{path}, line {line}")
+    return _Layout(
+        delimiter, Fields((source, target)), width, (line, first) if is_header else (0, [])
+    )
+
+
+def _by_position(
+    path: Path, samples: dict[str, list[Row]], languages: Languages, columns: Columns
+) -> _Layout:
+    name_them = f"Add a header row that names the columns {languages.source} and {languages.target}"
+    delimiter, rows = _even_rows(path, samples, name_them)
     (line, first), body = rows[0], [cells for _, cells in rows[1:] or rows]
+    width, values = (
+        len(first),
+        [{cell.strip() for cell in column} for column in zip(*body, strict=True)],
+    )
 
     def holds_sentences(column: int) -> bool:
-        cells = {row[column].strip() for row in body}
-        is_constant = len(cells) == 1 and len(body) > 2 and width > 2
-        return not (is_constant or all(map(_NOT_A_SENTENCE.fullmatch, cells)))
+        cells = values[column]
+        is_constant = len(cells) == 1 and len(body) > 2
+        is_label = width > 2 and (is_constant or all(map(_AN_ID.fullmatch, cells)))
+        return not (is_label or column in codes or all(map(_NOT_A_SENTENCE.fullmatch, cells)))
 
-    columns = list(filter(holds_sentences, range(width)))
+    codes = [x for x in range(width) if _holds_codes([first, *body], x, languages)]
+    texts = list(filter(holds_sentences, range(width)))
     names_the_ids = any(
-        not _NOT_A_SENTENCE.fullmatch(first[column]) and all(row[column].isdigit() for row in body)
+        not re.search(r"\d", first[column])
+        and all(_AN_ID.fullmatch(cell) and re.search(r"\d", cell) for cell in values[column])
         for column in range(width)
+        if width > 2 or all(map(str.isdigit, values[column]))
     )
-    if names_the_ids or languages.find(first, str(path)) != (None, None):
-        raise languages.not_found(f"The header of {path} (line {line})", first)
-    if len(columns) < 2:
+    labels = [cell for column, cell in enumerate(first) if len(codes) != 2 or column not in codes]
+    is_header = (
+        names_the_ids
+        or any(map(_A_LABEL.fullmatch, labels[: width if width > 2 else 0]))
+        or all(map(_A_LABEL.fullmatch, labels))
+        or languages.find(labels, str(path)) != (None, None)
+    )
+    if columns or is_header:
+        raise fields.not_found(f"The header of {path} (line {line})", first, languages, columns)
+    if len(texts) < 2:
         raise InputError(f"{path} has no two columns of sentences. {name_them}.")
+    if len(codes) == 2 == len(texts):
+        return _Layout(delimiter, Fields((texts[0], texts[1]), (codes[0], codes[1])), width)
     warn(
-        f"{path} has no header: reading column {columns[0] + 1} as {languages.source} and "
-        f"column {columns[1] + 1} as {languages.target}. If that is wrong, add a header row."
+        f"{path} has no header: reading column {texts[0] + 1} as {languages.source} and column "
+        f"{texts[1] + 1} as {languages.target}. If that is wrong, add a header or pass --columns."
     )
-    return _Layout(delimiter, (columns[0], columns[1]), width)
+    return _Layout(delimiter, Fields((texts[0], texts[1])), width)
 
 
 def _usual_width(rows: list[Row]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from lxml import etree
 
 from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
-from keras_transformer.data.lines import decode, first_bytes, read_bytes
+from keras_transformer.data.lines import decode, is_in_older_encoding, read_bytes
 from keras_transformer.errors import InputError
 
 Element = Any
@@ -18,6 +18,13 @@ _DECLARATION = re.compile(r"^\s*<\?xml[^>]*\?>")
 _OLDER_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)""", re.IGNORECASE)
 # In TMX and XLIFF these hold the original document's markup, not its words.
 _NATIVE_CODE = {"bpt", "ept", "ph", "it", "ut"}
+# How the formats and their tools mark a code that stands for a line break or a tab.
+_BREAK = re.compile(
+    r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
+)
+_BREAK_ATTRIBUTES = ("type", "ctype", "subType", "equiv", "equiv-text")
+# Trados keeps the whole original document in its file.
+MAX_EMBEDDED_SIZE = 500_000_000
 
 
 def name_of(element: Element) -> str:
@@ -31,18 +38,24 @@ def children(element: Element, name: str) -> list[Element]:
 
 
 def text_of(element: Element) -> str:
-    """The words, without inline tags."""
+    """The words, without inline tags or tracked deletions."""
 
     def parts(element: Element) -> Iterator[str]:
         if name_of(element) == "cp":  # XLIFF 2's form of a character that XML forbids.
             yield " "
         yield element.text or ""
         for child in element:
-            if name_of(child) not in _NATIVE_CODE:
+            if name_of(child) in (*_NATIVE_CODE, "x") and _is_break(child):
+                yield "\n"
+            elif name_of(child) not in _NATIVE_CODE and child.get("mtype") != "x-sdl-deleted":
                 yield from parts(child)
             yield child.tail or ""
 
     return one_line("".join(parts(element)))
+
+
+def _is_break(code: Element) -> bool:
+    return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
 
 
 def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element]]:
@@ -54,14 +67,15 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
         no_network=True,
         remove_comments=True,
         remove_pis=True,
+        huge_tree=True,  # The limits here take the place of libxml2's.
     )
-    root, depth, size = "", 0, 0
+    root, depth, size, limit = "", 0, 0, MAX_UNIT_SIZE
     try:
         for block in itertools.chain(_blocks(path), [None]):
             if block is None:
                 parser.close()
-            elif (size := size + len(block)) > MAX_UNIT_SIZE:
-                raise InputError(f"{path} has a unit of over {MAX_UNIT_SIZE:,} bytes. Split it.")
+            elif (size := size + len(block)) > limit:
+                raise InputError(f"{path} has a unit of over {limit:,} bytes. Split it.")
             else:
                 parser.feed(block)
             for event, element in parser.read_events():
@@ -76,6 +90,8 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
                         f"{path}, line {element.sourceline}: nested more than {MAX_NESTING} deep. "
                         "Remove the inline tags there."
                     )
+                if name_of(element) == "internal-file":
+                    size, limit = 0, MAX_EMBEDDED_SIZE if event == "start" else MAX_UNIT_SIZE
                 if event == "end" and name_of(element) in names[root]:
                     for entity in element.iter(etree.Entity):
                         raise InputError(
@@ -98,10 +114,7 @@ def _free_memory(element: Element) -> None:
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    """An editor saves a file as Unicode and leaves its declaration, so the bytes outrank that."""
-    start = first_bytes(path, 2**16)
-    is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
-    if _OLDER_ENCODING.match(start) and not is_utf8:
+    if is_in_older_encoding(path, _OLDER_ENCODING):
         return read_bytes(path)
     texts = decode(read_bytes(path), path)
     return map(str.encode, itertools.chain([_DECLARATION.sub("", next(texts, ""))], texts))

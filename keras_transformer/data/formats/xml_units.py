@@ -1,4 +1,4 @@
-"""TMX 1.1 to 1.4, XLIFF 1 and 2, and WMT's XML from 2021 on."""
+"""TMX 1.1 to 1.4, XLIFF 1 and 2 with SDLXLIFF, and WMT's XML from 2021 on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ Versions = list[tuple[str, dict[str, str]]]
 _UNITS = {"tmx": {"tu"}, "xliff": {"trans-unit", "segment"}, "dataset": {"doc"}}
 
 
-def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
     seen: dict[str, None] = {}
     found = False
@@ -47,11 +47,22 @@ def _xliff(unit: Element, languages: Languages) -> Versions:
     # The target's language is optional: then it is the one that the source is not.
     other = languages.source if languages.side_of(source) == 1 else languages.target
     target = language("target", "target-language", "trgLang") or other
-    text = _text_in(unit, "source"), _text_in(unit, "target")
-    is_placeholder = text[0] == text[1] and any(
-        each.get("state") in ("new", "needs-translation") for each in children(unit, "target")
-    )
-    return [(source, {"": text[0]}), (target, {"": "" if is_placeholder else text[1]})]
+    marks = (each.get("translate") for each in (unit, *unit.iterancestors()))
+    if next(filter(None, marks), "yes") == "no":
+        return [(source, {}), (target, {})]
+    sources, targets = _segments(unit, "seg-source"), _segments(unit, "target")
+    if not sources or (not targets and _text_in(unit, "target").strip()):
+        sources, targets = ({"": _text_in(unit, side)} for side in ("source", "target"))
+    states = {each.get("state") for each in (unit, *children(unit, "target"))}
+    if states & {"new", "needs-translation", "initial"}:  # Tools start a target as a copy.
+        targets = {key: text for key, text in targets.items() if text != sources.get(key)}
+    return [(source, sources), (target, targets)]
+
+
+def _segments(unit: Element, name: str) -> dict[str, str]:
+    """The sentences that a translation tool has marked within one side of a unit."""
+    marks = (mark for side in children(unit, name)[:1] for mark in side.iter("{*}mrk"))
+    return {x.get("mid", ""): text_of(x) for x in marks if x.get("mtype") == "seg"}
 
 
 def _wmt(document: Element, _: Languages) -> Versions:

@@ -1,7 +1,7 @@
 """Carrying text that a vocabulary has no piece for from the source into its translation.
 
-A model copies the unknown token much as it copies a name. `export/serving_text.py` makes the same
-choices within a graph.
+A model copies the unknown token much as it copies a name. `export/serving_unknowns.py` makes the
+same choices within a graph.
 """
 
 import numpy as np

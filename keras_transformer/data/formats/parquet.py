@@ -1,0 +1,40 @@
+"""Parquet, in which Hugging Face's corpora come."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from keras_transformer.data.formats import fields
+from keras_transformer.data.lines import MAX_LINE_CHARACTERS
+from keras_transformer.errors import InputError, require
+from keras_transformer.languages import Languages
+
+MAX_ROW_GROUP_BYTES = 4 * 10**9
+
+
+def read(path: Path, languages: Languages, columns: fields.Columns) -> Iterator[tuple[str, str]]:
+    """The file's pairs. A missing side is an empty string."""
+    records = ((f"{path}, row {number}", row) for number, row in enumerate(_rows(path), 1))
+    for number, pair in enumerate(fields.read_records(records, path, languages, columns), 1):
+        if max(map(len, pair)) > MAX_LINE_CHARACTERS:
+            problem = f"longer than {MAX_LINE_CHARACTERS:,} characters"
+            raise InputError(f"{path}, row {number}: {problem}. Split it.")
+        yield pair
+
+
+def _rows(path: Path) -> Iterator[dict[str, Any]]:
+    arrow = require("pyarrow", "Reading Parquet", "pyarrow")
+    parquet = require("pyarrow.parquet", "Reading Parquet", "pyarrow")
+    try:
+        with parquet.ParquetFile(path, buffer_size=2**20) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            if any(group.total_byte_size > MAX_ROW_GROUP_BYTES for group in groups):
+                raise InputError(f"{path} has a row group of over 4 GB. Write it in smaller ones.")
+            batches = file.iter_batches(256, use_threads=False)
+            yield from itertools.chain.from_iterable(batch.to_pylist() for batch in batches)
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is damaged, or no Parquet file ({str(error)[:120]}). Copy it again; "
+            "if it is compressed, unpack it."
+        ) from error

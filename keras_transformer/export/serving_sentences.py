@@ -1,0 +1,71 @@
+"""Lines to sentences and back inside a TensorFlow graph, by the rules of the package `text`."""
+
+from collections.abc import Callable, Iterable
+
+import tensorflow as tf
+
+from keras_transformer.layers.common import Tensor
+from keras_transformer.text import capitals
+from keras_transformer.text.sentences import Rule
+
+
+def contains(text: Tensor, pattern: str) -> Tensor:
+    """Whether each string has a match."""
+    return tf.strings.regex_full_match(text, f"(?s).*(?:{pattern}).*")
+
+
+def apply(rules: Iterable[Rule], text: Tensor) -> Tensor:
+    """Each string after these substitutions."""
+    for pattern, replacement, only_with in rules:
+        changed = tf.strings.regex_replace(text, pattern, replacement)
+        text = tf.where(contains(text, only_with), changed, text) if only_with else changed
+    return text
+
+
+def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
+    """`capitals.ordinary_spelling` of each. `cost` is that of each word."""
+    is_wanted = contains(sentences, capitals.ENOUGH_CAPITALS)
+    wanted = tf.where(is_wanted & ~contains(sentences, capitals.NOT_A_CAPITAL))
+
+    def respelled() -> Tensor:
+        rows = tf.strings.split(tf.gather_nd(sentences, wanted), " ")
+        words, pattern = rows.values, capitals.UP_TO_FIRST_LETTER
+        head, rest = (tf.strings.regex_replace(words, pattern, group) for group in (r"\1", r"\2"))
+        lower, title = tf.strings.lower(words, "utf-8"), head + tf.strings.lower(rest, "utf-8")
+        earlier = tf.cumsum(tf.cast(lower != words, "int32"), exclusive=True)
+        is_first = earlier == tf.gather(earlier, tf.gather(rows.row_starts(), rows.value_rowids()))
+        lower = tf.where(is_first | contains(words, capitals.HAS_A_FIRST_CAPITAL), title, lower)
+        costs = [
+            cost(x) + y for x, y in zip((lower, title, words), capitals.HANDICAPS, strict=True)
+        ]
+        best = tf.where(costs[0] <= costs[1], lower, title)
+        is_kept = (costs[2] < tf.minimum(*costs[:2])) | contains(words, capitals.KEEPS_ITS_FORM)
+        joined = tf.strings.reduce_join(
+            rows.with_values(tf.where(is_kept, words, best)), 1, False, " "
+        )
+        return tf.tensor_scatter_nd_update(sentences, wanted, joined)
+
+    return tf.cond(tf.size(wanted) > 0, respelled, lambda: sentences)
+
+
+def rejoin(
+    rows: tf.RaggedTensor, texts: Tensor, scores: Tensor, separator: str
+) -> tuple[Tensor, Tensor]:
+    """Each row's best ways to take one candidate from each of its sentences. Scores add up.
+
+    `texts` and `scores` are `(sentences, count)`, and `rows` says whose they are. None is empty.
+    """
+    count, starts, lengths = scores.shape[1], rows.row_starts(), rows.row_lengths()
+
+    def add(place: Tensor, best_texts: Tensor, best_scores: Tensor) -> tuple[Tensor, ...]:
+        own = tf.where(lengths > place)
+        indices = tf.gather_nd(starts, own) + place
+        sums = tf.gather_nd(best_scores, own)[:, :, None] + tf.gather(scores, indices)[:, None]
+        sums, choices = tf.math.top_k(tf.reshape(sums, (-1, count * count)), count)
+        left = tf.gather(tf.gather_nd(best_texts, own), choices // count, batch_dims=1)
+        right = tf.gather(tf.gather(texts, indices), choices % count, batch_dims=1)
+        best_texts = tf.tensor_scatter_nd_update(best_texts, own, left + separator + right)
+        return place + 1, best_texts, tf.tensor_scatter_nd_update(best_scores, own, sums)
+
+    first = tf.ones((), "int64"), tf.gather(texts, starts), tf.gather(scores, starts)
+    return tf.while_loop(lambda place, *_: tf.reduce_any(lengths > place), add, first)[1:]

@@ -1,0 +1,1 @@
+"""What is done to real text before and after any model. Needs no Keras."""

@@ -1,0 +1,44 @@
+"""Giving a sentence in capitals its ordinary spelling, which is all that most models have seen.
+
+The vocabulary stands in for a dictionary: a word's usual form takes few pieces, and frequent ones.
+`export/serving_sentences.py` makes the same choices within a graph.
+"""
+
+import regex
+
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.text.unknowns import SPACE
+from keras_transformer.tokens import UNKNOWN_ID
+
+# Added to the cost of a word in lower case, with a first capital, and in capitals.
+HANDICAPS = (0, 30, 80)
+# No letter but capitals, and more of them than an acronym alone has.
+NOT_A_CAPITAL = r"[\p{Ll}\p{Lo}]"
+ENOUGH_CAPITALS = r"\p{Lu}{5}|\p{Lu}{2}.* .*\p{Lu}|\p{Lu}.* .*\p{Lu}{2}"
+# Codes such as "XJ-200" and "U.S.", and the English "I".
+KEEPS_ITS_FORM = r"[0-9]|\p{Lu}\.\p{Lu}|^[^\p{L}]*I[^\p{L}]*$"
+HAS_A_FIRST_CAPITAL = r"^I['’]"
+UP_TO_FIRST_LETTER = r"^([^\p{L}]*\p{L}?)(.*)$"
+
+
+def ordinary_spelling(sentence: str, tokenizer: Tokenizer) -> str:
+    """The sentence as it is, unless it is all in capitals."""
+    if regex.search(NOT_A_CAPITAL, sentence) or not regex.search(ENOUGH_CAPITALS, sentence):
+        return sentence
+
+    (unknown,) = tokenizer.pieces([UNKNOWN_ID])
+
+    def cost(form: str) -> int:
+        pieces, costs = tokenizer.split(form, is_source=True), tokenizer.source_piece_costs
+        return sum(costs.get(piece, costs[unknown]) for piece in pieces if piece != SPACE)
+
+    words, has_begun = [], False
+    for word in sentence.split(" "):
+        head, rest = (regex.sub(UP_TO_FIRST_LETTER, group, word) for group in (r"\1", r"\2"))
+        forms = [word.lower(), head + rest.lower(), word]
+        if not has_begun or regex.search(HAS_A_FIRST_CAPITAL, word):
+            forms[0] = forms[1]
+        costs = [cost(form) + handicap for form, handicap in zip(forms, HANDICAPS, strict=True)]
+        words.append(word if regex.search(KEEPS_ITS_FORM, word) else forms[costs.index(min(costs))])
+        has_begun = has_begun or word != word.lower()
+    return " ".join(words)

@@ -1,0 +1,137 @@
+r"""Tidying a line and cutting it into sentences.
+
+The rules are substitutions that mean the same to `regex` and to RE2, so that a SavedModel runs
+these very rules. That rules out look-arounds, and classes such as `\s` that RE2 keeps to ASCII.
+"""
+
+import functools
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import regex
+
+from keras_transformer.languages import base_language, scoring_language
+
+
+class Rule(NamedTuple):
+    """A substitution, for the lines in which `only_with` is found."""
+
+    pattern: str
+    replacement: str
+    only_with: str | None = None
+
+
+LETTER = r"\p{L}"
+# What `str.strip` removes. None lies beyond the ideographic space.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+TIDYING = (
+    Rule(f"[{_INVISIBLE}]", ""),
+    Rule(f"[{SPACES}]+", " "),
+    # Other scripts and emoji are spelled with these joiners.
+    Rule("(^|[ \\p{Latin}\\p{Greek}\\p{Cyrillic}][\u0300-\u036f]*)[\u200c\u200d]+", r"\1"),
+    Rule("  +", " "),
+    Rule("^ | $", ""),
+)
+
+_OPENERS, _CLOSERS = r"""["'„“‘‚«»‹›(\[¿¡]""", r"""["'”“’‘»«›‹)\]]"""
+_WORD_START = rf"((?:^|[ \n/—–-]){_OPENERS}*)"
+# Beside Moses's lists, which lack these.
+_ABBREVIATIONS = {
+    "en": "Inc Ltd Co Jr Sr Mt Ft Ave Blvd Dept Univ Fig Vol Ch Sec approx est incl cf al etc",
+    "de": "Abb Abs Bd Hr Fr Frl St Str Dipl Ing Tel Hrsg geb sog inkl zzgl ggf engl dt Jh",
+    "fr": "Mme Mlle Dr Pr St Ste av bd env",
+}
+# After an abbreviation, an initial or an ordinal, these words still start a sentence.
+_STARTERS = {
+    "en": "The This That These There They He She It We You But However When What If In An",
+    "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
+    "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
+}
+_WRITE_ORDINALS_WITH_A_STOP = "bs cs da de et eu fi hr hu is lv nb nn no pl sk sl sr tr".split()
+_BREAKS_BEST_FIRST = (regex.compile(r"[;:,]\s+|[，；、]"), regex.compile(r"\s+"))
+
+
+@functools.cache
+def splitting_rules(language: str | None) -> tuple[Rule, ...]:
+    """For a tidy line. They put a line feed after every stop, and then take the false ones back."""
+    from sacremoses.corpus import NonbreakingPrefixes
+
+    language = base_language(language or "en")
+    listed = list(NonbreakingPrefixes().words(language))
+    always = [x for x in listed if "#" not in x] + _ABBREVIATIONS.get(language, "").split()
+    words = [*map(regex.escape, (x for x in always if not x.isdigit())), r"(?:\p{L}{1,2}\.)*\p{Lu}"]
+    words += [
+        x.upper()
+        for x in always
+        if x.isalpha() and x.istitle() and len(x) in (2, 3) and not set(x[1:]) & set("aeiou")
+    ]
+    words += [r"(?:\p{L}\.)*\p{Ll}", "Dr|Mr|Mrs|Prof"]
+    if language in _WRITE_ORDINALS_WITH_A_STOP:
+        words.append(r"(?:[0-9]{1,2}\.)?[0-9]{1,3}|[IVX]+")
+    short_form = Rule(rf"{_WORD_START}({'|'.join(words)})\.\n", r"\1\2. ")
+    before_numbers = [regex.escape(x.split()[0]) for x in listed if "#" in x]
+    before_numbers += ["Nr|No|NO|Art|Sept?|Oct|Nov|Dec|Jan|Feb|Aug|Mar|Apr|ca|pp"]
+    starters = "|".join(_STARTERS.get(language, "").split())
+    return (
+        Rule(rf"([.!?…؟۔।॥։።]{_CLOSERS}*) ", "\\1\n"),
+        Rule("([。！？｡]+[」』”’）]*) ?", "\\1\n"),
+        Rule(r"([」』])\n([とっ])", r"\1\2"),  # A quotation within a Japanese sentence.
+        Rule(r"\n([»”])( |$)", " \\1\n"),  # French sets a space before a closing quote.
+        Rule(r"\n([.,;:!?])", r" \1"),
+        # Lower case goes on a sentence, but for "iPhone", and in a line without any capital.
+        Rule(rf"\n((?:[—–-] ?|{_OPENERS})*\p{{Ll}}(?:[^\p{{Lu}}]|$))", r" \1", only_with=r"\p{Lu}"),
+        short_form,
+        short_form,  # Again, as one match takes the start of the next in "J. R. R.".
+        Rule(rf"{_WORD_START}({'|'.join(before_numbers)})\.\n([0-9])", r"\1\2. \3"),
+        *([Rule(rf"\. ({_OPENERS}?(?:{starters})[ ,'])", ".\n\\1")] if starters else []),
+        Rule(r"\n$", ""),
+    )
+
+
+def tidy(line: str) -> str:
+    """The line without invisible characters, with single spaces, and with its accents composed."""
+    return unicodedata.normalize("NFC", _apply(TIDYING, line))
+
+
+def split_sentences(text: str, language: str | None) -> list[str]:
+    """The sentences of a tidy line."""
+    if not regex.search("[.!?…؟۔।॥։።。！？｡].", text):  # Spares most lines the import of Moses.
+        return [text]
+    return _apply(splitting_rules(language), text).split("\n")
+
+
+def has_letters(text: str) -> bool:
+    """Whether there is anything to translate."""
+    return bool(regex.search(LETTER, text))
+
+
+def separator(language: str | None) -> str:
+    """What stands between two sentences."""
+    return "" if scoring_language(language or "en") in ("ja", "zh") else " "
+
+
+def _apply(rules: Iterable[Rule], text: str) -> str:
+    for pattern, replacement, only_with in rules:
+        if only_with is None or _compiled(only_with).search(text):
+            text = _compiled(pattern).sub(replacement, text)
+    return text
+
+
+_compiled = functools.cache(regex.compile)
+
+
+def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Halve the text, at a comma or else a space where there is one, until every part fits."""
+    if len(text) < 2 or fits(text):
+        return [text]
+    middle = len(text) // 2
+    cut = middle
+    for pattern, margin in zip(_BREAKS_BEST_FIRST, (middle // 2, middle // 8), strict=True):
+        places = [found.end() for found in pattern.finditer(text, margin, len(text) - margin - 1)]
+        if places:
+            cut = min(places, key=lambda place: abs(place - middle))
+            break
+    halves = (text[:cut].strip(), text[cut:].strip())
+    return [part for half in halves if half for part in split_to_fit(half, fits)]
