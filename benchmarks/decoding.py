@@ -4,6 +4,7 @@ A preset has random weights, so every engine is made to decode to the references
 """
 
 import argparse
+import functools
 import os
 import statistics
 import tempfile
@@ -11,18 +12,21 @@ import time
 from pathlib import Path
 
 from benchmarks import decoding_engines, harness
+from keras_transformer.cli.common import add_language_options
 from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.lines import read_lines
 from keras_transformer.data.prepared import prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.files import default_cache
+from keras_transformer.loading import open_model
 from keras_transformer.presets import PRESETS
-from keras_transformer.run_folder import find_model
 
 ENGINES = [
     "ours on jax",
     "ours on tensorflow",
     "ours on torch",
     "ctranslate2",
+    "ctranslate2 side by side",
     "ctranslate2 int8",
     "hugging face",
 ]
@@ -30,7 +34,7 @@ ENGINES = [
 
 def prepare(options: dict, scratch: str) -> harness.Figures:
     """Make or find the model folder, and convert it for CTranslate2."""
-    folder = Path(options["model"])
+    folder = Path(scratch, "model")
     if options["model"] in PRESETS:
         import keras_transformer as kt
 
@@ -38,23 +42,26 @@ def prepare(options: dict, scratch: str) -> harness.Figures:
         corpus = FileCorpus(options["train"], "source", "target")
         tokenizer = prepare_tokenizer(corpus, size, True, default_cache())
         model = kt.Transformer.from_preset(options["model"], vocabulary_size=size)
-        kt.Translator(model, tokenizer).save(folder := Path(scratch, "model"))
+        kt.Translator(model, tokenizer).save(folder)
+    else:
+        open_model(options["model"], options["source"], options["target"]).write(folder)
     decoding_engines.convert_for_ctranslate2(folder, Path(scratch, "converted"))
-    return {"folder": str(find_model(folder))}
+    return {"folder": str(folder)}
 
 
 def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> harness.Figures:
     """One engine's figures."""
     folder, precision = Path(options["folder"]), options["precision"]
     tokenizer = Tokenizer.load(Path(scratch, "converted", "tokenizer.model"))
-    pairs = list(FileCorpus(options["test"], "source", "target"))
+    pairs = list(zip(*(read_lines(Path(path)) for path in options["test"]), strict=True))
     pairs = pairs[:: max(1, len(pairs) // options["sentences"])][: options["sentences"]]
-    sources, references = map(tokenizer.encode, zip(*pairs, strict=True))
+    sources = tokenizer.encode_sources([source for source, _ in pairs])
+    references = tokenizer.encode([reference for _, reference in pairs])
     if name.startswith("ours"):
         engine = decoding_engines.ours(folder, precision)
     elif name.startswith("ctranslate2"):
         engine = decoding_engines.ctranslate2(
-            Path(scratch, "converted"), "int8" if "int8" in name else precision
+            Path(scratch, "converted"), "int8" if "int8" in name else precision, "side" in name
         )
     else:
         engine = decoding_engines.hugging_face(folder, precision)
@@ -74,10 +81,17 @@ def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> ha
         for _ in range(1 + options["repeats"])
     ]
     later = statistics.median(times[1:])
+    more = {}
+    for path in map(Path, options["also"]):
+        other = tokenizer.encode_sources(list(read_lines(path))[: len(sources)])
+        work = functools.partial(engine, other, None)
+        work()
+        more[f"on {path.name}"] = len(other) / harness.seconds(work, options["repeats"])
     return {
         "device": decoding_engines.device(name),
         "tokens/s": tokens[-1] / later,
         "sentences/s": len(sources) / later,
+        **more,
         "tokens": tokens[-1],
         "one sentence ms": 1000 * latency,
         "compile s": max(0.0, times[0] - later),
@@ -87,8 +101,10 @@ def measure(name: str, options: dict, scratch: str, first_line_only: bool) -> ha
 def main() -> None:
     """Print a row for each engine."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a run folder, or a preset")
+    parser.add_argument("model", help="a run folder, hf://OWNER/NAME, or a preset")
+    add_language_options(parser)
     parser.add_argument("test", nargs=2, metavar="FILE", help="sources and references")
+    parser.add_argument("--also", nargs="+", default=[], metavar="FILE", help="other sources")
     parser.add_argument("--train", nargs=2, metavar="FILE", help="text for a preset's vocabulary")
     parser.add_argument("--sentences", type=int, default=10**9, help="an even sample of so many")
     parser.add_argument("--precision", default="float32")

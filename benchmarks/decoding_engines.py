@@ -1,6 +1,5 @@
 """The engines of `benchmarks.decoding`: each turns sentences of ids into a count of tokens."""
 
-import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -9,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import harness
-from keras_transformer.data.tokenizer import pad
-from keras_transformer.decoding.options import BATCH_SIZE, EXTRA_TOKENS, SearchOptions
+from keras_transformer.data.tokenizer import Tokenizer, pad
+from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.model_folder import StoredModel
 from keras_transformer.run_folder import find_model
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID
@@ -40,34 +39,20 @@ def device(engine_name: str) -> str:
 def ours(folder: Path, precision: str) -> Engine:
     """Our search, on the backend of this process."""
     from keras_transformer.cli.common import load_translator
-    from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
-    from keras_transformer.decoding.engine import FIRST_STEPS, KerasEngine
+    from keras_transformer.decoding.engine import KerasEngine
+    from keras_transformer.decoding.scheduler import Scheduler
 
     translator = load_translator(folder, precision=precision)
     engine = KerasEngine([translator.model], translator.tokenizer)
 
-    @functools.cache
-    def forced(extra_steps: int) -> Callable:
-        search = functools.partial(
-            engine.inference.search, options=SearchOptions(), extra_steps=extra_steps
-        )
-        return compile_for_backend(
-            translator.model.weights, lambda ids, limits: search(ids, limits=limits)
-        )
-
     def translate(sources: list[Ids], lengths: list[int] | None) -> int:
-        if lengths is None:
-            return sum(
-                len(best[0][0]) for best in engine.search(sources, SearchOptions(), BATCH_SIZE)
-            )
-        engine.inference.bans[END_ID] = -1e4  # So a hypothesis ends only at its limit.
-        tokens = 0
-        for batch, length in forced_batches(sources, lengths):
-            ((_, shape),) = bucketed_batches(list(map(len, batch)), BATCH_SIZE, engine.max_length)
-            search = forced(FIRST_STEPS if length <= shape[1] + FIRST_STEPS else EXTRA_TOKENS)
-            ids, *_ = search(pad(batch, shape), np.full(shape[0], length, "int32"))
-            tokens += int((ids != PAD_ID).sum())
-        return tokens
+        limits = None
+        if lengths is not None:
+            engine.inference.bans[END_ID] = -1e4  # So a hypothesis ends only at its limit.
+            forced = [(x, n) for batch, n in forced_batches(sources, lengths) for x in batch]
+            sources, limits = [ids for ids, _ in forced], [length for _, length in forced]
+        found = Scheduler(engine.compiled_search, sources, SearchOptions(), BATCH_SIZE, limits)
+        return sum(len(best[0][0]) for best in found.run())
 
     return translate
 
@@ -79,23 +64,24 @@ def convert_for_ctranslate2(folder: Path, destination: Path) -> None:
     export_ctranslate2(StoredModel.read(find_model(folder)), destination, None, False)
 
 
-def ctranslate2(converted: Path, precision: str) -> Engine:
-    """CTranslate2, on all cores."""
+def ctranslate2(converted: Path, precision: str, side_by_side: bool = False) -> Engine:
+    """CTranslate2 on all cores, which share a batch or, `side_by_side`, each take their own."""
     import ctranslate2
-    from sentencepiece import SentencePieceProcessor
 
-    tokenizer = SentencePieceProcessor(str(converted / "tokenizer.model"))
+    tokenizer = Tokenizer.load(converted / "tokenizer.model")
+    cores = os.cpu_count() or 1
     engine = ctranslate2.Translator(
         str(converted),
         "auto",
         compute_type=precision.removeprefix("mixed_"),
-        intra_threads=os.cpu_count() or 0,
+        inter_threads=cores if side_by_side else 1,
+        intra_threads=1 if side_by_side else cores,
     )
 
     def run(sources: list[Ids], **limits: int) -> int:
-        pieces = [tokenizer.id_to_piece(ids[:-1]) for ids in sources]
+        pieces = [tokenizer.pieces(ids[:-1]) for ids in sources]
         results = engine.translate_batch(
-            pieces, beam_size=BEAM_SIZE, max_batch_size=BATCH_SIZE, return_end_token=True, **limits
+            pieces, beam_size=BEAM_SIZE, max_batch_size=64, return_end_token=True, **limits
         )
         return sum(len(result.hypotheses[0]) for result in results)
 

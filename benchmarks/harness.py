@@ -24,6 +24,8 @@ def in_own_process(
     """Call a function of a benchmark, with JSON arguments. A failure gives a figure too."""
     module = f"benchmarks.{Path(function.__code__.co_filename).stem}"
     code = (
+        # The peers get our allocator's settings too.
+        "from keras_transformer import allocator; allocator.keep_freed_memory(); "
         f"import json, sys; from {module} import {function.__name__} as function; "
         "print('\\n' + json.dumps(function(*json.loads(sys.argv[1]))))"
     )

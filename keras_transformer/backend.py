@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer import gpus
+from keras_transformer import allocator, gpus
 from keras_transformer.errors import InputError
 
 BACKENDS = ("tensorflow", "jax", "torch")
@@ -18,6 +18,7 @@ PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
 def start_backend() -> str:
     """Import Keras, and return its backend's name."""
     gpus.let_memory_grow()
+    allocator.keep_freed_memory()
     if "keras" not in sys.modules:
         _choose_backend()
         silence_framework_logs()

@@ -28,7 +28,7 @@ def keep_first(count: int, backend: str) -> None:
         if backend == "tensorflow":
             config = sys.modules["tensorflow"].config
             config.set_visible_devices(config.get_visible_devices("GPU")[:count], "GPU")
-        elif backend == "jax" and _on_machine():
+        elif backend == "jax" and on_machine():
             config = sys.modules["jax"].config
             if config.values["jax_cuda_visible_devices"] == "all":
                 config.update("jax_cuda_visible_devices", ",".join(map(str, range(count))))
@@ -38,7 +38,7 @@ def warn_if_unused(backend: str) -> None:
     """Say so if the machine has a GPU, the user has not hidden it, and the backend sees none."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if (
-        _on_machine()
+        on_machine()
         and not is_hidden
         and not os.environ.get("JAX_PLATFORMS")
         and not is_in_use(backend)
@@ -49,7 +49,8 @@ def warn_if_unused(backend: str) -> None:
         )
 
 
-def _on_machine() -> bool:
+def on_machine() -> bool:
+    """Whether the machine has an NVIDIA GPU."""
     return any(_DRIVER.glob("*"))
 
 

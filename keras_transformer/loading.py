@@ -5,8 +5,10 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from keras_transformer import files
+from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.errors import InputError
 from keras_transformer.languages import base_language, check_code
 from keras_transformer.model_folder import StoredModel
@@ -14,6 +16,7 @@ from keras_transformer.published.importing import import_model, published_pairs
 from keras_transformer.published.repository import HUB
 from keras_transformer.run_folder import find_model
 
+Model = TypeVar("Model", StoredModel, ConvertedModel)
 _PUBLISHED_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin")
 
 
@@ -22,7 +25,8 @@ def is_published(name: files.PathLike) -> bool:
     if os.fspath(name).startswith(HUB):
         return True
     folder = Path(name)
-    return not StoredModel.is_in(folder) and any(any(folder.glob(x)) for x in _PUBLISHED_FILES)
+    is_ours = StoredModel.is_in(folder) or ConvertedModel.is_in(folder)
+    return not is_ours and any(any(folder.glob(x)) for x in _PUBLISHED_FILES)
 
 
 def open_model(
@@ -34,7 +38,13 @@ def open_model(
             check_code(option, code)
     if is_published(name):
         return import_model(os.fspath(name), source, target, to_train=False)
-    model = StoredModel.read(find_model(name))
+    return with_languages(name, StoredModel.read(_model_folder(name)), source, target)
+
+
+def with_languages(
+    name: files.PathLike, model: Model, source: str | None, target: str | None
+) -> Model:
+    """The model with any language that it does not name filled in. It must not name another."""
     sides = (source, model.source), (target, model.target)
     if any(asked and own and base_language(asked) != base_language(own) for asked, own in sides):
         raise InputError(
@@ -55,7 +65,7 @@ def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
 def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[StoredModel, str]:
     """A model that may have yet to learn these languages, and a hash of its content."""
     if not is_published(name):
-        folder = find_model(name)
+        folder = _model_folder(name)
         return StoredModel.read(folder), StoredModel.fingerprint(folder)
     model = import_model(os.fspath(name), source, target, to_train=True)
     # Not of the tokenizer's bytes, which depend on the release of protobuf.
@@ -69,7 +79,7 @@ def open_ensemble(
     names: Sequence[files.PathLike], source: str | None, target: str | None
 ) -> list[tuple[files.PathLike, StoredModel]]:
     """Models with one vocabulary, each with its name."""
-    places = [name if is_published(name) else find_model(name) for name in names]
+    places = [name if is_published(name) else _model_folder(name) for name in names]
     models = [(place, open_model(place, source, target)) for place in places]
     for place, model in models[1:]:
         if bytes(model.tokenizer) != bytes(models[0][1].tokenizer):
@@ -78,3 +88,12 @@ def open_ensemble(
                 "an ensemble on the same text, with the same --vocabulary-size."
             )
     return models
+
+
+def _model_folder(name: files.PathLike) -> Path:
+    if ConvertedModel.is_in(name):
+        raise InputError(
+            f"{name} is a CTranslate2 export, which only translates and scores, on its own. "
+            "Give the model that it was exported from."
+        )
+    return find_model(name)

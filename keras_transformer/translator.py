@@ -1,28 +1,30 @@
-"""Text in, text out."""
+"""Text in, text out. Keras is imported only for a Keras model."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from keras_transformer import gpus
+from keras_transformer import allocator, gpus
 from keras_transformer.attention.alignment import align_words
 from keras_transformer.attention.maps import Attention
 from keras_transformer.backend import PRECISIONS
 from keras_transformer.config import SearchSettings
+from keras_transformer.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.decoding.engine import KerasEngine
+from keras_transformer.decoding.ctranslate2_engine import CTranslate2Engine
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.pipeline import Candidate, TextPipeline
-from keras_transformer.decoding.sampling import check_sampler
+from keras_transformer.decoding.pipeline import Candidate, Engine, TextPipeline
 from keras_transformer.errors import InputError, warn
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.files import PathLike
-from keras_transformer.loading import open_ensemble
-from keras_transformer.model import weights
-from keras_transformer.model.transformer import Transformer
+from keras_transformer.loading import open_ensemble, with_languages
 from keras_transformer.model_folder import StoredModel
+
+if TYPE_CHECKING:
+    from keras_transformer.decoding.engine import KerasEngine
+    from keras_transformer.model.transformer import Transformer
 
 
 class Translator:
@@ -39,22 +41,24 @@ class Translator:
 
     def __init__(
         self,
-        model: Transformer,
+        model: "Transformer",
         tokenizer: Tokenizer,
         *,
         source: str | None = None,
         target: str | None = None,
-        ensemble: Sequence[Transformer] = (),
+        ensemble: Sequence["Transformer"] = (),
         beam_size: int = SearchSettings.beam_size,
         length_penalty: float = SearchSettings.length_penalty,
     ) -> None:
+        from keras_transformer.decoding.engine import KerasEngine
+
         for each in (model, *ensemble):
             _check_match(each, tokenizer)
         self.model, self.tokenizer = model, tokenizer
         self.source, self.target = source, target
         self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
-        self._latest_engine = KerasEngine([model, *ensemble], tokenizer)
+        self._latest_engine: Engine = KerasEngine([model, *ensemble], tokenizer)
 
     @classmethod
     def load(
@@ -69,14 +73,31 @@ class Translator:
         """Open a run folder, a model folder, `hf://OWNER/NAME` or a folder in that layout.
 
         `source` and `target` choose the direction of a published model that has several.
+        A CTranslate2 export opens too, without Keras. It translates and scores, and has no `model`.
         """
         if precision not in PRECISIONS[1:]:
             raise InputError(f"precision is {precision!r}. Choose one of {PRECISIONS[1:]}.")
+        if ConvertedModel.is_in(path) and not ensemble:
+            return cls._from_converted(Path(path), source, target, precision)
         return from_stored(open_ensemble([path, *ensemble], source, target), precision, cls)
+
+    @classmethod
+    def _from_converted(
+        cls, folder: Path, source: str | None, target: str | None, precision: str
+    ) -> "Translator":
+        if precision != "float32":
+            raise _needs_keras_error(f"The precision {precision}")
+        model = with_languages(folder, ConvertedModel.read(folder), source, target)
+        self = cls.__new__(cls)
+        self.tokenizer = Tokenizer.load(folder / TOKENIZER)
+        self.source, self.target, self.synthetic = model.source, model.target, model.synthetic
+        self.beam_size, self.length_penalty = astuple(model.search)
+        self._latest_engine = CTranslate2Engine(folder, model, self.tokenizer)
+        return self
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a model folder. `overwrite` replaces an older model folder, and nothing else."""
-        self._stored().write_new(Path(path), overwrite)
+        self._stored("Saving").write_new(Path(path), overwrite)
 
     def export(self, path: PathLike, *, format: str = "saved-model", **options: Any) -> Path:
         """Write the model for a server, from any backend. Returns the folder that it wrote.
@@ -86,7 +107,7 @@ class Translator:
         and `xla`.
         "ctranslate2" takes `quantization="int8"`, and `overwrite` for an earlier export.
         """
-        return export_model(self._stored(), Path(path), ExportOptions(format, **options))
+        return export_model(self._stored("Exporting"), Path(path), ExportOptions(format, **options))
 
     def translate(
         self,
@@ -109,7 +130,7 @@ class Translator:
         Warnings number the sentences from `first_line`.
         """
         if sampler is not None:
-            check_sampler(sampler, self.tokenizer.vocabulary_size)
+            self._keras_engine("Sampling").check_sampler(sampler)
         search = self._search.overridden(beam_size if sampler is None else 1, length_penalty)
         options = SearchOptions(**vars(search), sampler=sampler)
         pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
@@ -150,12 +171,13 @@ class Translator:
 
     def attention(self, sentence: str, translation: str | None = None) -> Attention:
         """Every head's weights for a sentence and `translation`, by default the model's own."""
+        engine = self._keras_engine("Showing attention")
         if not isinstance(sentence, str) or not clean(sentence):
             raise InputError("Attention is shown for one sentence. Give a string with words in it.")
         targets = None if translation is None else [translation]
         options = SearchOptions(**vars(self._search))
         (source,), (target,) = self._pipeline.encode_unsplit([sentence], targets, options)
-        ((_, (encoder, decoder, cross)),) = self._engine.attention([source.ids], [target.ids])
+        ((_, (encoder, decoder, cross)),) = engine.attention([source.ids], [target.ids])
         texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
         tokens = source.pieces, target.pieces
         return Attention(*texts, *tokens, encoder, decoder, cross, self.synthetic)
@@ -167,10 +189,11 @@ class Translator:
 
         Words are those of `str.split`, counted from 0. `targets` default to the translations.
         """
+        engine = self._keras_engine("Aligning words")
         read, written = self._pipeline.encode_unsplit(
             sources, targets, SearchOptions(**vars(self._search))
         )
-        maps = self._engine.attention([x.ids for x in read], [x.ids for x in written])
+        maps = engine.attention([x.ids for x in read], [x.ids for x in written])
         found = {
             index: align_words(self.tokenizer, read[index].pieces, written[index].pieces, cross)
             for index, (_, _, cross) in maps
@@ -182,18 +205,24 @@ class Translator:
         return SearchSettings(self.beam_size, self.length_penalty)
 
     @property
-    def _engine(self) -> KerasEngine:
-        if not self._latest_engine.is_current():
-            self._latest_engine = KerasEngine(self._latest_engine.inference.models, self.tokenizer)
+    def _engine(self) -> Engine:
+        self._latest_engine = self._latest_engine.up_to_date()
         return self._latest_engine
+
+    def _keras_engine(self, purpose: str) -> "KerasEngine":
+        if isinstance(self._engine, CTranslate2Engine):
+            raise _needs_keras_error(purpose)
+        return cast("KerasEngine", self._engine)
 
     @property
     def _pipeline(self) -> TextPipeline:
         return TextPipeline(self._engine, self.tokenizer, self.source, self.target)
 
-    def _stored(self) -> StoredModel:
-        if len(self._engine.inference.models) > 1:
+    def _stored(self, purpose: str) -> StoredModel:
+        if len(self._keras_engine(purpose).inference.models) > 1:
             raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
+        from keras_transformer.model import weights
+
         values = weights.float_weights(self.model)
         metadata = self.source, self.target, self.synthetic, self._search
         return StoredModel(self.model.config, values, self.tokenizer, *metadata)
@@ -206,6 +235,9 @@ def from_stored(
 ) -> Translator:
     """A translator with these models. Each comes with its name, for errors."""
     gpus.let_memory_grow()
+    allocator.keep_freed_memory()
+    from keras_transformer.model import weights
+
     built = []
     for name, each in models:
         if precision == "mixed_float16" and each.config.overflows_in_float16:
@@ -222,7 +254,16 @@ def from_stored(
     return translator
 
 
-def _check_match(model: Transformer, tokenizer: Tokenizer) -> None:
+def _needs_keras_error(purpose: str) -> InputError:
+    return InputError(
+        f"{purpose} is not possible with a CTranslate2 export. "
+        "Open the model that it was exported from."
+    )
+
+
+def _check_match(model: "Transformer", tokenizer: Tokenizer) -> None:
+    from keras_transformer.model.transformer import Transformer
+
     if not isinstance(model, Transformer) or not isinstance(tokenizer, Tokenizer):
         raise InputError(
             "Translator takes a keras_transformer.Transformer and a Tokenizer, but received "

@@ -8,15 +8,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 from keras_transformer import backend, files, gpus
+from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
 from keras_transformer.loading import open_ensemble
-
-if TYPE_CHECKING:
-    from keras_transformer.translator import Translator
+from keras_transformer.translator import Translator, from_stored
 
 
 class Parser(argparse.ArgumentParser):
@@ -71,7 +70,8 @@ def add_model_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a run folder, a model folder, hf://OWNER/NAME, or a folder in Hugging Face's layout",
+        help="a run or model folder, hf://OWNER/NAME, a folder in Hugging Face's layout, "
+        "or a CTranslate2 export",
         **options,
     )
     add_language_options(parser)
@@ -176,17 +176,18 @@ def load_translator(
     target: str | None = None,
     precision: str = "float32",
     ensemble: Sequence[str] = (),
-) -> "Translator":
+) -> Translator:
     """`Translator.load`, which starts the backend quietly, and only once the files are read."""
-    models = open_ensemble([name, *ensemble], source, target)
-    framework = backend.start_backend()
-    gpus.keep_first(1, framework)
-    gpus.warn_if_unused(framework)
-    if framework == "jax":
-        backend.enable_compilation_cache(files.default_cache() / "compiled")
-    from keras_transformer.translator import from_stored
-
-    translator = from_stored(models, precision)
+    if ConvertedModel.is_in(name) and not ensemble:
+        translator = Translator.load(name, source=source, target=target, precision=precision)
+    else:
+        models = open_ensemble([name, *ensemble], source, target)
+        framework = backend.start_backend()
+        gpus.keep_first(1, framework)
+        gpus.warn_if_unused(framework)
+        if framework == "jax":
+            backend.enable_compilation_cache(files.default_cache() / "compiled")
+        translator = from_stored(models, precision)
     warn_if_synthetic(translator.synthetic)
     return translator
 

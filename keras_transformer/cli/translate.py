@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from keras_transformer.cli import common
+from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
 from keras_transformer.decoding.options import SearchOptions
@@ -61,6 +62,8 @@ def run(options: argparse.Namespace) -> None:
         options.model, options.source, options.target, options.precision, options.ensemble
     )
     SearchOptions(options.beam_size or translator.beam_size, count=options.n_best or 1)
+    if is_sampling and ConvertedModel.is_in(options.model):
+        raise InputError("A CTranslate2 export cannot sample. Leave out --top-k and --top-p.")
     if is_sampling:
         from keras_transformer.decoding.sampling import make_sampler
 

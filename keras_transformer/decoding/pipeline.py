@@ -37,6 +37,9 @@ class Engine(Protocol):
     max_length: int  # Of a source to translate.
     longest_pair: int  # Of either side of a pair to score.
 
+    def up_to_date(self) -> "Engine":
+        """This engine or, if its model has changed in kind, a new one."""
+
     def limit(self, source_length: int) -> int:
         """The most tokens of a translation."""
 
@@ -51,7 +54,7 @@ class Engine(Protocol):
     def attention(
         self, sources: list[Ids], labels: list[Ids]
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """A pair's index with its encoder, decoder and cross attention, in any order."""
+        """A pair's index with its attention weights, cross attention last, in any order."""
 
 
 class _Part(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_transformer import files
 from keras_transformer.config import TransformerConfig
+from keras_transformer.converted_folder import KEY, SOURCE_TOKENIZER, TOKENIZER, ConvertedModel
 from keras_transformer.decoding.options import EXTRA_TOKENS
 from keras_transformer.errors import InputError, require
 from keras_transformer.model_folder import Arrays, StoredModel
@@ -14,8 +15,6 @@ from keras_transformer.model_folder import Arrays, StoredModel
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
 _ACTIVATIONS["gelu_tanh"] = "GELUTanh"
 _POSITIONS = 1024  # CTranslate2's default limit on its input.
-_TOKENIZER, _SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
-_FILES = {"config.json", "model.bin", "shared_vocabulary.json", _TOKENIZER}
 
 
 def export_ctranslate2(
@@ -25,7 +24,7 @@ def export_ctranslate2(
     ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
     config = model.config
     _check_expressible(config)
-    if {path.name for path in destination.glob("*")} - {_SOURCE_TOKENIZER} != _FILES:
+    if not ConvertedModel.is_all_of(destination):
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
     elif not overwrite:
         files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")
@@ -38,6 +37,9 @@ def export_ctranslate2(
         relative_attention_bias=bool(config.relative_buckets),
         ffn_glu=config.gated,
         rms_norm=config.normalization == "rms",
+        # Markup follows the mean of this layer's heads. The last one looks less at single words.
+        alignment_layer=max(0, config.depths["decoder"] - 2),
+        alignment_heads=config.num_heads,
     )
     _set_weights(spec, model.weights, config)
     pieces = model.tokenizer.pieces(range(model.tokenizer.vocabulary_size))
@@ -46,13 +48,16 @@ def export_ctranslate2(
     spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = config.layer_norm_epsilon
     spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
+    metadata = model.source, model.target, model.synthetic, model.search, config.max_length
+    positions = len(_positions(model.weights, config))
+    spec.config.add_attribute(KEY, ConvertedModel(*metadata, positions).record())
     spec.validate()
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:
         spec.save(str(scratch))
-        model.tokenizer.save(scratch / _TOKENIZER)
+        model.tokenizer.save(scratch / TOKENIZER)
         if source_model := model.tokenizer.extension.source_model:
-            (scratch / _SOURCE_TOKENIZER).write_bytes(source_model)
+            (scratch / SOURCE_TOKENIZER).write_bytes(source_model)
         ctranslate2.Translator(str(scratch))  # It must load before it takes its place.
 
 
@@ -135,6 +140,6 @@ def _positions(weights: Arrays, config: TransformerConfig) -> np.ndarray:
     if config.learned_positions:
         return weights["embedding/position_embeddings"]
     columns = np.arange(config.hidden_dim)
-    positions = np.arange(max(_POSITIONS, config.max_length) + EXTRA_TOKENS)
+    positions = np.arange(max(_POSITIONS, 2 * config.max_length) + EXTRA_TOKENS)
     angles = np.outer(positions, 10_000.0 ** (-(columns - columns % 2) / len(columns)))
     return np.where(columns % 2, np.cos(angles), np.sin(angles)).astype("float32")

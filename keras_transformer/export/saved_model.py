@@ -1,5 +1,6 @@
 """A SavedModel with text in and text out, as the next version in a TF Serving model folder."""
 
+import bisect
 import contextlib
 import math
 import warnings
@@ -15,6 +16,7 @@ from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.decoding.pipeline import TextPipeline
 from keras_transformer.errors import InputError, InputWarning
 from keras_transformer.export.server_files import write_server_files
+from keras_transformer.export.serving_search import xla_shapes
 from keras_transformer.export.signatures import serving_module
 from keras_transformer.model.weights import build_with_weights
 from keras_transformer.model_folder import StoredModel
@@ -29,7 +31,7 @@ def export_saved_model(
 ) -> Path:
     """Returns the new version's folder, which appears only once it has passed its check."""
     engine = KerasEngine([build_with_weights(model.config, model.weights)], model.tokenizer)
-    sentences = _sample_sentences(model.tokenizer, engine.max_length)
+    requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
     languages = model.source, model.target
     pipeline = TextPipeline(engine, model.tokenizer, *languages, split_sentences=split_sentences)
     module, signatures = serving_module(engine.inference, pipeline, options, use_xla)
@@ -38,9 +40,9 @@ def export_saved_model(
         folder = destination / str(max(taken, default=0) + 1)
         with files.atomic_folder(folder) as scratch:
             tf.saved_model.save(module, str(scratch), signatures)
-            write_server_files(scratch, sentences)
+            write_server_files(scratch, requests)
             with _without_tf32(), warnings.catch_warnings(action="ignore", category=InputWarning):
-                _check(scratch, pipeline, options, sentences)
+                _check(scratch, pipeline, options, requests[0])
     return folder
 
 
@@ -55,13 +57,23 @@ def _without_tf32() -> Iterator[None]:
         tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
-def _sample_sentences(tokenizer: Tokenizer, max_length: int) -> list[str]:
-    """Runs of the vocabulary's own words, which suit any language and any length limit."""
+def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> list[list[str]]:
+    """Runs of the vocabulary's own words, which suit any language and any length limit.
+
+    For XLA, a request of each shape follows the first: one sentence fills the length.
+    """
     pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
     words = [piece[1:] for piece in pieces if piece.startswith("▁") and piece[1:].isalpha()]
-    words = (words or ["a"]) * 16
-    lengths = [min(length, max_length // 2) for length in (1, 3, 5, 7)]
-    return [" ".join(words[length : 2 * length]) for length in lengths]
+    words = (words or ["a"]) * max(16, max_length)
+    counts = [min(count, max_length // 2) for count in (1, 3, 5, 7)]
+    requests = [[" ".join(words[count : 2 * count]) for count in counts]]
+    if use_xla:
+        texts = [" ".join(words[:count]) for count in range(1, max_length + 1)]
+        sizes = [len(ids) for ids in tokenizer.encode_sources(texts)]
+        rows, lengths = xla_shapes(max_length)
+        longest = [texts[max(0, bisect.bisect(sizes, length) - 1)] for length in lengths]
+        requests += [[text, *texts[:1] * (count - 1)] for count in rows for text in longest]
+    return requests
 
 
 def _check(

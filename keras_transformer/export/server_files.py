@@ -11,21 +11,21 @@ _BATCHING = f"""\
 max_batch_size {{ value: 1024 }}
 batch_timeout_micros {{ value: 2000 }}
 max_enqueued_batches {{ value: 100 }}
-num_batch_threads {{ value: 2 }}
 enable_large_batch_splitting {{ value: true }}
 max_execution_batch_size {{ value: {BATCH_SIZE} }}
 """
 
 
-def write_server_files(model: Path, sentences: list[str]) -> None:
-    """Add both to a version's folder. The warm-up sends `sentences` to each signature."""
+def write_server_files(model: Path, requests: list[list[str]]) -> None:
+    """Add both to a version's folder. The warm-up searches each request, and scores the first."""
     (model / "batching_params.pbtxt").write_text(_BATCHING)
     folder = model / "assets.extra"
     folder.mkdir()
     with tf.io.TFRecordWriter(str(folder / "tf_serving_warmup_requests")) as writer:
-        writer.write(_prediction_log("serving_default", text=sentences))
-        writer.write(_prediction_log("n_best", text=sentences))
-        writer.write(_prediction_log("score", source=sentences, target=sentences))
+        for request in requests:
+            writer.write(_prediction_log("serving_default", text=request))
+            writer.write(_prediction_log("n_best", text=request))
+        writer.write(_prediction_log("score", source=requests[0], target=requests[0]))
 
 
 def _prediction_log(signature: str, **inputs: list[str]) -> bytes:

@@ -1,8 +1,6 @@
 """The serving signatures: `Translator`'s own search, between a tokenizer and a detokenizer."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +9,7 @@ from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.pipeline import TextPipeline
 from keras_transformer.export import serving_sentences, serving_text
+from keras_transformer.export.serving_search import GraphSearch
 from keras_transformer.export.serving_text import (
     CHARACTERS_LOST,
     EMPTY,
@@ -36,12 +35,11 @@ def serving_module(
     module.weights = [weight.value for weight in model.weights]
     module.tokenizer = tokenizer = GraphTokenizer(pipeline.tokenizer)
     max_length, longest_output = inference.max_length, inference.longest_output
-    in_groups = functools.partial(_in_groups, xla_length=max_length if use_xla else None)
+    graph_search = GraphSearch(inference, options, use_xla)
 
     def sentence_candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         def search(source_ids: Tensor) -> list[Tensor]:
-            ids, scores, _ = inference.search(source_ids, options=replace(options, count=count))
-            return [tf.pad(ids, [(0, 0), (0, 0), (0, longest_output - tf.shape(ids)[2])]), scores]
+            return [each[:, :count] for each in graph_search.search(source_ids, count)]
 
         has_letters = serving_sentences.contains(text, LETTER)
         spelling = serving_sentences.ordinary_spelling(text, tokenizer.cost)
@@ -49,7 +47,7 @@ def serving_module(
         unchanged = tf.one_hot(0, count, 0.0, float("-inf"))
         defaults = [tf.zeros((count, longest_output), "int32"), unchanged]
         is_wanted = has_letters & (rows.status == OK)
-        ids, scores = in_groups(search, [rows.ids], is_wanted, BATCH_SIZE, defaults)
+        ids, scores = _in_groups(search, [rows.ids], is_wanted, BATCH_SIZE, defaults)
         translations, is_lost = tokenizer.decode(ids, rows)
         status = tf.where(is_lost[:, 0], CHARACTERS_LOST, rows.status)
         return tf.where(has_letters[:, None], translations, text[:, None]), scores, status
@@ -95,7 +93,7 @@ def serving_module(
         for later in (sources.status, target_status, targets.status):
             status = tf.where(status == OK, later, status)
         ids, defaults = [sources.ids, targets.ids], [tf.constant(NO_SCORE)]
-        (scores,) = in_groups(log_probability, ids, status == OK, SCORING_BATCH_SIZE, defaults)
+        (scores,) = _in_groups(log_probability, ids, status == OK, SCORING_BATCH_SIZE, defaults)
         is_finite = tf.math.is_finite(scores)
         status = tf.where(is_finite, status, NOT_FINITE)
         return {"score": tf.where(is_finite, scores, NO_SCORE), "status": status}
@@ -118,23 +116,19 @@ def _in_groups(
     is_wanted: Tensor,
     group_size: int,
     defaults: list[Tensor],
-    xla_length: int | None,
 ) -> list[Tensor]:
     """Apply `function` to the wanted rows, a few of like length at a time, which bounds memory.
 
-    Every other row gets `defaults`. XLA gets one fixed shape, so that it compiles only once.
+    Every other row gets `defaults`.
     """
-    if xla_length:
-        function = tf.function(function, jit_compile=True, autograph=False)
     wanted = tf.where(is_wanted)[:, 0]
     order = tf.gather(wanted, tf.argsort(tf.gather(columns[0].row_lengths(), wanted)))
 
     def one_group(start: Tensor, results: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         rows = order[start : start + group_size]
-        shape = (group_size, xla_length) if xla_length else None
-        outputs = function(*(tf.gather(column, rows).to_tensor(shape=shape) for column in columns))
+        outputs = function(*(tf.gather(column, rows).to_tensor() for column in columns))
         return start + group_size, [
-            tf.tensor_scatter_nd_update(result, rows[:, None], output[: tf.size(rows)])
+            tf.tensor_scatter_nd_update(result, rows[:, None], output)
             for result, output in zip(results, outputs, strict=True)
         ]
 

@@ -23,22 +23,21 @@ class KeysValues(NamedTuple):
         return self
 
 
-class FixedCache(NamedTuple):
-    """A cache of one shape, for XLA. Its keys are transposed once, not by every step's product."""
+class ScatteredCache(NamedTuple):
+    """A cache of one size, in which each row's new keys and values go wherever there is room."""
 
-    transposed_keys: Tensor  # (batch, heads, dim, entries)
+    keys: Tensor  # (batch, heads, entries, dim)
     values: Tensor
 
-    def write(self, new: KeysValues, start: Tensor) -> "FixedCache":
-        """The cache with `new` in its entries from `start` on."""
-        return FixedCache(
-            ops.slice_update(self.transposed_keys, [0, 0, 0, start], ops.swapaxes(new.keys, 2, 3)),
-            ops.slice_update(self.values, [0, 0, start, 0], new.values),
-        )
+    def write(self, new: KeysValues, places: Tensor) -> "ScatteredCache":
+        """The cache with `new` in it. `places` has a row, head and entry for each new vector."""
+        updates = (ops.reshape(each, (-1, each.shape[-1])) for each in new)
+        pairs = zip(self, updates, strict=True)
+        return ScatteredCache(*(ops.scatter_update(old, places, each) for old, each in pairs))
 
     def read(self) -> KeysValues:
-        """All entries, the empty ones too."""
-        return KeysValues(ops.swapaxes(self.transposed_keys, 2, 3), self.values)
+        """All entries, the free ones too."""
+        return KeysValues(*self)
 
 
 class StackedCache(NamedTuple):
@@ -58,4 +57,4 @@ class StackedCache(NamedTuple):
         return KeysValues(*(ops.swapaxes(self.tensor[:, side], 1, 2) for side in (0, 1)))
 
 
-Cache = KeysValues | FixedCache | StackedCache
+Cache = KeysValues | ScatteredCache | StackedCache

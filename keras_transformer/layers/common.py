@@ -19,6 +19,7 @@ Step = Callable[[Tensor, Tensor, Tensor, State], StepResult]
 Initializer = str | keras.Initializer
 
 serializable = keras.saving.register_keras_serializable(package="keras_transformer")
+_WIDEST_BEAM = 8
 _DRAWS_WEIGHTS = contextvars.ContextVar("draws_weights", default=True)
 
 
@@ -60,6 +61,35 @@ def width_of(shape: Shape, name: str, any_rank: bool = False) -> int:
 
 def select(values: Tensor, hypotheses: Tensor) -> Tensor:
     """`values[row, hypotheses[row]]` for each row; values are `(batch, hypotheses, ...)`."""
-    batch, count, *rest = ops.shape(values)
-    flat = ops.cast(hypotheses, "int32") + ops.arange(batch, dtype="int32")[:, None] * count
-    return ops.take(ops.reshape(values, (batch * count, *rest)), flat, axis=0)
+    values, hypotheses = ops.convert_to_tensor(values), ops.convert_to_tensor(hypotheses, "int32")
+    if keras.backend.backend() == "tensorflow":  # One node, where `ops.take` makes a dozen.
+        import tensorflow as tf
+
+        return tf.gather(values, hypotheses, batch_dims=1)
+    return values[ops.arange(len(values), dtype="int32")[:, None], hypotheses]
+
+
+def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The `k` largest of each row, and their int32 indices."""
+    # On torch, `ops.top_k` sorts the whole row.
+    best, indices = values.topk(k) if keras.backend.backend() == "torch" else ops.top_k(values, k)
+    return best, ops.cast(indices, "int32")
+
+
+def resize(tensor: Tensor, axis: int, size: Tensor | int) -> Tensor:
+    """The tensor with one axis cut off at `size`, or filled up with zeros."""
+    kept = tensor[(*[slice(None)] * axis, slice(size))]
+    padding = [(0, 0)] * len(tensor.shape)
+    padding[axis] = (0, size - ops.shape(kept)[axis])
+    return ops.pad(kept, padding, constant_values=ops.zeros((), tensor.dtype))
+
+
+def is_few(rows: object) -> bool:
+    """Of an axis's static size: whether it is like a step's, beside which a weight is huge."""
+    return isinstance(rows, int) and rows <= _WIDEST_BEAM
+
+
+def leading_axes(tensor: Tensor) -> tuple[Tensor | int, Tensor | int]:
+    """Batch and length, for a reshape. With a known length, a graph need not ask for the batch."""
+    batch, length = tensor.shape[:2]
+    return (-1, length) if batch is None and length else ops.shape(tensor)[:2]

@@ -11,7 +11,7 @@ import keras
 from keras import ops
 
 from keras_transformer.layers import chunks
-from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.common import Tensor, is_few
 from keras_transformer.layers.masks import Mask
 
 # Finite, so that a fully masked row gives no NaN.
@@ -28,8 +28,7 @@ def plain_attention(
     dropout: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """softmax(QK^T * scale + bias) V, and its weights. The paper's scale is 1 / sqrt(d_k)."""
-    # Scaling before the product keeps float16 from overflowing.
-    scores = _product("bhqd,bhkd->bhqk", query * scale, key)
+    scores = _scores(query, key, scale)
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
     if bias is not None:  # Users mask with minus infinity too.
         scores = scores + ops.maximum(ops.cast(bias, scores.dtype), _MASKED_SCORE)
@@ -122,6 +121,22 @@ def _sharded_like_the_batch(mask: Tensor) -> Tensor:
     if distribution is None or keras.backend.backend() != "jax":
         return mask
     return keras.distribution.distribute_tensor(mask, distribution.get_data_layout(mask.shape))
+
+
+def _scores(query: Tensor, key: Tensor, scale: float) -> Tensor:
+    """QK^T * scale."""
+    batch, heads, queries, _ = query.shape
+    if (
+        isinstance(batch, int)
+        and is_few(queries)
+        and heads == key.shape[1]
+        and query.dtype == "float32"
+    ):
+        # XLA transposes the right operand, which had better not be a whole cache. Scaling
+        # in between keeps it from turning the product back.
+        return ops.swapaxes(ops.matmul(key, ops.swapaxes(query, 2, 3)) * scale, 2, 3)
+    # Scaling before the product keeps float16 from overflowing.
+    return _product("bhqd,bhkd->bhqk", query * scale, key)
 
 
 def _product(equation: str, by_query: Tensor, by_key: Tensor) -> Tensor:

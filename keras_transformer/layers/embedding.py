@@ -155,11 +155,17 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         rows = ops.reshape(hidden, (-1, self.embedding_dim))
         # Keras's own int8 product would pass no gradient back, and would leave LoRA out.
         table = self._dequantize() if self.quantization_mode else self.embeddings
-        logits = ops.einsum("td,vd->tv", rows, ops.cast(table, self.compute_dtype))
+        table = ops.cast(table, self.compute_dtype)
+        if hidden.shape[0] is None and common.is_few(hidden.shape[1]):
+            # In a served step, TensorFlow would spend most of its time transposing the table.
+            logits = ops.transpose(ops.matmul(table, ops.transpose(rows)))
+        else:
+            logits = ops.einsum("td,vd->tv", rows, table)
         logits = ops.cast(logits, self.variable_dtype)
         if self.logit_bias:
             logits = logits + self.bias
-        return ops.reshape(logits, (*ops.shape(hidden)[:-1], self.vocabulary_size))
+        leading = common.leading_axes(hidden) if ops.ndim(hidden) == 3 else ops.shape(hidden)[:-1]
+        return ops.reshape(logits, (*leading, self.vocabulary_size))
 
     def _dequantize(self) -> Tensor:
         return self._look_up(ops.arange(self.vocabulary_size, dtype="int32"))

@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from keras_transformer.layers.adaptation import Matrix
-from keras_transformer.layers.common import Tensor, fresh_copy
+from keras_transformer.layers.common import Tensor, fresh_copy, leading_axes
 
 
 class Projection(Matrix, keras.layers.EinsumDense):
@@ -47,12 +47,11 @@ class Projection(Matrix, keras.layers.EinsumDense):
 
     def call(self, inputs: Tensor) -> Tensor:
         """Multiply by the kernel and add the bias."""
-        batch, length = ops.shape(inputs)[:2]
         kernel = ops.reshape(self.kernel, (self.fan_in, self.fan_out))
         outputs = ops.matmul(ops.reshape(inputs, (-1, self.fan_in)), kernel)
         if self.bias is not None:
             outputs = outputs + ops.reshape(self.bias, (self.fan_out,))
-        return ops.reshape(outputs, (batch, length, *self.output_dims))
+        return ops.reshape(outputs, (*leading_axes(inputs), *self.output_dims))
 
     def _dequantize(self) -> Tensor:
         identity = ops.reshape(ops.eye(self.fan_in), (1, self.fan_in, *self.input_dims))

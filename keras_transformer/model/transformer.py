@@ -10,11 +10,13 @@ from keras import ops
 from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
 from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
-from keras_transformer.layers.cached_decoder import CachedDecoder
+from keras_transformer.layers.cache import KeysValues
 from keras_transformer.layers.common import Shape, State, Step, StepResult, Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.encoder import TransformerEncoder
+from keras_transformer.layers.history import Context, History
+from keras_transformer.layers.masks import Mask
 from keras_transformer.model.stack import Stack
 from keras_transformer.model.token_model import TokenModel
 from keras_transformer.presets import find_preset
@@ -173,31 +175,38 @@ class Transformer(TokenModel, Adaptable):
         logits = self._decoder.output_embedding(hidden, reverse=True)
         return (logits, *scores) if return_attention_scores else logits
 
+    def start_decoding(self, memory: Tensor, beam_size: int) -> tuple[list[KeysValues], History]:
+        """What `cached_step` starts from: each block's view of `memory`, and an empty history."""
+        blocks = self._decoder.blocks
+        sources = [block.cross_attention.project_keys_values(memory) for block in blocks]
+        return sources, History.empty(blocks, ops.shape(memory)[0], beam_size)
+
     def cached_step(
-        self, memory: Tensor, source_mask: Tensor, *, beam_size: int, max_length: Tensor | int
-    ) -> tuple[Step, State]:
-        """`decode` one token at a time: the step and the first state that `beam_search` takes."""
-        embedding = self._decoder.embedding
-        blocks = CachedDecoder(
-            self._decoder.blocks,
-            batch_size=ops.shape(memory)[0],
-            beam_size=beam_size,
-            max_length=max_length,
-            encoder_sequence=memory,
-            encoder_padding_mask=source_mask,
-            relative_bias=self._decoder.relative_bias(memory),
-        )
+        self, sources: list[KeysValues], source_mask: Tensor, max_length: Tensor | int
+    ) -> Step:
+        """`decode` one token at a time, as a step for `beam_search` whose state is a `History`.
+
+        Its `index` may differ between rows. The history must have room for the step.
+        """
+        stack, embedding = self._decoder, self._decoder.embedding
+        mask = Mask(Mask(keys=source_mask).visible())
+        context = Context(stack.blocks, sources, mask, stack.relative_bias(source_mask))
         # Within the loop, XLA would work the sines out again for every hypothesis.
-        positions = embedding.position_table(max_length) if embedding.add_positions else None
+        table = embedding.position_table(max_length) if embedding.add_positions else None
+        last = max_length - 1 if table is None else ops.shape(table)[0] - 1
 
-        def step(tokens: Tensor, parents: Tensor, index: Tensor, state: State) -> StepResult:
-            position = None if positions is None else ops.take(positions, index, axis=0)
-            hidden, state = blocks(embedding.embed(tokens, position), parents, index, state)
-            logits = self._decoder.output_embedding(self._decoder.normalize(hidden), reverse=True)
-            # Not `log_softmax`: XLA fuses that with the product above into a slow CPU kernel.
-            return logits - ops.logsumexp(logits, axis=-1, keepdims=True), state
+        def step(tokens: Tensor, parents: Tensor, index: Tensor, history: State) -> StepResult:
+            position = ops.reshape(ops.minimum(index, last), (-1, 1))
+            vectors = None if table is None else ops.take(table, position, axis=0)
+            hidden = embedding.embed(tokens, vectors)
+            hidden, history = context.step(hidden, parents, position, history)
+            logits = stack.output_embedding(stack.normalize(hidden), reverse=True)
+            if keras.backend.backend() == "torch" or logits.shape[0] is None:
+                return ops.log_softmax(logits), history
+            # XLA would fuse `log_softmax` with the product above into a slow CPU kernel.
+            return logits - ops.logsumexp(logits, axis=-1, keepdims=True), history
 
-        return step, blocks.initial_state
+        return step
 
     def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Tensor:
         """The logits for a dictionary of inputs, in which the segments may be left out."""

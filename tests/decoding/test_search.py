@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from keras_transformer.decoding.search import beam_search, top_k
+from keras_transformer.decoding.search import beam_search, best_continuations
 from keras_transformer.layers.cached_decoder import CachedDecoder
 from keras_transformer.layers.common import select
 from tests.helpers import array, assert_close, small_model
@@ -75,8 +75,8 @@ def test_places_without_a_hypothesis_score_minus_infinity():
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
-@pytest.mark.parametrize("grows", [False, pytest.param(True, marks=pytest.mark.slow_on("jax"))])
-def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, grows):
+def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, monkeypatch):
+    monkeypatch.setattr("keras_transformer.layers.cached_decoder._STEPS_IN_A_STAGE", 1)
     model = small_model(num_layers=2, normalize_first=pre_norm, key_dim=3, value_dim=5)
     blocks = [model.get_layer(f"decoder_{index}") for index in range(2)]
     chance = np.random.default_rng(0)
@@ -86,7 +86,7 @@ def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, 
         blocks,
         batch_size=2,
         beam_size=3,
-        max_length=ops.array(4) if grows else 4,
+        max_length=4 if pre_norm else ops.array(4),
         encoder_sequence=ops.array(source),
         encoder_padding_mask=mask,
     )
@@ -104,10 +104,17 @@ def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, 
 
 
 @pytest.mark.parametrize("size", [10, 1024, 1500])
-def test_top_k_by_blocks_equals_sorting(size):
-    values = np.random.default_rng(size).normal(size=(3, size)).astype("float32")
-    values[1].sort()  # All of the best in the last block.
-    values[2, :-3] = -np.inf
-    best, places = map(ops.convert_to_numpy, top_k(ops.convert_to_tensor(values), 8))
-    assert (best == -np.sort(-values)[:, :8]).all()
-    assert (np.take_along_axis(values, places, 1)[:2] == best[:2]).all() and places.max() < size
+def test_the_best_by_blocks_equal_sorting(size):
+    chance = np.random.default_rng(size)
+    values, so_far = (chance.normal(size=x).astype("float32") for x in ((4, 3, size), (4, 3)))
+    values[1].sort()  # All of the best in the last blocks.
+    values[2, :, :-2] = -np.inf
+    must_end = np.zeros((4, 3), bool)
+    must_end[3, 1], so_far[3, 1] = True, 9
+    inputs = map(ops.convert_to_tensor, (so_far, values, must_end))
+    best, parents, tokens = map(ops.convert_to_numpy, best_continuations(*inputs, END, 8))
+
+    totals = values + so_far[:, :, None]
+    totals[3, 1, np.arange(size) != END] = -np.inf
+    assert (best == -np.sort(-totals.reshape(4, -1))[:, :8]).all() and tokens.max() < size
+    assert (totals[np.arange(4)[:, None], parents, tokens] == best)[np.isfinite(best)].all()

@@ -155,14 +155,3 @@ def test_splitting_to_fit_loses_nothing(seed):
 def test_mistakes_are_named(translator, mistake, message):
     with pytest.raises(kt.InputError, match=message):
         mistake(translator)
-
-
-@pytest.mark.only_on("jax")
-def test_a_short_first_pass_changes_no_result(translator, monkeypatch):
-    sources = translator.tokenizer.encode(SOURCES)
-    monkeypatch.setattr("keras_transformer.decoding.engine.FIRST_STEPS", -10)
-    engine, options = translator._engine, SearchOptions(count=2)
-    assert 0 < len(engine._search(sources, options, 32, -10)) < len(sources)
-    plain = engine._search(sources, options, 32, 50)
-    for index, hypotheses in enumerate(engine.search(sources, options, 32)):
-        assert hypotheses == [(ids, pytest.approx(score, abs=1e-4)) for ids, score in plain[index]]

@@ -1,3 +1,7 @@
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import sentencepiece
@@ -57,3 +61,77 @@ def test_only_an_earlier_export_is_replaced_and_only_on_request(run_cli, tmp_pat
     (tmp_path / "notes.txt").write_text("mine")
     assert run_cli(*command, "--overwrite")[0] == 2 and (tmp_path / "notes.txt").exists()
     assert "--beam-size does not apply" in run_cli(*command, "--beam-size", 2)[2]
+
+
+@pytest.fixture(scope="module")
+def converted(translator, tmp_path_factory):
+    return translator.export(tmp_path_factory.mktemp("converted"), format="ctranslate2")
+
+
+def test_translator_opens_an_export_with_the_whole_text_pipeline(converted, translator):
+    theirs = kt.Translator.load(converted)
+    lines = [*SOURCES, " ".join(SOURCES[:3]), SOURCES[0].upper(), "", "42"]
+    assert (theirs.source, theirs.target) == ("en", "de")
+    assert theirs.translate(lines) == translator.translate(lines)
+    best = [[each[0].score for each in x.candidates(lines)] for x in (theirs, translator)]
+    np.testing.assert_allclose(*best, rtol=0, atol=1e-4)
+    scores = [x.score(["", *SOURCES], [*TRANSLATIONS, ""]) for x in (theirs, translator)]
+    np.testing.assert_allclose(*scores, rtol=0, atol=1e-3)
+    tagged = ["The <b>dog</b> sees a <i>cat</i>.<br/>"]
+    assert theirs.translate(tagged, keep_markup=True) == translator.translate(
+        tagged, keep_markup=True
+    )
+    assert theirs.translate([]) == theirs.score([], []) == []
+
+
+def test_an_int8_export_translates_without_keras(translator, tmp_path):
+    translator.export(tmp_path, format="ctranslate2", quantization="int8")
+    code = (
+        "import sys; from keras_transformer.cli.main import main; main(sys.argv[1:])\n"
+        "assert not {'keras', 'tensorflow', 'jax'} & set(sys.modules)"
+    )
+    command = [sys.executable, "-c", code, "translate", tmp_path]
+    assert subprocess.check_output(command, input=SOURCES[0], text=True) == TRANSLATIONS[0] + "\n"
+
+
+def test_a_loop_in_an_export_is_ended_and_named(translator, tmp_path):
+    ours = kt.Translator(small_model(translator.tokenizer.vocabulary_size), translator.tokenizer)
+    theirs = kt.Translator.load(ours.export(tmp_path, format="ctranslate2"))
+    with pytest.warns(kt.InputWarning, match="Line 1: the translation kept repeating"):
+        found = theirs.translate(SOURCES[:1], beam_size=1)
+    with pytest.warns(kt.InputWarning):
+        assert found == ours.translate(SOURCES[:1], beam_size=1)
+
+
+def test_what_an_export_cannot_do_is_refused_by_name(converted, run_cli, tmp_path):
+    theirs = kt.Translator.load(converted)
+    attempts = {
+        "Sampling": lambda: theirs.translate(SOURCES, sampler=object()),
+        "Showing attention": lambda: theirs.attention(SOURCES[0]),
+        "Aligning": lambda: theirs.align(SOURCES),
+        "Saving": lambda: theirs.save(tmp_path / "new"),
+        "Exporting": lambda: theirs.export(tmp_path / "new"),
+        "mixed_bfloat16": lambda: kt.Translator.load(converted, precision="mixed_bfloat16"),
+        "on its own": lambda: kt.Translator.load(converted, ensemble=[MODEL]),
+        "only en to de": lambda: kt.Translator.load(converted, target="fr"),
+    }
+    for name, attempt in attempts.items():
+        with pytest.raises(kt.InputError, match=name):
+            attempt()
+    for command in (("export", converted, tmp_path), ("translate", converted, "--top-k", 2)):
+        status, _, errors = run_cli(*command)
+        assert status == 2 and "CTranslate2 export" in errors
+
+
+@pytest.mark.parametrize("name", ["model.bin", "config.json", "shared_vocabulary.json"])
+def test_a_damaged_export_is_named(name, converted, tmp_path):
+    copy = shutil.copytree(converted, tmp_path / "copy")
+    (copy / name).write_bytes((copy / name).read_bytes()[:40])
+    with pytest.raises(kt.InputError, match="copy is no whole CTranslate2 export"):
+        kt.Translator.load(copy)
+
+
+def test_an_export_without_our_record_opens(converted, tmp_path):
+    config = shutil.copytree(converted, tmp_path / "copy") / "config.json"
+    config.write_text(config.read_text().replace('"keras_transformer"', '"unknown"'))
+    assert kt.Translator.load(config.parent).translate(SOURCES) == TRANSLATIONS

@@ -179,7 +179,9 @@ def test_an_export_that_fails_its_check_leaves_no_version(translator, tmp_path, 
 
     encode = GraphTokenizer.encode
     monkeypatch.setattr(
-        GraphTokenizer, "encode", lambda self, text, n: encode(self, text + " x", n)
+        GraphTokenizer,
+        "encode",
+        lambda self, text, *more, **named: encode(self, text + " x", *more, **named),
     )
     with pytest.raises(kt.InputError, match="Nothing was exported"):
         translator.export(tmp_path, beam_size=1)

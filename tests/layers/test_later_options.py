@@ -112,9 +112,9 @@ def test_a_block_equals_numpy(name):
     assert_close(run(block, name, STATES, SOURCE), np.array(expected))
 
 
-@pytest.mark.parametrize("grows", [False, pytest.param(True, marks=slow_if_compiled)])
 @each_option
-def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name, grows):
+def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name, monkeypatch):
+    monkeypatch.setattr("keras_transformer.layers.cached_decoder._STEPS_IN_A_STAGE", 1)
     blocks = [block_with(name, seed) for seed in range(2)]
 
     def uncached(sequences):
@@ -128,7 +128,7 @@ def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name, g
         blocks,
         batch_size=2,
         beam_size=2,
-        max_length=ops.array(3) if grows else 3,
+        max_length=3,
         encoder_sequence=ops.array(SOURCE),
         relative_bias=ops.array(BY_DISTANCE) if OPTIONS[name].get("relative") else None,
         attention_bias=alibi if OPTIONS[name].get("alibi") else None,

@@ -78,7 +78,8 @@ def test_cached_search_scores_are_uncached_ones(name, tmp_path):
     _, ours, _ = made(name, tmp_path)
     source = np.array(ours.tokenizer.encode_sources(SOURCES[:1]), "int32")
     memory = ours.model.encode(source)
-    step, state = ours.model.cached_step(memory, source != 0, beam_size=3, max_length=20)
+    projected, history = ours.model.start_decoding(memory, beam_size=3)
+    step, state = ours.model.cached_step(projected, source != 0, 20), history.resized(60)
 
     def without_padding(*arguments):
         log_probs, state = step(*arguments)

@@ -1,0 +1,91 @@
+"""`Inference`'s search within a graph: finished rows leave, and the cache grows as it fills."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_transformer.decoding.compiled import SMALL_BATCHES, bucket
+from keras_transformer.decoding.inference import Goal, Inference, Report
+from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
+from keras_transformer.decoding.scheduler import first_entries
+from keras_transformer.layers.common import State, Tensor, resize
+
+_ENTRIES_IN_A_STAGE = 24
+_SHORTEST_XLA_LENGTH = 32
+
+
+def xla_shapes(max_length: int) -> tuple[list[int], list[int]]:
+    """The numbers of rows and the lengths that XLA gets, in any combination."""
+    lengths = (max(bucket(length), _SHORTEST_XLA_LENGTH) for length in range(1, max_length + 1))
+    return [*SMALL_BATCHES, BATCH_SIZE], sorted({min(each, max_length) for each in lengths})
+
+
+class GraphSearch:
+    """With XLA, a compiled loop goes first, and plain ops go on with what it leaves open."""
+
+    def __init__(self, inference: Inference, options: SearchOptions, use_xla: bool) -> None:
+        self._inference, self._options = inference, options
+        inputs = [tf.TensorSpec((None, None), "int32"), tf.TensorSpec((), "int32")]
+
+        def traced(function: Any, **more: bool) -> Any:
+            return tf.function(function, input_signature=inputs, autograph=False, **more)
+
+        self._compiled_stage = traced(self._first_stage, jit_compile=True) if use_xla else None
+        # Takes source ids and a count. Gives `(batch, beam, longest output)` ids, and their scores.
+        self.search = traced(self._search)
+
+    def _search(self, source_ids: Tensor, count: Tensor) -> list[Tensor]:
+        inference, beam_size = self._inference, self._options.beam_size
+        batch, length = tf.unstack(tf.shape(source_ids))
+
+        def without_finished(search: State, report: Report) -> tuple[Tensor, State]:
+            kept = tf.cast(tf.where(report.is_open)[:, 0], "int32")
+            needed = tf.reduce_max(report.entries_needed * tf.cast(report.is_open, "int32"))
+            entries = needed + _ENTRIES_IN_A_STAGE
+            return kept, inference.regroup(search, kept, length=length, entries=entries)
+
+        def results(report: Report) -> list[Tensor]:
+            ids = resize(report.ids, 2, inference.longest_output)
+            return [
+                tf.ensure_shape(ids, (None, beam_size, inference.longest_output)),
+                report.scores,
+            ]
+
+        def stage(rows: Tensor, search: State, found: list[Tensor]) -> tuple[Any, ...]:
+            # Dropping rows copies all others, so it waits until an eighth have finished.
+            search, report = self._advance(search, (7 * tf.size(rows) - 1) // 8, count)
+            pairs = zip(found, results(report), strict=True)
+            found = [tf.tensor_scatter_nd_update(old, rows[:, None], new) for old, new in pairs]
+            kept, search = without_finished(search, report)
+            return tf.gather(rows, kept), search, found
+
+        if self._compiled_stage:
+            search, report = self._compiled_stage(self._in_xla_shape(source_ids), count)
+        else:
+            search = inference.start(source_ids, beam_size=beam_size)
+            beams = search[1].beams
+            is_open = beams.can_improve(self._options.length_penalty, count)
+            needed = tf.fill((batch,), beam_size)
+            report = Report(is_open, needed, beams.finished_ids, beams.finished_scores)
+        start = *without_finished(search, report), results(report)
+        *_, found = tf.while_loop(lambda rows, *_: tf.size(rows) > 0, stage, start)
+        return [each[:batch] for each in found]
+
+    def _first_stage(self, source_ids: Tensor, count: Tensor) -> tuple[State, Report]:
+        batch, length = tf.unstack(tf.shape(source_ids))
+        search = self._inference.start(source_ids, beam_size=self._options.beam_size)
+        entries = first_entries(length, self._options.beam_size, tf.maximum)
+        search = self._inference.regroup(search, tf.range(batch), length=length, entries=entries)
+        return self._advance(search, batch // 16, count)
+
+    def _advance(self, search: State, may_stay_open: Tensor, count: Tensor) -> tuple[State, Report]:
+        sources, progress = search
+        goal = Goal(self._options.length_penalty, count, may_stay_open)
+        progress, report = self._inference.advance(progress, sources, goal)
+        return (sources, progress), report
+
+    def _in_xla_shape(self, source_ids: Tensor) -> Tensor:
+        for axis, sizes in enumerate(xla_shapes(self._inference.max_length)):
+            place = tf.searchsorted(sizes, [tf.shape(source_ids)[axis]])[0]
+            source_ids = resize(source_ids, axis, tf.gather(sizes, place))
+        return source_ids
