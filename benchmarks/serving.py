@@ -18,7 +18,7 @@ from keras_transformer.data.lines import read_lines
 from keras_transformer.data.tokenizer import Tokenizer
 
 Translate = Callable[[list[str]], list[str]]
-EXPORTS = {
+EXPORTS: dict[str, dict] = {
     "saved-model": {},
     "xla": {"xla": True},
     "ctranslate2": {"format": "ctranslate2"},

@@ -65,6 +65,13 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(belongs_here, items)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def survivors_are_not_collected_again():
+    """Keras collects garbage for each layer that it quantises, which would walk all frameworks."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def translator():
     import keras_transformer as kt

@@ -66,7 +66,8 @@ def test_the_commands_parse_and_the_links_exist(page):
         target = PAGES[page].parent / link
         assert target.exists(), link
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [heading.replace(" ", "-") for heading in headings], link
 
 
 @backend_free

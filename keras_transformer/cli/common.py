@@ -176,12 +176,17 @@ def load_translator(
     target: str | None = None,
     precision: str = "float32",
     ensemble: Sequence[str] = (),
+    count: int = 1,
 ) -> Translator:
-    """`Translator.load`, which starts the backend quietly, and only once the files are read."""
+    """`Translator.load`, which starts the backend quietly, and only once the files are read.
+
+    The model's own beam must give `count` candidates.
+    """
     if ConvertedModel.is_in(name) and not ensemble:
         translator = Translator.load(name, source=source, target=target, precision=precision)
     else:
         models = open_ensemble([name, *ensemble], source, target)
+        SearchOptions(models[0][1].search.beam_size, count=count)
         framework = backend.start_backend()
         gpus.keep_first(1, framework)
         gpus.warn_if_unused(framework)

@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served.add_argument(
         "--n-best", type=int, metavar="N", help="candidates of the n_best signature (the beam)"
     )
-    served.add_argument("--xla", action="store_true", help="for a server that has XLA switched on")
+    served.add_argument(
+        "--xla", action="store_true", help="compile the search; the server needs XLA switched on"
+    )
     converted = parser.add_argument_group("ctranslate2")
     converted.add_argument("--quantization", choices=("int8",), help="(none: float32)")
     converted.add_argument("--overwrite", action="store_true", help="replace an earlier export")

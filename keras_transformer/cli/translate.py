@@ -10,7 +10,6 @@ from keras_transformer.cli import common
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
-from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.errors import InputError, check_at_least
 
 _LINES_AT_ONCE = 2_000
@@ -58,10 +57,10 @@ def run(options: argparse.Namespace) -> None:
         blocks = line_blocks(read_bytes(options.input), options.input)
     else:
         raise InputError(f"--input {options.input} does not exist. Check the path.")
+    model = options.model, options.source, options.target, options.precision, options.ensemble
     translator = common.load_translator(
-        options.model, options.source, options.target, options.precision, options.ensemble
+        *model, count=1 if options.beam_size else options.n_best or 1
     )
-    SearchOptions(options.beam_size or translator.beam_size, count=options.n_best or 1)
     if is_sampling and ConvertedModel.is_in(options.model):
         raise InputError("A CTranslate2 export cannot sample. Leave out --top-k and --top-p.")
     if is_sampling:

@@ -83,16 +83,16 @@ def is_in_older_encoding(path: Path, declaration: re.Pattern[bytes]) -> bool:
     return bool(declaration.match(start)) and not is_utf8
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, newline: str = "\n") -> Iterator[str]:
     """A file's lines, without their endings."""
-    return itertools.chain.from_iterable(line_blocks(read_bytes(path), path))
+    return itertools.chain.from_iterable(line_blocks(read_bytes(path), path, newline))
 
 
-def line_blocks(blocks: Iterator[bytes], name: object) -> Iterator[list[str]]:
+def line_blocks(blocks: Iterator[bytes], name: object, newline: str = "\n") -> Iterator[list[str]]:
     """The lines that each block of bytes completes."""
     count, first_line, unfinished = 0, "", ""
     for text in decode(blocks, name):
-        *lines, unfinished = (unfinished + text).split("\n")
+        *lines, unfinished = (unfinished + text).split(newline)
         # Only a line that began in an earlier block can be longer than one.
         if len(lines[0] if lines else unfinished) > MAX_LINE_CHARACTERS:
             raise InputError(

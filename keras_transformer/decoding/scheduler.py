@@ -85,7 +85,7 @@ class Scheduler:
                 report = self._advance(most_steps=_PATIENCE)
             else:
                 report = self._advance(may_stay_open=_FEW if size > _FEW else 0)
-            for row in np.flatnonzero(is_wanted & ~report.is_open):
+            for row in np.flatnonzero(is_wanted & ~report.is_open).tolist():
                 found[self._owners[row]] = _hypotheses(report, row, self._options.count)
             self._owners[~report.is_open] = -1
             needed = report.entries_needed[report.is_open].max(initial=0)

@@ -45,7 +45,7 @@ _ABBREVIATIONS = {
 }
 # After an abbreviation, an initial or an ordinal, these words still start a sentence.
 _STARTERS = {
-    "en": "The This That These There They He She It We You But However When What If In An",
+    "en": "The This That These There They He She It We You But However When What If In On An",
     "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
     "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
 }
@@ -61,6 +61,7 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
     language = base_language(language or "en")
     listed = list(NonbreakingPrefixes().words(language))
     always = [x for x in listed if "#" not in x] + _ABBREVIATIONS.get(language, "").split()
+    always = [x for x in always if x != "Art"]  # In German also a noun: see `before_numbers`.
     words = [*map(regex.escape, (x for x in always if not x.isdigit())), r"(?:\p{L}{1,2}\.)*\p{Lu}"]
     words += [
         x.upper()

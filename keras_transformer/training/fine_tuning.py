@@ -1,4 +1,4 @@
-"""The settings that suit a model which can already translate. docs/results.md has the trials."""
+"""The settings that suit a model which can already translate."""
 
 import math
 

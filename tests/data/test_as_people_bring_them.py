@@ -35,6 +35,7 @@ KEPT = unit(C, D, 'translate="yes"')
 FORMS = {
     "language columns": {"t.txt": f"eng\tdeu\t{A}\t{B}\neng\tfra\tNo.\tNon.\ndeu\teng\t{D}\t{C}\n"},
     "codes beside texts": {"t.tsv": f"1\tde-DE\t{B}\ten-US\t{A}\n2\tde-DE\t{D}\ten-US\t{C}\n"},
+    "rows that end in CR": {"t.csv": f"en,de\r{A},{B}\r{C},{D}\r"},
     "ids": {"t.tsv": f"s-001\t{A}\t{B}\ns-002\t{C}\t{D}\n"},
     "keys": {"t.csv": f"app.rain,{A},{B}\napp.wait_now,{C},{D}\n"},
     "suffixes": {"t.csv": f"german_sent,EnglishText\n{B},{A}\n{D},{C}\n"},
@@ -165,6 +166,8 @@ def test_parquet(record, tmp_path):
         ({"t.en": f"{A}\n\n{C}\n", "t.de": f"{B}\n"}, "has 3 lines"),
         ({"t.po": po("fr", 'msgid "a"\nmsgstr "b"\n')}, "it names: fr"),
         ({"t.po": po("de", 'msgid "a"\nmsgtxt "b"\n')}, "line 5: not valid PO"),
+        ({"t.po": po("de", 'msgid "a"\nmsgstr "bc\n')}, "line 5: not valid PO"),
+        ({"t.csv": f"id,src_lang,tgt_lang,tgt\n1,en,de,{B}\n2,de,en,{C}\n"}, "it names: id"),
         ({"t.parquet": b"PAR1 and no more"}, "no Parquet file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -173,6 +176,12 @@ def test_what_is_ambiguous_is_refused_with_its_cause(form, message, tmp_path):
     with pytest.raises(kt.InputError, match=re.escape(message)) as failure:
         read(write(tmp_path, form))
     assert str(tmp_path) in str(failure.value)
+
+
+def test_a_row_whose_language_is_no_code_is_named(tmp_path):
+    form = {"t.csv": f"src_lang,tgt_lang,src,tgt\nen,de,{A},{B}\nen.,de,{C},{D}\n"}
+    with pytest.warns(kt.InputWarning, match="language is 'en.'"):
+        read(write(tmp_path, form))
 
 
 def test_columns_by_name_and_by_number(tmp_path, run_cli):

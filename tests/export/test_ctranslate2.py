@@ -74,7 +74,7 @@ def test_translator_opens_an_export_with_the_whole_text_pipeline(converted, tran
     assert (theirs.source, theirs.target) == ("en", "de")
     assert theirs.translate(lines) == translator.translate(lines)
     best = [[each[0].score for each in x.candidates(lines)] for x in (theirs, translator)]
-    np.testing.assert_allclose(*best, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(*best, rtol=0.02)  # Its softmax leaves the banned ids out.
     scores = [x.score(["", *SOURCES], [*TRANSLATIONS, ""]) for x in (theirs, translator)]
     np.testing.assert_allclose(*scores, rtol=0, atol=1e-3)
     tagged = ["The <b>dog</b> sees a <i>cat</i>.<br/>"]

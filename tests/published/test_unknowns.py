@@ -91,12 +91,13 @@ def with_logit_of_unknown(folder, logit):
 def test_the_unknown_sign_is_never_printed(marian_folder):
     eager = with_logit_of_unknown(marian_folder, 50)
     with warnings.catch_warnings(action="error", category=kt.InputWarning):
+        warnings.filterwarnings("ignore", ".*kept repeating")  # As random weights do.
         plain, foreign = eager.candidates(["A dog.", "A dőg."])
     assert all(x.text and not set(x.text) & set("⁇<ő") for x in plain)
     assert set(foreign[0].text) == {"ő"}
     with pytest.warns(kt.InputWarning, match="Line 8: .* no piece for 'ő', '{', and") as caught:
         with_logit_of_unknown(marian_folder, -50).translate(["A dog.", "A dőg {a."], first_line=7)
-    assert [each.category for each in caught].count(kt.InputWarning) == 1
+    assert sum("no piece" in str(each.message) for each in caught) == 1
     with pytest.warns(kt.InputWarning, match="Line 2 has text"):
         eager.score(["A dog.", "A dog."], ["Ein Hund.", "Ein Hőnd."])
 

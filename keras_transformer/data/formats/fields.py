@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.tokenizer import check_sentences
-from keras_transformer.errors import InputError
+from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import Languages
 
 # What `--columns` gives: two names, or two numbers from 1.
@@ -36,6 +36,10 @@ class Fields(NamedTuple):
             return first, second
         if all(languages.side_of(code) == 1 - side for side, code in named):
             return second, first
+        for code in (
+            code for _, code in named if not re.fullmatch(r"[A-Za-z][\w ()-]*", code, re.ASCII)
+        ):
+            warn(f"Rows whose language is {code[:30]!r} are left out. Write a code, such as en.")
         return "", ""
 
     def languages_in(self, cells: Sequence[Any]) -> list[str]:

@@ -30,6 +30,12 @@ def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[s
         file: Any = io.BytesIO(data)
     else:
         file = io.StringIO("".join(decode(iter([bytes(data)]), path)), newline=None)
+    # Babel takes a line's last character for the closing quote, whatever it is.
+    content = file.getvalue()
+    lines = (content.encode() if isinstance(content, str) else content).splitlines()
+    for number, line in enumerate(lines, 1):
+        if line.strip()[:1] not in (b"", b"#") and not line.rstrip().endswith(b'"'):
+            raise InputError(f"{path}, line {number}: not valid PO. End the line with a quote.")
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # Babel prints what it stumbles on.
             catalog = pofile.read_po(file, ignore_obsolete=True, abort_invalid=True)

@@ -13,7 +13,7 @@ from keras_transformer.data.formats import fields
 from keras_transformer.data.formats.fields import Columns, Fields
 from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.formats.tsv_quoting import uses_quoting
-from keras_transformer.data.lines import read_lines
+from keras_transformer.data.lines import first_text, read_lines
 from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import Languages, is_one_language
 
@@ -38,11 +38,13 @@ class _Layout(NamedTuple):
 
 def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
-    lines = list(itertools.islice(read_lines(path), _SAMPLE_LINES))
+    # Excel's "CSV (Macintosh)" ends its rows in CR.
+    newline = "\r" if re.fullmatch("[^\n]*\r[^\n]+", first_text(path)) else "\n"
+    lines = list(itertools.islice(read_lines(path, newline), _SAMPLE_LINES))
     if not any(map(str.strip, lines)):
         return
     has_tabs = any("\t" in line for line in lines)
-    quoted_tabs = has_tabs and uses_quoting(read_lines(path))
+    quoted_tabs = has_tabs and uses_quoting(read_lines(path, newline))
     samples = {each: _sample(path, lines, each, quoted_tabs) for each in _DELIMITERS}
     if columns and all(map(str.isdecimal, columns)):
         layout = _by_number(path, samples, languages, [int(each) for each in columns])
@@ -51,7 +53,7 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         layout = named or _by_position(path, samples, languages, columns)
     header_line, header = layout.header
     others: dict[str, None] | None = {}  # The languages of the rows, until one has ours.
-    for line, cells in _rows(path, read_lines(path), layout.delimiter, quoted_tabs):
+    for line, cells in _rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
         if line <= header_line or cells == header:
             continue
         _check_row(path, line, cells, layout)
@@ -126,7 +128,8 @@ def _by_header(
             below = [len(cells) for number, cells in rows if number > line]
             splits_the_rest = 2 * sum(width > 1 for width in below) >= len(below)
             # In the Tatoeba Challenge's files, every row starts with its two languages.
-            rest = [row for number, row in rows if len(row) == len(cells) and number != line]
+            alike = [(number, row) for number, row in rows if len(row) == len(cells)]
+            rest = [row for number, row in alike if number > line] or [row for _, row in alike]
             if (
                 None not in found.texts
                 and splits_the_rest
