@@ -124,18 +124,20 @@ class TokenModel(keras.Model):
             data_batch = self._sample_batch(iterator)
         if self._counts_tokens and data_batch is not None:
             iterator = None
+            if keras.backend.backend() == "tensorflow":  # One replica's share will do.
+                data_batch = self.distribute_strategy.experimental_local_results(data_batch)[0]
             if not self.built:  # Keras would leave that to the step, but ours makes no weights.
                 with self.distribute_strategy.scope():
                     self(keras.utils.unpack_x_y_sample_weight(data_batch)[0])
         super()._maybe_symbolic_build(iterator=iterator, data_batch=data_batch)
 
     def _sample_batch(self, iterator: Any) -> Any:
-        """On TensorFlow, one replica's share of the first batch, if anything needs it."""
+        """On TensorFlow, the first batch, if anything needs it."""
         is_tensorflow = keras.backend.backend() == "tensorflow"
         if not is_tensorflow or (self.built and not _steps().is_distributed(self)):
             return None
         *_, batches = next(iter(iterator))  # Keras rewinds it afterwards.
-        return self.distribute_strategy.experimental_local_results(next(batches))[0]
+        return next(batches)
 
     def get_compile_config(self) -> dict[str, Any]:
         """The arguments of `compile`, for saving."""

@@ -122,7 +122,9 @@ def test_the_saved_model_has_the_prefix_and_the_same_text(family, request, tmp_p
     with warnings.catch_warnings(record=True, action="always") as caught:
         ours.translate(sources)
     lost = [
-        int(str(each.message).split()[1][:-1]) - 1 for each in caught if "Line" in str(each.message)
+        int(str(each.message).split()[1][:-1]) - 1
+        for each in caught
+        if "no piece" in str(each.message)
     ]
     assert [i for i, x in enumerate(outputs["status"]) if x == "characters_lost"] == lost != []
     scores = serve("score", source=SOURCES, target=TARGETS)["score"]
