@@ -144,7 +144,13 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
             start, stop = 0, len(units)
         else:
             first = starts[np.searchsorted(starts, child.start, "right") - 1]
-            start, stop = _best_run([unit.share(first, child.stop) for unit in units], is_free)
+            shares = np.array([unit.share(first, child.stop) for unit in units])
+            start, stop = _best_run(shares.tolist(), is_free)
+            is_word = np.array([any(map(str.isalnum, unit.text)) for unit in units], bool)
+            # A copied full stop is a sure link, but no translation of the words before it.
+            is_only_signs = not is_word[start:stop].any() and (is_word & is_free).any()
+            if is_only_signs and child.stop - child.start > stop - start + 1:
+                start, stop = _best_run((shares * is_word).tolist(), is_free)
         is_free[start:stop] = False
         placed.append((start, stop, child))
     runs = [(start, stop) for start, stop, _ in placed]

@@ -124,3 +124,12 @@ def test_without_the_option_there_is_one_hint(translator, run_cli):
 def test_a_line_with_too_much_markup_is_refused(translator):
     with pytest.raises(kt.InputError, match="Line 2 has over 2,000"):
         translator.translate(["", "<b>a</b>" * 1001], keep_markup=True)
+
+
+def test_a_tag_around_a_last_word_does_not_shrink_to_its_stop():
+    line = markup.parse("We want <a>one.</a>", use_stand_ins=True)
+    links = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0.7, 0.3, 0], [0, 0, 0, 1]]) + 1e-3
+    links[:2, 2] = 0.28
+    pieces = ["▁We", "▁want", "▁one", "."], ["▁Wir", "▁wollen", "▁eins", "."]
+    sentence = projection.Sentence("We want one.", "Wir wollen eins.", False, *pieces, links)
+    assert "<a>eins" in projection.project(line, [sentence])
