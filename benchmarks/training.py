@@ -97,6 +97,7 @@ def main() -> None:
     parser.add_argument("--preset", default="tiny")
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--max-length", type=int, default=128)
+    parser.add_argument("--tokens-per-step", type=int, help="(the preset's)")
     parser.add_argument("--micro-batch-tokens", type=int, default=32_000, help="ours alone")
     parser.add_argument("--steps", type=int, default=40, help="in each run")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs; 0 gives memory alone")

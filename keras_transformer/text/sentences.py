@@ -49,6 +49,13 @@ _STARTERS = {
     "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
     "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
 }
+# Beside these words, a capital is that of a title or a label, as in "vitamin A".
+_BEFORE_A_NAME = """a an the of in to for from and or as by with her his their all one called titled
+    book film novel song chapter part section annex appendix exhibit figure table item point option
+    plan type class category grade group team series model size block phase strand key button column
+    row letter vitamin hepatitis influenza"""
+_AFTER_A_LETTER = """and or but to of in on at for with by from as than then that which if when is
+    was are were has had have does did will would can could may must should above below"""
 _WRITE_ORDINALS_WITH_A_STOP = "bs cs da de et eu fi hr hu is lv nb nn no pl sk sl sr tr".split()
 _BREAKS_BEST_FIRST = (regex.compile(r"[;:,]\s+|[，；、]"), regex.compile(r"\s+"))
 
@@ -87,7 +94,19 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
         short_form,  # Again, as one match takes the start of the next in "J. R. R.".
         Rule(rf"{_WORD_START}({'|'.join(before_numbers)})\.\n([0-9])", r"\1\2. \3"),
         *([Rule(rf"\. ({_OPENERS}?(?:{starters})[ ,'])", ".\n\\1")] if starters else []),
+        *(_missing_stop_rules() if language == "en" else ()),
         Rule(r"\n$", ""),
+    )
+
+
+def _missing_stop_rules() -> tuple[Rule, ...]:
+    """In a paragraph, an English heading or caption may run into the next sentence."""
+    openers = "A|An|The|Two|Three|Four|Five|Several"
+    before, after = ("|".join(each.split()) for each in (_BEFORE_A_NAME, _AFTER_A_LETTER))
+    return (
+        Rule(rf"( \p{{Ll}}+) ((?:{openers}) \p{{Ll}})", "\\1\n\\2", only_with="\n."),
+        Rule(f"( (?:{before})s?)\n", r"\1 "),
+        Rule(rf"(\p{{Ll}})\nA ((?:{after})[ ,.])", r"\1 A \2"),
     )
 
 

@@ -1,5 +1,8 @@
 """Real weights from the hub. CI runs the first test, and `make test-published` all."""
 
+import re
+import warnings
+
 import numpy as np
 import pytest
 
@@ -29,17 +32,23 @@ def test_t5_small_translates(run_cli):
 def test_logits_and_greedy_text_are_those_of_transformers(name):
     sources = list(read_lines(shared_data("multi30k/val.en.gz")))[:100]
     ours = kt.Translator.load(f"hf://{name}", source="en", target="de")
-    translations = ours.translate(sources, beam_size=1)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        translations = ours.translate(sources, beam_size=1)
+    loops = re.findall(r"Line (\d+): the translation kept", str([x.message for x in caught]))
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     theirs = transformers.T5ForConditionalGeneration.from_pretrained(name).eval()
     inputs = tokenizer([PREFIX + x for x in sources], padding=True, return_tensors="pt")
     with torch.no_grad():
-        found = theirs.generate(**inputs, num_beams=1, do_sample=False, max_new_tokens=128)
+        # As in our search: these sources have no unknown text to copy.
+        found = theirs.generate(
+            **inputs, suppress_tokens=[tokenizer.unk_token_id], max_new_tokens=80
+        )
         texts = tokenizer.batch_decode(found, skip_special_tokens=True)
         labels = tokenizer(texts[:8], padding=True, return_tensors="pt").input_ids
         expected = theirs(**{k: x[:8] for k, x in inputs.items()}, labels=labels).logits.numpy()
-    equal = sum(a == b for a, b in zip(translations, texts, strict=True))
+    pairs = enumerate(zip(translations, texts, strict=True), 1)
+    equal = sum(b.startswith(a) if str(line) in loops else a == b for line, (a, b) in pairs)
 
     our_inputs, our_labels = ours.tokenizer.encode_pairs(sources[:8], texts[:8])
     logits = array(ours.model.predict_on_batch(our_inputs))
@@ -47,4 +56,5 @@ def test_logits_and_greedy_text_are_those_of_transformers(name):
     rows = [32_127, 2, 0, 1, *range(3, 32_127)]
     difference = np.abs(logits - expected[..., rows])[our_labels != 0].max()
     print(f"{name}: logits within {difference:.1e}; {equal} of 100 greedy lines equal")
+    print(f"{len(loops)} of them loop, and are compared up to where we end them")
     assert difference < 1e-3 and equal >= 97

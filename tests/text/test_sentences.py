@@ -107,3 +107,11 @@ def test_a_graph_tidies_splits_and_respells_alike(language, translator):
     respelled = serving_sentences.ordinary_spelling(rows.values, cost).numpy()
     expected = [ordinary_spelling(x, translator.tokenizer) for row in expected for x in row]
     assert [each.decode() for each in respelled] == expected
+
+
+@backend_free
+def test_a_caption_without_a_stop_ends_before_the_next_sentence():
+    parts = ["It rains.", "A boy with a kite", "Two dogs run.", "Opening hours", "The end is near."]
+    assert sentences.split_sentences(" ".join(parts), "en") == parts
+    for whole in ("Eat vitamin A daily.", "Then city A is near.", "We read of The old man."):
+        assert sentences.split_sentences(f"It rains. {whole}", "en") == ["It rains.", whole]
