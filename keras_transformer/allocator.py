@@ -20,5 +20,5 @@ def keep_freed_memory() -> None:
     if is_tuned or gpus.on_machine() or platform.libc_ver()[0] != "glibc":
         return
     # A thread's own arena would still map each block above 64 MB anew.
-    for option, value in ((_TRIM_THRESHOLD, 1 << 30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+    for option, value in ((_TRIM_THRESHOLD, -1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
         ctypes.CDLL(None).mallopt(option, value)
