@@ -20,15 +20,19 @@ def in_own_process(
     *arguments: Any,
     backend: str = "torch",
     python: str | None = None,
+    keeps_memory: bool = True,
 ) -> Figures:
-    """Call a function of a benchmark, with JSON arguments. A failure gives a figure too."""
+    """Call a function of a benchmark, with JSON arguments. A failure gives a figure too.
+
+    With `keeps_memory` the process has our allocator's settings, so that the peers get them too.
+    """
     module = f"benchmarks.{Path(function.__code__.co_filename).stem}"
     code = (
-        # The peers get our allocator's settings too.
-        "from keras_transformer import allocator; allocator.keep_freed_memory(); "
         f"import json, sys; from {module} import {function.__name__} as function; "
         "print('\\n' + json.dumps(function(*json.loads(sys.argv[1]))))"
     )
+    if keeps_memory:
+        code = f"from keras_transformer import allocator; allocator.keep_freed_memory(); {code}"
     done = subprocess.run(
         [python or sys.executable, "-c", code, json.dumps(arguments, default=str)],
         env={"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, "KERAS_BACKEND": backend},

@@ -63,7 +63,8 @@ def main() -> None:
 
     def run(name: str, rows: int, length: int, backend: str, figure: str) -> float:
         sizes = rows, length, options.width, options.heads
-        figures = harness.in_own_process(measure, name, *sizes, backend=backend)
+        keeps = figure != "peak MiB"  # Memory is that of a program which only uses the layers.
+        figures = harness.in_own_process(measure, name, *sizes, backend=backend, keeps_memory=keeps)
         harness.print_row(f"{name}, {rows} x {length}, {backend}: ", figures)
         return figures.get(figure, np.nan)
 
