@@ -1,10 +1,14 @@
 """Starting Keras quietly, on a backend that is installed."""
 
+import atexit
 import contextlib
 import importlib.util
 import logging
 import os
+import shlex
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +17,7 @@ from keras_transformer.errors import InputError
 
 BACKENDS = ("tensorflow", "jax", "torch")
 PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
+_XLA_CACHE_FLAG = "--tf_xla_persistent_cache_directory"
 
 
 def start_backend() -> str:
@@ -39,6 +44,18 @@ def enable_compilation_cache(folder: Path) -> None:
         if jax.config.jax_compilation_cache_dir is None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def share_compiled_code() -> None:
+    """Let TensorFlow's devices load what one has compiled. Call it before they are made.
+
+    The folder is this process's own, as the code in it suits only one processor and release.
+    """
+    flags = os.environ.get("TF_XLA_FLAGS", "")
+    if _XLA_CACHE_FLAG not in flags:
+        folder = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        os.environ["TF_XLA_FLAGS"] = f"{_XLA_CACHE_FLAG}={shlex.quote(folder)} {flags}"
 
 
 def silence_framework_logs() -> None:

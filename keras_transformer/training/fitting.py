@@ -52,7 +52,7 @@ class Fitter:
             self.model = Transformer(**dataclasses.asdict(config), dtype=precision)
             if settings.lora_rank:
                 self.model.enable_lora(settings.lora_rank)
-            optimizer = keras.optimizers.Adam(
+            optimizer = cluster.adam_class()(
                 self.schedule,
                 beta_1=0.9,
                 beta_2=0.98,

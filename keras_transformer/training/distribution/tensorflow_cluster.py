@@ -15,6 +15,7 @@ from keras_transformer.data.packing import ModelBatch, model_batch
 from keras_transformer.errors import InputError
 from keras_transformer.training.distribution import cluster
 from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus
+from keras_transformer.training.fused_adam import FusedAdam
 
 
 @dataclass
@@ -27,25 +28,40 @@ class TensorFlowCluster(Cluster):
         """The strategy's scope."""
         return self.strategy.scope() if self.strategy else super().scope()
 
+    def adam_class(self) -> Any:
+        """Under a strategy, one that needs no XLA to be quick."""
+        return FusedAdam if self.strategy else super().adam_class()
+
     def dataset(self, steps: Steps) -> Any:
-        """A `tf.data` pipeline with one batch for each local replica in each step."""
+        """`tf.data` pipelines that give each local replica one batch in each step."""
 
-        def local_batches() -> Iterator[ModelBatch]:
-            for rows in steps():
-                yield from self._local_batches(rows)
+        def pipeline(replicas: slice) -> tf.data.Dataset:
+            def batches() -> Iterator[ModelBatch]:
+                for rows in steps():
+                    yield from self._local_batches(rows)[replicas]
 
-        def local_dataset(_context: object = None) -> tf.data.Dataset:
+            first = tf.nest.map_structure(tf.constant, next(batches()))
             signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
-            dataset = tf.data.Dataset.from_generator(local_batches, output_signature=signature)
-            # Closing a pipeline can wait half a minute for the thread that tunes it.
+            dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+            # Closing a pipeline can wait a minute for the thread that tunes it.
             options = tf.data.Options()
             options.autotune.enabled = False
-            return dataset.prefetch(2 * len(self.device_names)).with_options(options)
+            return dataset.prefetch(2 * len(self.device_names[replicas])).with_options(options)
 
-        first = tf.nest.map_structure(tf.constant, next(local_batches()))
-        if self.strategy:
-            return self.strategy.distribute_datasets_from_function(local_dataset)
-        return local_dataset()
+        if not self.strategy:
+            return pipeline(slice(None))
+        distribute = self.strategy.distribute_datasets_from_function
+        if self.workers > 1:  # This strategy takes only one pipeline for each worker.
+            return distribute(lambda _: pipeline(slice(None)))
+        # Otherwise TensorFlow adds a pipeline for each device, and tunes it whatever we ask.
+        per_replica = tf.distribute.InputOptions(
+            experimental_fetch_to_device=False,
+            experimental_replication_mode=tf.distribute.InputReplicationMode.PER_REPLICA,
+        )
+        return distribute(
+            lambda each: pipeline(slice(each.input_pipeline_id, each.input_pipeline_id + 1)),
+            per_replica,
+        )
 
     def batch(self, rows: np.ndarray) -> Any:
         """With a part for each local replica."""
