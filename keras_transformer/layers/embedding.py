@@ -159,6 +159,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         if hidden.shape[0] is None and common.is_few(hidden.shape[1]):
             # In a served step, TensorFlow would spend most of its time transposing the table.
             logits = ops.transpose(ops.matmul(table, ops.transpose(rows)))
+        elif keras.backend.backend() == "torch":  # Its `einsum` would take a batched product.
+            logits = ops.matmul(rows, ops.transpose(table))
         else:
             logits = ops.einsum("td,vd->tv", rows, table)
         logits = ops.cast(logits, self.variable_dtype)

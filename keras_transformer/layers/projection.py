@@ -48,9 +48,13 @@ class Projection(Matrix, keras.layers.EinsumDense):
     def call(self, inputs: Tensor) -> Tensor:
         """Multiply by the kernel and add the bias."""
         kernel = ops.reshape(self.kernel, (self.fan_in, self.fan_out))
-        outputs = ops.matmul(ops.reshape(inputs, (-1, self.fan_in)), kernel)
-        if self.bias is not None:
-            outputs = outputs + ops.reshape(self.bias, (self.fan_out,))
+        rows = ops.reshape(inputs, (-1, self.fan_in))
+        if self.bias is None:
+            outputs = ops.matmul(rows, kernel)
+        elif keras.backend.backend() == "torch" and rows.dtype == kernel.dtype:
+            outputs = ops.reshape(self.bias, (self.fan_out,)).addmm(rows, kernel)  # One kernel.
+        else:
+            outputs = ops.matmul(rows, kernel) + ops.reshape(self.bias, (self.fan_out,))
         return ops.reshape(outputs, (*leading_axes(inputs), *self.output_dims))
 
     def _dequantize(self) -> Tensor:

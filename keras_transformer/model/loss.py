@@ -31,11 +31,16 @@ def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) 
 def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) -> Tensor:
     """The same, with its gradient spelled out: the probabilities minus the smoothed target.
 
-    XLA makes that one pass, where autodiff scatters into zeros as large as the logits.
+    That is one pass or a few, where autodiff scatters into zeros as large as the logits.
     """
     size = logits.shape[-1]
-    if keras.backend.backend() == "torch" or size is None:
+    if size is None:
         return cross_entropy(labels, logits, label_smoothing)
+    if keras.backend.backend() == "torch":
+        from keras_transformer.model.torch_loss import CrossEntropy
+
+        inputs = ops.cast(logits, "float32"), ops.cast(labels, "int64")[..., None]
+        return CrossEntropy.apply(*inputs, label_smoothing)
 
     @ops.custom_gradient
     def losses(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
