@@ -40,7 +40,7 @@ def ours(folder: Path, precision: str) -> Engine:
     """Our search, on the backend of this process."""
     from keras_transformer.cli.common import load_translator
     from keras_transformer.decoding.engine import KerasEngine
-    from keras_transformer.decoding.scheduler import Scheduler
+    from keras_transformer.decoding.lanes import search_in_lanes
 
     translator = load_translator(folder, precision=precision)
     engine = KerasEngine([translator.model], translator.tokenizer)
@@ -51,8 +51,10 @@ def ours(folder: Path, precision: str) -> Engine:
             engine.inference.bans[END_ID] = -1e4  # So a hypothesis ends only at its limit.
             forced = [(x, n) for batch, n in forced_batches(sources, lengths) for x in batch]
             sources, limits = [ids for ids, _ in forced], [length for _, length in forced]
-        found = Scheduler(engine.compiled_search, sources, SearchOptions(), BATCH_SIZE, limits)
-        return sum(len(best[0][0]) for best in found.run())
+        found = search_in_lanes(
+            engine.compiled_search, sources, SearchOptions(), BATCH_SIZE, limits
+        )
+        return sum(len(best[0][0]) for best in found)
 
     return translate
 

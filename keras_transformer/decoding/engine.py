@@ -11,8 +11,9 @@ from keras_transformer.data.tokenizer import Ids, Tokenizer, pad
 from keras_transformer.decoding import sampling
 from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
 from keras_transformer.decoding.inference import Inference
+from keras_transformer.decoding.lanes import search_in_lanes
 from keras_transformer.decoding.options import SCORING_BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.scheduler import CompiledSearch, Scheduler
+from keras_transformer.decoding.scheduler import CompiledSearch
 from keras_transformer.errors import InputError
 from keras_transformer.model.transformer import Transformer
 
@@ -51,7 +52,7 @@ class KerasEngine:
         self, sources: list[Ids], options: SearchOptions, batch_size: int
     ) -> list[list[tuple[Ids, float]]]:
         """Each source's hypotheses with their scores, best first."""
-        found = Scheduler(self.compiled_search, sources, options, batch_size).run()
+        found = search_in_lanes(self.compiled_search, sources, options, batch_size)
         if not all(found):
             raise InputError(
                 "The model's output is not finite. Use float32, or an earlier checkpoint."

@@ -69,12 +69,13 @@ class Scheduler:
         self._owners = np.full(size, -1)  # Each row's source. -1 marks a free row.
         self._search: State = None
         self._shape = {"length": 0, "entries": 0}
+        self.is_cancelled = False
 
     def run(self) -> list[Hypotheses]:
         """Each source's hypotheses, best first."""
         found: list[Hypotheses] = [[] for _ in self._sources]
         needed, has_waited = 0, False
-        while self._waiting or (self._owners >= 0).any():
+        while not self.is_cancelled and (self._waiting or (self._owners >= 0).any()):
             self._reshape(needed, has_waited)
             self._refill()
             is_wanted, size = self._owners >= 0, len(self._owners)

@@ -1,5 +1,7 @@
 """Refilled rows, reused entries and traced steps change no result, and spare work."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,30 @@ def test_a_new_length_penalty_or_count_compiles_nothing(translator, monkeypatch)
     monkeypatch.setattr(translator.model, "cached_step", None)  # A new trace would call it.
     ((other,),) = translator.candidates(SOURCES[:1], length_penalty=0.0, count=1)
     assert other.text == first[0].text and other.score < first[0].score
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("jax", "tensorflow")
+def test_lanes_find_what_one_batch_finds(translator, monkeypatch):
+    threads, run = set(), Scheduler.run
+    monkeypatch.setattr(Scheduler, "run", lambda x: threads.add(threading.get_ident()) or run(x))
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    assert translator.translate(SOURCES, batch_size=1) == expected_of_stored()["translations"]
+    assert len(threads) == 2
+
+
+@backend_free
+def test_an_error_in_one_lane_ends_the_others(translator, monkeypatch):
+    steps, advance = [], Scheduler._advance
+
+    def fail_on_the_longest(self, **until):
+        steps.append(self)
+        if len(self._sources[0]) == 3:
+            raise MemoryError
+        return advance(self, **until)
+
+    monkeypatch.setattr(Scheduler, "_advance", fail_on_the_longest)
+    monkeypatch.setattr("keras_transformer.decoding.lanes._lane_count", lambda *_: 2)
+    with pytest.raises(MemoryError):
+        translator._engine.search([[9, 3]] * 999 + [[9, 9, 3]], SearchOptions(), 1)
+    assert len(steps) < 500
