@@ -161,6 +161,9 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
             logits = ops.transpose(ops.matmul(table, ops.transpose(rows)))
         elif keras.backend.backend() == "torch":  # Its `einsum` would take a batched product.
             logits = ops.matmul(rows, ops.transpose(table))
+        elif common.is_few(rows.shape[0]):
+            # XLA would copy the table in each step. The factors keep it from turning this back.
+            logits = ops.transpose(ops.matmul(table, ops.transpose(rows) / 2) * 2)
         else:
             logits = ops.einsum("td,vd->tv", rows, table)
         logits = ops.cast(logits, self.variable_dtype)
