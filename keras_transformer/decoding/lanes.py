@@ -31,7 +31,8 @@ def search_in_lanes(
         own_limits = limits and [limits[index] for index in share]
         return Scheduler(compiled, [sources[i] for i in share], options, batch_size, own_limits)
 
-    lanes, found = list(map(scheduler, shares)), {}
+    lanes = list(map(scheduler, shares))
+    found: dict[int, Hypotheses] = {}
     with concurrent.futures.ThreadPoolExecutor(count) as pool:
         try:
             running = {pool.submit(x.run): share for x, share in zip(lanes, shares, strict=True)}
