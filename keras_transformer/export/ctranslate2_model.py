@@ -37,8 +37,9 @@ def export_ctranslate2(
         relative_attention_bias=bool(config.relative_buckets),
         ffn_glu=config.gated,
         rms_norm=config.normalization == "rms",
-        # Markup follows the mean of this layer's heads. The last one looks less at single words.
-        alignment_layer=max(0, config.depths["decoder"] - 2),
+        # Markup follows the mean of this layer's heads. The last looks less at single words, but
+        # is still better than the first, whose queries have not seen the source.
+        alignment_layer=depth - 2 if (depth := config.depths["decoder"]) > 2 else depth - 1,
         alignment_heads=config.num_heads,
     )
     _set_weights(spec, model.weights, config)
