@@ -117,7 +117,7 @@ def test_lanes_find_what_one_batch_finds(translator, monkeypatch):
     monkeypatch.setattr(Scheduler, "run", lambda x: threads.add(threading.get_ident()) or run(x))
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     assert translator.translate(SOURCES, batch_size=1) == expected_of_stored()["translations"]
-    assert len(threads) == 2
+    assert len(threads - {threading.get_ident()}) == 2
 
 
 @backend_free
