@@ -39,7 +39,7 @@ def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) 
     if keras.backend.backend() == "torch":
         from keras_transformer.model.torch_loss import CrossEntropy
 
-        inputs = ops.cast(logits, "float32"), ops.cast(labels, "int64")[..., None]
+        inputs = ops.cast(logits, "float32"), ops.cast(labels, "int64")
         return CrossEntropy.apply(*inputs, label_smoothing)
 
     @ops.custom_gradient

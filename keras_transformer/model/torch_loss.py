@@ -4,17 +4,18 @@ from typing import Any
 
 import torch
 
+from keras_transformer.model.loss import cross_entropy
+
 
 class CrossEntropy(torch.autograd.Function):
-    """Takes logits, labels with a last axis of 1, and the smoothing."""
+    """Takes logits, int64 labels and the smoothing."""
 
     @staticmethod
     def forward(ctx: Any, logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> Any:
         """Each token's loss."""
         ctx.save_for_backward(logits, labels)
-        ctx.smoothing, log_probs = smoothing, logits.log_softmax(-1)
-        losses = -log_probs.gather(-1, labels)[..., 0]
-        return (1 - smoothing) * losses - smoothing * log_probs.mean(-1) if smoothing else losses
+        ctx.smoothing = smoothing
+        return cross_entropy(labels, logits, smoothing)
 
     @staticmethod
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
@@ -24,4 +25,5 @@ class CrossEntropy(torch.autograd.Function):
         if gradient.requires_grad:  # A second derivative needs the softmax unchanged.
             gradient = gradient.clone()
         gradient.sub_(ctx.smoothing / logits.shape[-1]).mul_(upstream)
-        return gradient.scatter_add_(-1, labels, (ctx.smoothing - 1) * upstream), None, None
+        gradient.scatter_add_(-1, labels[..., None], (ctx.smoothing - 1) * upstream)
+        return gradient, None, None
