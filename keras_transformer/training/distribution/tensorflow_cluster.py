@@ -38,7 +38,7 @@ class TensorFlowCluster(Cluster):
         def pipeline(replicas: slice) -> tf.data.Dataset:
             def batches() -> Iterator[ModelBatch]:
                 for rows in steps():
-                    yield from self._local_batches(rows)[replicas]
+                    yield from map(model_batch, self._local_rows(rows)[replicas])
 
             first = tf.nest.map_structure(tf.constant, next(batches()))
             signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
@@ -65,16 +65,17 @@ class TensorFlowCluster(Cluster):
 
     def batch(self, rows: np.ndarray) -> Any:
         """With a part for each local replica."""
-        batches = [tf.nest.map_structure(tf.constant, each) for each in self._local_batches(rows)]
+        local = map(model_batch, self._local_rows(rows))
+        batches = [tf.nest.map_structure(tf.constant, each) for each in local]
         if not self.strategy:
             return batches[0]
         return self.strategy.experimental_distribute_values_from_function(
             lambda replica: batches[replica.replica_id_in_sync_group % len(batches)]
         )
 
-    def _local_batches(self, rows: np.ndarray) -> list[ModelBatch]:
+    def _local_rows(self, rows: np.ndarray) -> list[np.ndarray]:
         ours = np.split(rows, self.workers)[self.worker]
-        return [model_batch(each) for each in np.split(ours, len(self.device_names))]
+        return np.split(ours, len(self.device_names))
 
     def any_worker(self, flag: bool) -> bool:
         """An all-reduce of the workers' flags."""
