@@ -8,6 +8,7 @@ from keras_transformer.decoding.compiled import SMALL_BATCHES, bucket
 from keras_transformer.decoding.inference import Goal, Inference, Report
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.scheduler import first_entries
+from keras_transformer.layers import served
 from keras_transformer.layers.common import State, Tensor, resize
 
 _ENTRIES_IN_A_STAGE = 24
@@ -36,13 +37,7 @@ class GraphSearch:
 
     def _search(self, source_ids: Tensor, count: Tensor) -> list[Tensor]:
         inference, beam_size = self._inference, self._options.beam_size
-        batch, length = tf.unstack(tf.shape(source_ids))
-
-        def without_finished(search: State, report: Report) -> tuple[Tensor, State]:
-            kept = tf.cast(tf.where(report.is_open)[:, 0], "int32")
-            needed = tf.reduce_max(report.entries_needed * tf.cast(report.is_open, "int32"))
-            entries = needed + _ENTRIES_IN_A_STAGE
-            return kept, inference.regroup(search, kept, length=length, entries=entries)
+        batch = tf.shape(source_ids)[0]
 
         def results(report: Report) -> list[Tensor]:
             ids = resize(report.ids, 2, inference.longest_output)
@@ -51,13 +46,20 @@ class GraphSearch:
                 report.scores,
             ]
 
-        def stage(rows: Tensor, search: State, found: list[Tensor]) -> tuple[Any, ...]:
+        def room_needed(report: Report) -> Tensor:
+            return report.entries_needed * tf.cast(report.is_open, "int32")
+
+        def stage(
+            needed: Tensor, rows: Tensor, search: State, found: list[Tensor]
+        ) -> tuple[Any, ...]:
+            kept = tf.cast(tf.where(needed)[:, 0], "int32")
+            rows, entries = tf.gather(rows, kept), tf.reduce_max(needed) + _ENTRIES_IN_A_STAGE
+            search = inference.regroup(search, kept, entries=entries)
             # Dropping rows copies all others, so it waits until an eighth have finished.
             search, report = self._advance(search, (7 * tf.size(rows) - 1) // 8, count)
             pairs = zip(found, results(report), strict=True)
             found = [tf.tensor_scatter_nd_update(old, rows[:, None], new) for old, new in pairs]
-            kept, search = without_finished(search, report)
-            return tf.gather(rows, kept), search, found
+            return room_needed(report), rows, search, found
 
         if self._compiled_stage:
             search, report = self._compiled_stage(self._in_xla_shape(source_ids), count)
@@ -67,16 +69,22 @@ class GraphSearch:
             is_open = beams.can_improve(self._options.length_penalty, count)
             needed = tf.fill((batch,), beam_size)
             report = Report(is_open, needed, beams.finished_ids, beams.finished_scores)
-        start = *without_finished(search, report), results(report)
-        *_, found = tf.while_loop(lambda rows, *_: tf.size(rows) > 0, stage, start)
+        start = room_needed(report), tf.range(tf.size(report.is_open)), search, results(report)
+        # A cache starts with no entries.
+        shapes = tf.nest.map_structure(lambda x: tf.TensorShape(n or None for n in x.shape), start)
+        *_, found = tf.while_loop(
+            lambda needed, *_: tf.reduce_any(needed > 0), stage, start, shapes
+        )
         return [each[:batch] for each in found]
 
     def _first_stage(self, source_ids: Tensor, count: Tensor) -> tuple[State, Report]:
         batch, length = tf.unstack(tf.shape(source_ids))
-        search = self._inference.start(source_ids, beam_size=self._options.beam_size)
-        entries = first_entries(length, self._options.beam_size, tf.maximum)
-        search = self._inference.regroup(search, tf.range(batch), length=length, entries=entries)
-        return self._advance(search, batch // 16, count)
+        inference, beam_size = self._inference, self._options.beam_size
+        entries = first_entries(length, beam_size, tf.maximum)
+        with served.for_xla():
+            search = inference.start(source_ids, beam_size=beam_size)
+            search = inference.regroup(search, tf.range(batch), entries=entries)
+            return self._advance(search, batch // 8, count)
 
     def _advance(self, search: State, may_stay_open: Tensor, count: Tensor) -> tuple[State, Report]:
         sources, progress = search

@@ -18,7 +18,7 @@ from keras_transformer.export.serving_text import (
     TOO_LONG,
     GraphTokenizer,
 )
-from keras_transformer.layers import chunks
+from keras_transformer.layers import chunks, served
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text.sentences import LETTER, separator, splitting_rules
 
@@ -30,9 +30,7 @@ def serving_module(
     inference: Inference, pipeline: TextPipeline, options: SearchOptions, use_xla: bool
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
-    module, (model,) = tf.Module(), inference.models
-    # Not the Keras model: that would hide variables from the server's graph-mode loader.
-    module.weights = [weight.value for weight in model.weights]
+    module = tf.Module()
     module.tokenizer = tokenizer = GraphTokenizer(pipeline.tokenizer)
     max_length, longest_output = inference.max_length, inference.longest_output
     graph_search = GraphSearch(inference, options, use_xla)
@@ -100,14 +98,25 @@ def serving_module(
 
     def signature(function: Callable[..., Any], *names: str) -> Any:
         inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
-        with chunks.short_rows():  # `max_length` bounds them, and the groups bound the memory.
-            return tf.function(function, autograph=False).get_concrete_function(*inputs)
+        return tf.function(function, autograph=False).get_concrete_function(*inputs)
 
-    return module, {
-        "serving_default": signature(translate, "text"),
-        "n_best": signature(n_best, "text"),
-        "score": signature(score, "source", "target"),
-    }
+    # `max_length` bounds the rows, and the groups bound the memory.
+    with served.tracing(), chunks.short_rows():
+        signatures = {
+            "serving_default": signature(translate, "text"),
+            "n_best": signature(n_best, "text"),
+            "score": signature(score, "source", "target"),
+        }
+        # Not the Keras model: that would hide variables from the server's graph-mode loader.
+        module.weights = _variables_read_by(list(signatures.values()))
+    return module, signatures
+
+
+def _variables_read_by(functions: list[Any]) -> list[tf.Variable]:
+    """A function also lists those that were only read to make its frozen weights."""
+    captured = {id(handle) for function in functions for handle in function.captured_inputs}
+    variables = {id(each.handle): each for function in functions for each in function.variables}
+    return [variable for handle, variable in variables.items() if handle in captured]
 
 
 def _in_groups(

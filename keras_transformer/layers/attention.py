@@ -8,14 +8,14 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_counts, check_fraction
-from keras_transformer.layers import common, dot_product, masks
+from keras_transformer.layers import common, dot_product, masks, served
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.axes import AttentionAxes
 from keras_transformer.layers.cache import KeysValues
 from keras_transformer.layers.common import Initializer, Shape, Tensor, serializable, width_of
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.masks import Mask
-from keras_transformer.layers.projection import Projection
+from keras_transformer.layers.projection import Projection, project_together
 from keras_transformer.layers.rotary import Rotary, as_option, frequencies_of, rotate
 
 Regularizer: TypeAlias = keras.Regularizer | str | None
@@ -191,8 +191,20 @@ class MultiHeadAttention(Adaptable):
         self, value: Tensor, key: Tensor | None = None, positions: Tensor | None = None
     ) -> KeysValues:
         """The first half of `call`, whose result decoding can keep."""
-        keys = self._heads(self.key_projection(value if key is None else key), positions)
-        return KeysValues(keys, ops.swapaxes(self.value_projection(value), 1, 2))
+        keys = _swap_axes(self.key_projection(value if key is None else key))
+        return KeysValues(self._rotated(keys, positions), _swap_axes(self.value_projection(value)))
+
+    def project_for_self_attention(
+        self, inputs: Tensor, positions: Tensor | None = None
+    ) -> tuple[Tensor, KeysValues]:
+        """The queries' heads, the keys and the values. A SavedModel takes one product for all."""
+        if not served.is_tracing() or self.key_dim != self.value_dim:
+            keys_values = self.project_keys_values(inputs, None, positions)
+            return self._query_heads(inputs, positions), keys_values
+        parts = self.query_projection, self.key_projection, self.value_projection
+        ends = [self.num_heads, self.num_heads + self.num_key_value_heads]
+        queries, keys, values = ops.split(_swap_axes(project_together(parts, inputs)), ends, axis=1)
+        return self._rotated(queries, positions), KeysValues(self._rotated(keys, positions), values)
 
     def attend(
         self,
@@ -201,10 +213,11 @@ class MultiHeadAttention(Adaptable):
         mask: Mask,
         training: bool | None,
         need_scores: bool,
+        query_heads: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """The second half of `call`: the outputs and, if needed, the attention weights."""
         attended, scores = dot_product.attention(
-            self._heads(self.query_projection(query), mask.query_positions),
+            self._query_heads(query, mask.query_positions) if query_heads is None else query_heads,
             keys_values.keys,
             keys_values.values,
             mask._replace(window=self.sliding_window),
@@ -212,14 +225,16 @@ class MultiHeadAttention(Adaptable):
             self.weights_dropout.draw() if training and self.dropout else None,
             need_scores,
         )
-        attended = ops.swapaxes(attended, 1, 2)
+        attended = _swap_axes(attended)
         if self.use_gate:
             attended = attended * ops.sigmoid(self.gate_projection(query))
         return self.output_projection(attended), scores
 
-    def _heads(self, projected: Tensor, positions: Tensor | None) -> Tensor:
-        """Queries or keys as `(batch, heads, length, key_dim)`, with any rotary positions."""
-        heads = ops.swapaxes(projected, 1, 2)
+    def _query_heads(self, query: Tensor, positions: Tensor | None) -> Tensor:
+        return self._rotated(_swap_axes(self.query_projection(query)), positions)
+
+    def _rotated(self, heads: Tensor, positions: Tensor | None) -> Tensor:
+        """Queries or keys, `(batch, heads, length, key_dim)`, with any rotary positions."""
         if self._frequencies is None:
             return heads
         positions = masks.positions_or_default(positions, ops.shape(heads)[2])
@@ -287,6 +302,13 @@ def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
             f"num_heads ({num_heads}) must be a multiple of num_key_value_heads "
             f"({num_key_value_heads})."
         )
+
+
+def _swap_axes(heads: Tensor) -> Tensor:
+    """Between `(batch, length, heads, dim)` and `(batch, heads, length, dim)`."""
+    if served.runs_op_by_op() and None not in heads.shape[1:]:
+        return served.swap_axes_by_gathering(heads)
+    return ops.swapaxes(heads, 1, 2)
 
 
 def _as_list(sizes: int | Sequence[int] | None) -> list[int] | None:

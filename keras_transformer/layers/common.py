@@ -69,6 +69,15 @@ def select(values: Tensor, hypotheses: Tensor) -> Tensor:
     return values[ops.arange(len(values), dtype="int32")[:, None], hypotheses]
 
 
+def take(values: Tensor, indices: Tensor) -> Tensor:
+    """`values[indices]`, for indices that are never negative."""
+    if keras.backend.backend() == "tensorflow":  # One node, where `ops.take` makes six.
+        import tensorflow as tf
+
+        return tf.gather(ops.convert_to_tensor(values), indices)
+    return ops.take(values, indices, axis=0)
+
+
 def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The `k` largest of each row, and their int32 indices."""
     # On torch, `ops.top_k` sorts the whole row.

@@ -169,14 +169,14 @@ class TransformerDecoder(Block):
         at `cache_index`, and `self_mask` gives their positions and the entries that each may see.
         """
         branch = self.self_attention_residual.branch(inputs)
-        keys_values = self.self_attention.project_keys_values(
-            branch, None, self_mask.query_positions
+        queries, keys_values = self.self_attention.project_for_self_attention(
+            branch, self_mask.query_positions
         )
         if cache is not None:
             cache = cache.write(keys_values, cache_index)
             keys_values = cache.read()
         update, *scores = self.self_attention.attend(
-            branch, keys_values, self_mask, training, need_scores
+            branch, keys_values, self_mask, training, need_scores, queries
         )
         hidden = self.self_attention_residual(inputs, update, training=training)
 

@@ -10,12 +10,13 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
-from keras_transformer.layers import chunks
+from keras_transformer.layers import chunks, served
 from keras_transformer.layers.common import Tensor, is_few
 from keras_transformer.layers.masks import Mask
 
 # Finite, so that a fully masked row gives no NaN.
 _MASKED_SCORE = -1e30
+Product = Callable[..., Tensor]
 
 
 def plain_attention(
@@ -26,18 +27,21 @@ def plain_attention(
     scale: float,
     bias: Tensor | None = None,
     dropout: Callable[[Tensor], Tensor] | None = None,
+    may_be_empty: bool = True,
 ) -> tuple[Tensor, Tensor]:
     """softmax(QK^T * scale + bias) V, and its weights. The paper's scale is 1 / sqrt(d_k)."""
-    scores = _scores(query, key, scale)
+    multiply, softmax = _kernels(query)
+    scores = _scores(query, key, scale, multiply)
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
     if bias is not None:  # Users mask with minus infinity too.
         scores = scores + ops.maximum(ops.cast(bias, scores.dtype), _MASKED_SCORE)
     if visible is not None:
         scores = ops.where(visible, scores, _MASKED_SCORE)
     # Keras warns about a softmax over one key, though a one-token sentence is no mistake.
-    weights = 1 + 0 * scores if scores.shape[-1] == 1 else ops.softmax(scores, axis=-1)
-    weights = ops.cast(weights, value.dtype)
-    attended = _product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value)
+    weights = ops.cast(1 + 0 * scores if scores.shape[-1] == 1 else softmax(scores), value.dtype)
+    attended = _by_groups(multiply, dropout(weights) if dropout else weights, value)
+    if not may_be_empty:
+        return attended, weights
     return _zero_fully_masked_rows(attended, visible), _zero_fully_masked_rows(weights, visible)
 
 
@@ -48,18 +52,19 @@ def fused_attention(
     visible: Tensor | None,
     scale: float,
     causal: bool = False,
+    may_be_empty: bool = True,
 ) -> Tensor:
     """The same result from the backend's own kernel, which never stores the weights."""
-    mask = None
+    mask = visible
     if visible is not None:
+        if may_be_empty:  # cuDNN can give NaN gradients for such a row, so it sees every key.
+            mask = ops.logical_or(mask, ops.logical_not(ops.any(mask, axis=-1, keepdims=True)))
         batch, _, queries, _ = ops.shape(query)
-        # cuDNN can give NaN gradients for a fully masked row, so such a row sees every key.
-        opened = ops.logical_or(visible, ops.logical_not(ops.any(visible, axis=-1, keepdims=True)))
-        mask = ops.broadcast_to(opened, (batch, visible.shape[1], queries, ops.shape(key)[2]))
+        mask = ops.broadcast_to(mask, (batch, visible.shape[1], queries, ops.shape(key)[2]))
         mask = _sharded_like_the_batch(mask)
     inputs = (ops.swapaxes(tensor, 1, 2) for tensor in (query, key, value))
     attended = ops.dot_product_attention(*inputs, mask=mask, scale=scale, is_causal=causal)
-    return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), visible)
+    return _zero_fully_masked_rows(ops.swapaxes(attended, 1, 2), visible if may_be_empty else None)
 
 
 def attention(
@@ -81,9 +86,10 @@ def attention(
 
     def attend(inputs: list[Tensor], mask: Mask, dropout: Callable[..., Tensor] | None) -> Tensor:
         query, key, value = inputs
+        given = query, key, value, mask.visible(), scale
         if is_fused:
-            return fused_attention(query, key, value, mask.visible(), scale), None
-        return plain_attention(query, key, value, mask.visible(), scale, mask.total_bias(), dropout)
+            return fused_attention(*given, may_be_empty=mask.may_be_empty), None
+        return plain_attention(*given, mask.total_bias(), dropout, mask.may_be_empty)
 
     def attend_chunk(
         indices: Tensor, query: Tensor, key: Tensor, value: Tensor, *more: Tensor
@@ -123,30 +129,37 @@ def _sharded_like_the_batch(mask: Tensor) -> Tensor:
     return keras.distribution.distribute_tensor(mask, distribution.get_data_layout(mask.shape))
 
 
-def _scores(query: Tensor, key: Tensor, scale: float) -> Tensor:
+def _kernels(query: Tensor) -> tuple[Product, Callable[[Tensor], Tensor]]:
+    """The product of two batches of matrices, and the softmax."""
+    if served.runs_op_by_op() and query.shape[1] * query.shape[3] <= served.WIDEST_SMALL_MODEL:
+        return served.small_product, served.small_softmax
+    return _product, ops.softmax
+
+
+def _product(left: Tensor, right: Tensor, transposes: bool = False) -> Tensor:
+    return ops.einsum("bhqd,bhkd->bhqk" if transposes else "bhqk,bhkd->bhqd", left, right)
+
+
+def _scores(query: Tensor, key: Tensor, scale: float, multiply: Product) -> Tensor:
     """QK^T * scale."""
     batch, heads, queries, _ = query.shape
-    if (
-        isinstance(batch, int)
-        and is_few(queries)
-        and heads == key.shape[1]
-        and query.dtype == "float32"
-    ):
+    is_compiled = isinstance(batch, int) or served.is_for_xla()
+    if is_compiled and is_few(queries) and heads == key.shape[1] and query.dtype == "float32":
         # XLA transposes the right operand, which had better not be a whole cache. Scaling
         # in between keeps it from turning the product back.
         return ops.swapaxes(ops.matmul(key, ops.swapaxes(query, 2, 3)) * scale, 2, 3)
     # Scaling before the product keeps float16 from overflowing.
-    return _product("bhqd,bhkd->bhqk", query * scale, key)
+    return _by_groups(functools.partial(multiply, transposes=True), query * scale, key)
 
 
-def _product(equation: str, by_query: Tensor, by_key: Tensor) -> Tensor:
+def _by_groups(multiply: Product, by_query: Tensor, by_key: Tensor) -> Tensor:
     """A group's query heads are stacked as rows, so that no key or value is copied."""
     groups = by_key.shape[1]
     if by_query.shape[1] == groups:
-        return ops.einsum(equation, by_query, by_key)
+        return multiply(by_query, by_key)
     batch, heads, queries, columns = ops.shape(by_query)
     stacked = ops.reshape(by_query, (batch, groups, heads // groups * queries, columns))
-    product = ops.einsum(equation, stacked, by_key)
+    product = multiply(stacked, by_key)
     return ops.reshape(product, (batch, heads, queries, ops.shape(product)[-1]))
 
 

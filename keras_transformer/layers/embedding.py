@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_counts
-from keras_transformer.layers import common
+from keras_transformer.layers import common, served
 from keras_transformer.layers.adaptation import Adaptable, Matrix
 from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
 from keras_transformer.layers.positions import check_table_size, position_vectors
@@ -149,6 +149,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
     def _look_up(self, ids: Tensor) -> Tensor:
         if self.quantization_mode:
             return super().quantized_call(ids)
+        if served.is_tracing():  # The ids are our tokenizer's.
+            return common.take(self.embeddings, ids)
         return ops.take(self.embeddings, ids, axis=0)
 
     def _logits(self, hidden: Tensor) -> Tensor:
@@ -156,9 +158,9 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         # Keras's own int8 product would pass no gradient back, and would leave LoRA out.
         table = self._dequantize() if self.quantization_mode else self.embeddings
         table = ops.cast(table, self.compute_dtype)
-        if hidden.shape[0] is None and common.is_few(hidden.shape[1]):
-            # In a served step, TensorFlow would spend most of its time transposing the table.
-            logits = ops.transpose(ops.matmul(table, ops.transpose(rows)))
+        if served.is_tracing():  # A second copy: in the table's own layout, a few rows are slow.
+            columns = served.frozen(self, "columns", lambda: ops.transpose(self.embeddings))
+            logits = ops.matmul(rows, columns)
         elif keras.backend.backend() == "torch":  # Its `einsum` would take a batched product.
             logits = ops.matmul(rows, ops.transpose(table))
         elif common.is_few(rows.shape[0]):

@@ -78,9 +78,9 @@ class TransformerEncoder(Block):
             relative_bias=relative_bias,
         )
         branch = self.self_attention_residual.branch(inputs)
-        keys_values = self.self_attention.project_keys_values(branch)
+        queries, keys_values = self.self_attention.project_for_self_attention(branch)
         update, scores = self.self_attention.attend(
-            branch, keys_values, visible, training, return_attention_scores
+            branch, keys_values, visible, training, return_attention_scores, queries
         )
         hidden = self.self_attention_residual(inputs, update, training=training)
 

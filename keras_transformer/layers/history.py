@@ -79,7 +79,8 @@ class Context(NamedTuple):
         is_own = ops.equal(chosen[:, :, None], entries)
         ancestors = ops.logical_or(ancestors, is_own)
         positions = ops.where(ops.any(is_own, axis=1), position, history.positions)
-        mask = self.with_positions(Mask(ancestors[:, None]), position, positions)
+        mask = Mask(ancestors[:, None], may_be_empty=False)
+        mask = self.with_positions(mask, position, positions)
 
         heads = [cache.keys.shape[1] for cache in history.caches]
         places = {count: _places(chosen, count) for count in set(heads)}

@@ -26,10 +26,11 @@ class Mask(NamedTuple):
     key_positions: Tensor | None = None  # (batch, keys)
     bias: Tensor | None = None  # (batch, heads, queries, keys)
     relative_bias: Tensor | None = None  # What `RelativePositionBias` returns.
+    may_be_empty: bool = True  # False promises that each query sees some key.
 
     def is_at_most_causal(self) -> bool:
         """Whether a fused kernel needs to be told nothing but `causal`."""
-        return all(part is None for name, part in self._asdict().items() if name != "causal")
+        return all(part is None or isinstance(part, bool) for part in self)
 
     def with_positions(self, query_count: Tensor | int, key_count: Tensor | int) -> "Mask":
         """With the default positions filled in, if any part depends on them."""

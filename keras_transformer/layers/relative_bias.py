@@ -14,6 +14,7 @@ from keras_transformer.layers.common import (
     fresh_copy,
     saved_options,
     serializable,
+    take,
 )
 
 
@@ -100,4 +101,4 @@ def bias_between(by_distance: Tensor, distances: Tensor) -> Tensor:
     """`(batch, heads, queries, keys)` from the layer's result and `(batch, queries, keys)`."""
     reach = by_distance.shape[1] // 2
     columns = ops.clip(distances, -reach, reach) + reach
-    return ops.transpose(ops.take(ops.transpose(by_distance), columns, axis=0), (0, 3, 1, 2))
+    return ops.transpose(take(ops.transpose(by_distance), columns), (0, 3, 1, 2))

@@ -3,12 +3,25 @@
 from typing import Any
 
 import keras
+from keras import ops
 
+from keras_transformer.layers import served
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.common import Tensor
 from keras_transformer.layers.dropout import Dropout
 
 NORMS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
+
+
+def normalize(norm: keras.Layer, inputs: Tensor) -> Tensor:
+    """Call one of the `NORMS`. A SavedModel has its weights as constants, and takes fewer ops."""
+    if not served.is_tracing():
+        return norm(inputs)
+    scale, *offset = (served.frozen(norm, x.name, x.numpy) for x in norm.weights)
+    if offset:
+        inputs = inputs - ops.mean(inputs, axis=-1, keepdims=True)
+    variance = ops.mean(ops.square(inputs), axis=-1, keepdims=True)
+    return sum(offset, inputs * ops.rsqrt(variance + norm.epsilon) * scale)
 
 
 class Residual(Adaptable):
@@ -47,9 +60,9 @@ class Residual(Adaptable):
 
     def branch(self, inputs: Tensor) -> Tensor:
         """The sublayer's input."""
-        return self.norm(inputs) if self.normalize_first else inputs
+        return normalize(self.norm, inputs) if self.normalize_first else inputs
 
     def call(self, inputs: Tensor, update: Tensor, training: bool | None = None) -> Tensor:
         """Add the sublayer's output, `update`, to `inputs`."""
         total = inputs + self.update_dropout(update, training=training)
-        return total if self.normalize_first else self.norm(total)
+        return total if self.normalize_first else normalize(self.norm, total)

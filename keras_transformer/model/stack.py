@@ -10,7 +10,7 @@ from keras_transformer.layers.common import Shape, Tensor, serializable
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.relative_bias import RelativePositionBias
-from keras_transformer.layers.residual import NORMS
+from keras_transformer.layers.residual import NORMS, normalize
 
 BlockType = TypeVar("BlockType", bound=Block)
 _BLOCK_OPTIONS = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
@@ -90,4 +90,4 @@ class Stack(Generic[BlockType]):
 
     def normalize(self, hidden: Tensor) -> Tensor:
         """The norm that ends a pre-norm stack. The paper's stack has none."""
-        return self._final_norm(hidden) if self._final_norm else hidden
+        return normalize(self._final_norm, hidden) if self._final_norm else hidden

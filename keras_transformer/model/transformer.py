@@ -9,9 +9,18 @@ from keras import ops
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
+from keras_transformer.layers import served
 from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
 from keras_transformer.layers.cache import KeysValues
-from keras_transformer.layers.common import Shape, State, Step, StepResult, Tensor, serializable
+from keras_transformer.layers.common import (
+    Shape,
+    State,
+    Step,
+    StepResult,
+    Tensor,
+    serializable,
+    take,
+)
 from keras_transformer.layers.decoder import TransformerDecoder
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.encoder import TransformerEncoder
@@ -189,7 +198,9 @@ class Transformer(TokenModel, Adaptable):
         Its `index` may differ between rows. The history must have room for the step.
         """
         stack, embedding = self._decoder, self._decoder.embedding
-        mask = Mask(Mask(keys=source_mask).visible())
+        # A row of nothing but padding sees all of it, which spares every step a check.
+        is_empty = ops.logical_not(ops.any(source_mask, axis=1, keepdims=True))
+        mask = Mask(Mask(keys=ops.logical_or(source_mask, is_empty)).visible(), may_be_empty=False)
         context = Context(stack.blocks, sources, mask, stack.relative_bias(source_mask))
         # Within the loop, XLA would work the sines out again for every hypothesis.
         table = embedding.position_table(max_length) if embedding.add_positions else None
@@ -197,11 +208,11 @@ class Transformer(TokenModel, Adaptable):
 
         def step(tokens: Tensor, parents: Tensor, index: Tensor, history: State) -> StepResult:
             position = ops.reshape(ops.minimum(index, last), (-1, 1))
-            vectors = None if table is None else ops.take(table, position, axis=0)
+            vectors = None if table is None else take(table, position)
             hidden = embedding.embed(tokens, vectors)
             hidden, history = context.step(hidden, parents, position, history)
             logits = stack.output_embedding(stack.normalize(hidden), reverse=True)
-            if keras.backend.backend() == "torch" or logits.shape[0] is None:
+            if keras.backend.backend() == "torch" or served.runs_op_by_op():
                 return ops.log_softmax(logits), history
             # XLA would fuse `log_softmax` with the product above into a slow CPU kernel.
             return logits - ops.logsumexp(logits, axis=-1, keepdims=True), history

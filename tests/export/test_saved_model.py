@@ -129,8 +129,7 @@ def test_space_that_a_model_writes_around_a_sentence_is_dropped_alike(translator
     assert translator.translate(["A dog."]) == [served[0, 0].numpy().decode()] == ["Ein  Hund."]
 
 
-def test_only_stock_ops_and_one_copy_of_the_weights(exported, translator):
-    import tensorflow as tf
+def test_only_stock_ops_and_any_batch_size(exported):
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     (graph,) = SavedModel.FromString((exported / "saved_model.pb").read_bytes()).meta_graphs
@@ -138,12 +137,23 @@ def test_only_stock_ops_and_one_copy_of_the_weights(exported, translator):
     nodes = [*graph.graph_def.node, *(node for each in functions for node in each.node_def)]
     assert not [node.op for node in nodes if "Xla" in node.op or "PyFunc" in node.op]
     assert not [each for each in [*nodes, *functions] if each.attr["_XlaMustCompile"].b]
-    stored = tf.train.list_variables(str(exported / "variables/variables"))
-    assert sum(np.prod(shape) for _, shape in stored if shape) == translator.model.count_params()
     for name in ("serving_default", "n_best", "score"):
         signature = graph.signature_def[name]
         tensors = [*signature.inputs.values(), *signature.outputs.values()]
         assert all(tensor.tensor_shape.dim[0].size == -1 for tensor in tensors)
+
+
+@pytest.mark.slow
+def test_a_large_model_keeps_its_weights_in_variables_once(translator, tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    monkeypatch.setattr("keras_transformer.layers.served.LARGEST_CONSTANT", 0)
+    monkeypatch.setattr("keras_transformer.layers.served.WIDEST_SMALL_MODEL", 0)
+    folder, model = translator.export(tmp_path), translator.model
+    assert load(folder)(text=SOURCES)["translation"] == TRANSLATIONS
+    stored = tf.train.list_variables(str(folder / "variables/variables"))
+    transposed_table = model.config.vocabulary_size * model.config.hidden_dim
+    assert sum(np.prod(x) for _, x in stored if x) == model.count_params() + transposed_table
 
 
 @pytest.mark.slow
