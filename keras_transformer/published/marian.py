@@ -13,7 +13,6 @@ from keras_transformer.languages import base_language, closest_label, is_one_lan
 from keras_transformer.model_folder import Arrays
 from keras_transformer.published.family import Family, Pieces, Task, attention_kernel
 
-_FILES = ("target.spm", "source.spm", "vocab.json")
 _ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
 _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
 
@@ -36,10 +35,9 @@ class Marian(Family):
         repository = self.repository
         if not self.settings["share_encoder_decoder_embeddings"]:
             raise self.unsupported("a vocabulary for each language")
-        repository.fetch(*_FILES)
         target, source = (
             repository.read(name, lambda path: vocabulary.parse(path.read_bytes()))
-            for name in _FILES[:2]
+            for name in ("target.spm", "source.spm")
         )
         rows = repository.json("vocab.json")
         if "<unk>" not in rows:

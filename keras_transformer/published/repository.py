@@ -19,7 +19,11 @@ _INDEX = ".index.json"
 
 
 class Repository:
-    """`hf://OWNER/NAME`, maybe with `@REVISION`, or a folder. Files come as they are fetched."""
+    """`hf://OWNER/NAME`, maybe with `@REVISION`, or a folder in Hugging Face's layout.
+
+    Each file is downloaded by its name when it is first needed. The repository is never listed,
+    because a mirror of the hub may refuse that.
+    """
 
     def __init__(self, name: str) -> None:
         self.name, self._folder = name, Path(name)
@@ -28,37 +32,38 @@ class Repository:
             if not (parts := re.fullmatch(rf"{HUB}([\w.-]+(?:/[\w.-]+)?)(?:@(\S+?))?/?", name)):
                 raise InputError(f"{name} is no model's name. Write hf://OWNER/NAME[@REVISION].")
             self._hub_name, self._revision = parts.groups()
-        self.fetch("generation_config.json", "tokenizer_config.json")
+            self._download("config.json", is_required=True)
 
-    def fetch(self, *patterns: str) -> None:
-        """Download those of these files that the hub has, unless they are in its cache."""
-        if self._hub_name is None:
+    def _download(self, filename: str, is_required: bool = False) -> None:
+        import huggingface_hub as hub
+
+        assert self._hub_name
+        # The cache also remembers which files a commit lacks.
+        if not is_required and hub.try_to_load_from_cache(
+            self._hub_name, filename, revision=self._revision
+        ):
             return
-        import huggingface_hub
-        from huggingface_hub.utils.tqdm import tqdm
-
-        class Bar(tqdm):
-            def __init__(self, *args: Any, **kwargs: Any) -> None:
-                super().__init__(*args, **kwargs | {"delay": 1})  # None for cached files.
-
         try:
-            folder = huggingface_hub.snapshot_download(
-                self._hub_name,
-                revision=self._revision,
-                allow_patterns=["config.json", *patterns],
-                tqdm_class=Bar,
-            )
-        except Exception as error:  # Its HTTP client's errors share no other base.
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            path = hub.hf_hub_download(self._hub_name, filename, revision=self._revision)
+        except Exception as error:  # The errors of the hub's HTTP client share no other base.
+            cause = error.__cause__ or error
+            is_absent = getattr(getattr(cause, "response", None), "status_code", None) == 404
+            if not is_required and (is_absent or hub.constants.HF_HUB_OFFLINE):
+                return
+            reason = str(cause).strip().partition("\n")[0]
             raise InputError(
-                f"Cannot get {self.name} ({cause}). Check the name, the network and "
+                f"Cannot get {self.name} ({reason}). Check the name, the network and "
                 "HF_HUB_OFFLINE; a private model needs HF_TOKEN. Or give the model's folder."
             ) from error
-        self._folder = Path(folder)
-        self._revision = self._folder.name  # The commit, so that all files are of one revision.
+        if is_required:
+            # The folder is named after the commit. All other files must come from that commit.
+            self._folder = Path(path).parent
+            self._revision = self._folder.name
 
     def has(self, filename: str) -> bool:
-        """Whether there is such a file, among those that were fetched."""
+        """Whether the model has this file. A file on the hub is downloaded to find out."""
+        if self._hub_name:
+            self._download(filename)
         return (self._folder / filename).is_file()
 
     def read(self, filename: str, reader: Callable[[Path], Content]) -> Content:
@@ -84,12 +89,10 @@ class Repository:
     def tensors(self) -> collections.ChainMap[str, np.ndarray]:
         """All weights in float32, from one file or from shards."""
         for whole, reader in ((_SAFETENSORS, _read_safetensors), (_PICKLE, _read_pickle)):
-            self.fetch(whole, whole + _INDEX)
             if self.has(whole):
                 shards = [whole]
             elif self.has(whole + _INDEX):
                 shards = self.read(whole + _INDEX, _read_index)
-                self.fetch(*shards)
             else:
                 continue
             if whole == _PICKLE:

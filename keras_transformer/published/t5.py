@@ -39,9 +39,6 @@ class T5(Family):
     def read_pieces(self) -> Pieces:
         """From the SentencePiece model or, as transformers 5 saves none, from tokenizer.json."""
         repository = self.repository
-        repository.fetch("spiece.model")
-        if not repository.has("spiece.model"):
-            repository.fetch("tokenizer.json")
         if repository.has("spiece.model") or not repository.has("tokenizer.json"):
             model = repository.read("spiece.model", lambda x: vocabulary.parse(x.read_bytes()))
         else:

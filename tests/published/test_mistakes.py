@@ -127,35 +127,29 @@ def test_float16_gets_a_warning_for_t5(t5_folder):
         kt.Translator.load(t5_folder, target="de", precision="mixed_float16")
 
 
-@pytest.fixture
-def hub(t5_folder):
-    """A hub on loopback with one model, `owner/tiny`, and the paths that it was asked for."""
+@pytest.fixture(params=["hub", "mirror"])
+def hub(t5_folder, request):
+    """A server on loopback with one model, `owner/tiny`, and the paths that it was asked for.
+
+    It refuses to list the repository. The hub says why a file is missing, and a mirror does not.
+    """
     files = {path.name: path.read_bytes() for path in t5_folder.iterdir()}
     files |= {"pytorch_model.bin": b"not wanted", "modeling.py": b"not wanted"}
+    del files["generation_config.json"]
     commit, asked = "c0ffee" + "0" * 34, []
-    tags = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(path := self.path.partition("?")[0])
-            name, is_known = path.rpartition("/")[2], "/owner/tiny" in path
-            if "/resolve/" in path:
-                body = files[name]
-            elif "/tree/" in path:
-                tree = [
-                    {"type": "file", "path": x, "size": len(files[x]), "oid": tags[x]}
-                    for x in files
-                ]
-                body = json.dumps(tree).encode()
-            else:
-                siblings = [{"rfilename": each} for each in files]
-                body = json.dumps(
-                    {"id": "owner/tiny", "sha": commit, "siblings": siblings}
-                ).encode()
-            self.send_response(200 if is_known else 404)
-            headers = {"Content-Length": len(body), "X-Repo-Commit": commit, "ETag": tags.get(name)}
-            for header, value in headers.items():
-                self.send_header(header, str(value))
+            is_file = path.startswith("/owner/tiny/resolve/")
+            body = files.get(path.rpartition("/")[2], b"") if is_file else b""
+            self.send_response(200 if body else 404)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("ETag", hashlib.sha1(body).hexdigest())
+            if body or request.param == "hub":
+                self.send_header("X-Repo-Commit", commit)
+            if not body and request.param == "hub":
+                self.send_header("X-Error-Code", "EntryNotFound" if is_file else "RepoNotFound")
             self.end_headers()
             if self.command == "GET":
                 self.wfile.write(body)
@@ -167,12 +161,12 @@ def hub(t5_folder):
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server, asked
+        yield server, asked, request.param
         server.shutdown()
 
 
 def test_the_hub_with_its_cache_revisions_and_offline_mode(hub, tmp_path):
-    server, asked = hub
+    server, asked, kind = hub
     environment = {k: x for k, x in os.environ.items() if not k.startswith("HF_")}
     environment |= {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
@@ -188,9 +182,10 @@ def test_the_hub_with_its_cache_revisions_and_offline_mode(hub, tmp_path):
         return done.returncode, done.stderr
 
     assert copy("hf://owner/tiny@v2")[0] == 0
-    fetched = {path.rpartition("/")[2] for path in asked if "/resolve/" in path}
+    fetched = {path.rpartition("/")[2] for path in asked}
     assert fetched == {"config.json", "generation_config.json", "spiece.model", "model.safetensors"}
-    assert any(path.endswith("/revision/v2") for path in asked)
+    assert asked[0] == "/owner/tiny/resolve/v2/config.json"
+    assert all("/resolve/c0ffee" in path for path in asked if not path.endswith("/config.json"))
     count = len(asked)
     status, errors = copy("hf://owner/tiny@v2", HF_HUB_OFFLINE="1")
     assert (status, errors.count("\n")) == (0, 1)
@@ -199,6 +194,7 @@ def test_the_hub_with_its_cache_revisions_and_offline_mode(hub, tmp_path):
     assert (status, errors.count("\n")) == (2, 1) and "Cannot get hf://owner/other" in errors
     server.shutdown()
     server.server_close()
-    assert copy("hf://owner/tiny@v2")[0] == 0
-    status, errors = copy("hf://owner/tiny")
+    if kind == "hub":  # The cache knows which files are missing, so it needs no network.
+        assert copy("hf://owner/tiny@v2")[0] == 0
+    status, errors = copy("hf://owner/tiny", HF_HUB_OFFLINE="1")
     assert (status, errors.count("\n")) == (2, 1) and "the network" in errors
