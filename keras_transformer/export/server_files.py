@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import tensorflow as tf
+from google.protobuf import message_factory, text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from keras_transformer.decoding.options import BATCH_SIZE
 
-# With splitting, `max_batch_size` is the most rows in one request.
+# The server splits large batches, so `max_batch_size` only limits the rows in one request.
 _BATCHING = f"""\
 max_batch_size {{ value: 1024 }}
 batch_timeout_micros {{ value: 2000 }}
@@ -15,9 +17,22 @@ enable_large_batch_splitting {{ value: true }}
 max_execution_batch_size {{ value: {BATCH_SIZE} }}
 """
 
+# These are the fields of TF Serving's PredictionLog that a warm-up request needs. The package
+# tensorflow-serving-api defines them too, but installing it can make pip upgrade TensorFlow.
+_SCHEMA = """name: "warm_up.proto"
+message_type { name: "Log" field { name: "predict_log" number: 6 type_name: "PredictLog" } }
+message_type { name: "PredictLog" field { name: "request" number: 1 type_name: "Request" } }
+message_type { name: "Request" field { name: "model_spec" number: 1 type_name: "ModelSpec" }
+               field { name: "inputs" number: 2 type_name: "Input" label: LABEL_REPEATED } }
+message_type { name: "ModelSpec" field { name: "signature_name" number: 3 type: TYPE_STRING } }
+message_type { name: "Input" field { name: "key" number: 1 type: TYPE_STRING }
+               field { name: "value" number: 2 type: TYPE_BYTES } }
+"""
+_MESSAGES = message_factory.GetMessages([text_format.Parse(_SCHEMA, FileDescriptorProto())])
+
 
 def write_server_files(model: Path, requests: list[list[str]]) -> None:
-    """Add both to a version's folder. The warm-up searches each request, and scores the first."""
+    """Write both files into `model`. The warm-up translates each request and scores the first."""
     (model / "batching_params.pbtxt").write_text(_BATCHING)
     folder = model / "assets.extra"
     folder.mkdir()
@@ -29,21 +44,8 @@ def write_server_files(model: Path, requests: list[list[str]]) -> None:
 
 
 def _prediction_log(signature: str, **inputs: list[str]) -> bytes:
-    """PredictionLog{predict_log{request{model_spec{signature_name}, inputs}}}, by field number.
-
-    tensorflow-serving-api has these messages, but would hold users to the server's TensorFlow.
-    """
-    request = _field(1, _field(3, signature.encode()))
-    for name, strings in inputs.items():
-        tensor = tf.make_tensor_proto(strings, tf.string).SerializeToString()
-        request += _field(2, _field(1, name.encode()) + _field(2, tensor))
-    return _field(6, _field(1, request))
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A length-delimited protobuf field."""
-    head, size = [number << 3 | 2], len(content)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + content
+    """Serialize one call of a signature as a record of the warm-up file."""
+    tensors = {name: tf.make_tensor_proto(strings, tf.string) for name, strings in inputs.items()}
+    entries = [{"key": name, "value": each.SerializeToString()} for name, each in tensors.items()]
+    request = {"model_spec": {"signature_name": signature}, "inputs": entries}
+    return _MESSAGES["Log"](predict_log={"request": request}).SerializeToString()
