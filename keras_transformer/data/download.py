@@ -1,19 +1,20 @@
 """Fetching published files from hosts that are often busy."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import tenacity
+
 from keras_transformer.errors import InputError, require, say
 
 _SECONDS_OF_SILENCE = 120
-_PAUSES = (5, 15, 30, 60, 120, 300, 300, 600)  # Seconds between the rounds of tries.
+_PAUSES = (5, 15, 30, 60, 120, 300, 300, 600)  # Seconds to wait before each round of retries.
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 
 class File(NamedTuple):
-    """Where a file is published, where it belongs, and its SHA-256."""
+    """A file's URL, the local path to save it at, and its expected SHA-256 checksum."""
 
     url: str
     path: Path
@@ -21,17 +22,28 @@ class File(NamedTuple):
 
 
 def download(files: Iterable[File]) -> None:
-    """Fetch those that are not in their places. Each that arrives stays, whatever the others do."""
-    waiting, failures = list(files), {}
-    for pause in (*_PAUSES, None):
-        for file in waiting:
-            failures[file] = _try(file)
-        waiting = [file for file in waiting if _may_pass(failures[file])]
-        if not waiting or pause is None:
-            break
-        causes = (f"{file.path.name} ({_cause(failures[file])})" for file in waiting)
-        say(f"Could not get {', '.join(causes)}. Trying again in {pause} s; Ctrl-C keeps the rest")
-        time.sleep(pause)
+    """Download the missing files. A finished file is kept even if other files fail."""
+    waiting = list(files)
+    failures: dict[File, Exception | None] = {}
+
+    def try_waiting_files() -> bool:
+        failures.update({file: _try(file) for file in waiting})
+        waiting[:] = [file for file in waiting if _is_temporary(failures[file])]
+        return bool(waiting)
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        causes = ", ".join(f"{file.path.name} ({_cause(failures[file])})" for file in waiting)
+        pause = state.upcoming_sleep
+        say(f"Could not get {causes}. Trying again in {pause:g} s; Ctrl-C keeps the rest")
+
+    # Retrying in rounds keeps one busy host from delaying the files on other hosts.
+    tenacity.Retrying(
+        retry=tenacity.retry_if_result(bool),
+        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES or [0])),
+        before_sleep=announce,
+        retry_error_callback=lambda _: None,  # The error below names every missing file.
+    )(try_waiting_files)
     if missing := {file: error for file, error in failures.items() if error}:
         raise InputError(
             "Could not download all files. The same command goes on from here. Or pass --data-dir "
@@ -50,8 +62,8 @@ def _try(file: File) -> Exception | None:
     return None
 
 
-def _may_pass(error: Exception | None) -> bool:
-    """A busy or silent host, or a broken transfer. Not a file that is gone, nor no network."""
+def _is_temporary(error: Exception | None) -> bool:
+    """Retry a busy host, a timeout or a broken transfer, but not a 404 or a failed DNS lookup."""
     import requests
     import urllib3
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import http.server
+import re
+import socket
 import threading
 import time
 
@@ -67,3 +69,24 @@ def test_finished_files_are_kept_and_the_others_can_be_fetched_by_hand(host, tmp
     host(busy=[200])  # Any other request would find its script empty.
     download.download(files)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_files_share_each_pause_and_none_follows_the_last_round(host, monkeypatch, capsys):
+    monkeypatch.setattr(download, "_PAUSES", (0.01, 0.02))
+    with pytest.raises(InputError):
+        download.download(host(a=[503] * 3, b=[429] * 3))
+    assert re.findall(r"Trying again in (\S+) s", capsys.readouterr().err) == ["0.01", "0.02"]
+
+
+@pytest.mark.parametrize("cause", ["404", "checksum", "no such name"])
+def test_a_lasting_failure_is_not_retried(cause, host, monkeypatch, capsys):
+    def fail_lookup(*_):
+        raise socket.gaierror(socket.EAI_NONAME, cause)
+
+    (file,) = host(a=[404 if cause == "404" else 200])
+    if cause == "no such name":
+        monkeypatch.setattr(socket, "getaddrinfo", fail_lookup)
+    with pytest.raises(InputError) as failure:
+        download.download([file._replace(sha256="0" * 64)])
+    assert cause in f"{failure.value} {failure.value.__cause__}"
+    assert "Trying again" not in capsys.readouterr().err
