@@ -20,37 +20,37 @@ _ROLES = ({"source", "src", "input"}, {"target", "tgt", "trg", "reference", "ref
 
 
 def check_code(name: str, code: str) -> None:
-    """Refuse what cannot be a language code. `name` is the option's."""
+    """Raise an error that names the option `name` if `code` cannot be a language code."""
     if not isinstance(code, str) or not re.fullmatch(r"[\w-]+", code):
         raise InputError(f"{name} is {code!r}. Give a language code, such as en or pt-BR.")
 
 
 def base_language(code: str) -> str:
-    """`en` for `EN-us`, `eng` and `eng_Latn`."""
+    """Return the language without its region or script: `en` for `EN-us`, `eng` or `eng_Latn`."""
     language = _subtags(code)[0]
     alias = babel.core.get_global("language_aliases").get(language, language)
     return alias if len(language) == 3 and len(alias) == 2 else language
 
 
 def scoring_language(code: str) -> str:
-    """`zh`, `ja` or `ko` for any spelling of those, whose BLEU needs a tokeniser of its own."""
+    """Map all spellings of Chinese, Japanese and Korean to the codes that pick BLEU tokenisers."""
     language = base_language(code)
     return next((own for own, others in _SPELLINGS.items() if language in others.split()), language)
 
 
 def is_one_language(code: str) -> bool:
-    """False for a group of languages, such as `roa`, `mul` or `ROMANCE`."""
+    """Return whether Babel knows the language. A group, such as `roa` or `mul`, does not count."""
     is_code = re.fullmatch(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})?", code)
     return bool(is_code) and code != "mul" and babel.localedata.exists(base_language(code))
 
 
 def english_name(code: str) -> str:
-    """`German` for `de-CH`. A code that is not known stays as it is."""
+    """Return the English name, such as `German` for `de-CH`, or the code if it is unknown."""
     return babel.Locale("en").languages.get(base_language(code), code)
 
 
 def closest_label(code: str, labels: Sequence[str]) -> str | None:
-    """Which of a model's own codes is `code`: `fra` for `fr`. None if no one is."""
+    """Return the label that best matches `code`, such as `fra` for `fr`, or None if none does."""
     index = _best_match(code, tuple(labels), Languages(code, code))
     return None if index is None else labels[index]
 
@@ -60,25 +60,25 @@ def _subtags(code: str) -> list[str]:
 
 
 class Languages(NamedTuple):
-    """The two codes that a user asked for."""
+    """The source and target language codes that a user asked for."""
 
     source: str
     target: str
 
     def find(self, labels: Iterable[str], place: str) -> tuple[int | None, int | None]:
-        """Which of the labels is the source's, and which the target's. `place` is for errors."""
+        """Return the indices of the source and target labels. Errors start with `place`."""
         try:
             return _find(self, tuple(labels))
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
     def side_of(self, label: str) -> int | None:
-        """0 if the label is the source's, 1 if the target's, None if it is both or neither."""
+        """Return 0 if the label matches the source better, 1 if the target, and None for a tie."""
         scores = [_match_score(label, code, self) for code in self]
         return None if scores[0] == scores[1] else scores.index(max(scores))
 
     def not_found(self, place: object, labels: Iterable[str]) -> InputError:
-        """The error for a file that names other languages."""
+        """Build the error for a file whose labels do not name both languages."""
         found = ", ".join(label[:30] for label in list(dict.fromkeys(labels))[:12]) or "nothing"
         return InputError(
             f"{place} has no pair of {self.source} and {self.target}; it names: {found}. "
@@ -115,13 +115,17 @@ def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, in
 
 
 def _without_fillers(label: str) -> str:
-    """`german` for `german_sent` and for `GermanText`."""
+    """Drop words such as "text" from a label: `german_sent` and `GermanText` become `german`."""
     return _FILLERS.sub("", re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", label.strip()).lower())
 
 
 @functools.lru_cache(maxsize=1024)
 def _match_score(label: str, code: str, languages: Languages) -> int:
-    """3 for the very code, 2 for its language and variety, 1 if one lacks a variety, else 0."""
+    """Rate how well a label matches a code, from 0 (no match) to 3 (the same spelling).
+
+    The same language with the same region and script scores 2. The language's name scores 1, and
+    so does the same language if only one of the two codes has a region or script.
+    """
     if label.strip().lower() == code.lower():
         return 3
     label = _without_fillers(label)
@@ -136,7 +140,7 @@ def _match_score(label: str, code: str, languages: Languages) -> int:
 
 @functools.cache
 def _names(code: str, languages: Languages) -> set[str]:
-    """What the language is called in English and in the corpus's own two languages."""
+    """Return the language's names in English, in the source language and in the target one."""
     language, speakers = base_language(code), {"en", *map(base_language, languages)}
     locales = [babel.Locale(each) for each in speakers if babel.localedata.exists(each)]
     return {each.languages[language].lower() for each in locales if language in each.languages}
