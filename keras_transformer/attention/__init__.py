@@ -1,1 +1,1 @@
-"""Where a model looks while it translates. Needs no Keras."""
+"""Attention weights as word alignments, pages and pictures. Needs no Keras."""

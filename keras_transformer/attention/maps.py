@@ -20,7 +20,7 @@ class Attention:
 
     Attributes:
         source, translation: The two sentences.
-        source_tokens, target_tokens: Their pieces, each with the end token.
+        source_tokens, target_tokens: The pieces of each sentence, including the end token.
         encoder: `(layers, heads, source tokens, source tokens)`.
         decoder: `(layers, heads, target tokens, target tokens)`. Row i is the step that writes
             target token i. Column 0 is the start token, and column j is target token j - 1.
@@ -46,7 +46,7 @@ class Attention:
             draw_heat_maps(self._panels()["cross"], self._title(), scratch)
 
     def _repr_html_(self) -> str:
-        # A frame of its own keeps the page's styles and ids out of the notebook.
+        # The iframe keeps the page's styles and element ids from affecting the notebook.
         return (
             f'<iframe title="Attention" srcdoc="{html.escape(self._page())}"'
             ' sandbox="allow-scripts" style="width:100%;height:44em;border:0"></iframe>'
@@ -71,7 +71,7 @@ class Attention:
 
 
 def check_suffix(path: Path) -> Path:
-    """Refuse a path that is neither a page's nor a picture's."""
+    """Return `path`, or raise if its suffix is not that of an HTML or PNG file."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot tell what to write to {path}. End its name in .html or .png.")
     return path

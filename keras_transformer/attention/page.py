@@ -20,7 +20,8 @@ def render_page(title: str, source: str, translation: str, panels: dict[str, Pan
     """The page's HTML."""
 
     def encode(panel: Panel) -> dict[str, object]:
-        # Sixteen bits a weight keep a long sentence of a large model to a few megabytes.
+        # Storing each weight in 16 bits keeps the page to a few megabytes, even for a long sentence
+        # and a large model.
         levels = np.round(panel.weights.clip(0, 1) * 65_535).astype("<u2")
         return panel._asdict() | {
             "weights": base64.b64encode(levels.tobytes()).decode(),
@@ -34,7 +35,7 @@ def render_page(title: str, source: str, translation: str, panels: dict[str, Pan
         "heads": panels["cross"].weights.shape[1],
         "panels": {name: encode(panel) for name, panel in panels.items()},
     }
-    # With no "<" in it, no sentence can end the element that holds the data.
+    # Escape "<", so that a sentence cannot close the HTML element that holds the data.
     text = json.dumps(data).replace("<", "\\u003c")
     page, style, script = (
         resources.files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Heat maps of attention: a row of them for each layer, a column for each head."""
+"""Heat maps of attention, in a grid with a row for each layer and a column for each head."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _INCHES_PER_TOKEN, _MOST_INCHES = 0.17, 40
 
 
 def draw_heat_maps(panel: Panel, title: str, path: Path) -> None:
-    """Write them as a PNG file."""
+    """Write the panel's heat maps to a PNG file."""
     figures = require("matplotlib.figure", "A picture", "matplotlib")
     layers, heads, queries, keys = panel.weights.shape
     scale = min(_INCHES_PER_TOKEN, _MOST_INCHES / max(heads * keys, layers * queries))
@@ -19,7 +19,8 @@ def draw_heat_maps(panel: Panel, title: str, path: Path) -> None:
     figure = figures.Figure(figsize=size, layout="constrained")
     figure.suptitle(f"{title}: each word written (rows) on the source (columns)", fontsize=10)
     grid = figure.subplots(layers, heads, squeeze=False)
-    label = {"fontsize": 48 * scale, "parse_math": False}  # A dollar sign stays one.
+    # Without `parse_math`, matplotlib does not take a dollar sign for the start of a formula.
+    label = {"fontsize": 48 * scale, "parse_math": False}
     for (layer, head), axes in np.ndenumerate(grid):
         image = axes.imshow(panel.weights[layer, head], cmap="Blues", vmin=0, vmax=1)
         axes.set_title(f"layer {layer + 1}, head {head + 1}", fontsize=9)

@@ -1,4 +1,8 @@
-"""Batches as a pure function of (corpus, seed, step): resuming needs no iterator state."""
+"""Training batches.
+
+A batch is a pure function of the corpus, the seed and the step, so resuming a run needs no iterator
+state.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +17,10 @@ from keras_transformer.tokens import PAD_ID
 
 @dataclass(frozen=True)
 class StepShape:
-    """How a step's rows are dealt out. Empty rows even out the shares and change no update."""
+    """How the rows of one step are divided among replicas and micro-batches.
+
+    Rows of padding are added to make all parts equally large. They do not change the update.
+    """
 
     rows: int
     replicas: int
@@ -21,7 +28,7 @@ class StepShape:
 
     @classmethod
     def fitting(cls, rows: int, replicas: int, most_rows_per_pass: int) -> "StepShape":
-        """The fewest micro-batches that keep within `most_rows_per_pass`."""
+        """The shape with the fewest micro-batches of at most `most_rows_per_pass` rows each."""
         return cls(rows, replicas, math.ceil(rows / replicas / max(1, most_rows_per_pass)))
 
     @property
@@ -37,13 +44,13 @@ class StepShape:
         )
 
     def fill(self, rows: np.ndarray) -> np.ndarray:
-        """A step's rows, with the empty ones added."""
+        """Append rows of padding, so that the step's rows divide evenly among all passes."""
         missing = self.rows_per_pass * self.micro_batches * self.replicas - len(rows)
         return np.pad(rows, [(0, missing), (0, 0), (0, 0)], constant_values=PAD_ID)
 
 
 class Mixture:
-    """The rows of each step, from corpora in proportion to their weights."""
+    """Gives the rows of each step, drawn from several corpora in proportion to their weights."""
 
     def __init__(
         self, corpora: Sequence[PreparedCorpus], weights: Sequence[float], tokens: int, seed: int
@@ -64,7 +71,10 @@ class Mixture:
         )
 
     def _shares(self, count: int) -> Iterator[int]:
-        """How many of the run's first `count` rows come from each corpus. None ever falls."""
+        """How many of the run's first `count` rows come from each corpus.
+
+        No corpus's share decreases as `count` grows, so two calls give a valid range of rows.
+        """
         for index, weight in enumerate(self._weights):
             share = math.ceil(count * weight / sum(self._weights[index:]))
             count -= share
@@ -72,14 +82,14 @@ class Mixture:
 
 
 class ShuffledRows:
-    """Epoch after epoch of all rows, each epoch in an order of its own."""
+    """An endless sequence of a corpus's rows, shuffled differently in each epoch."""
 
     def __init__(self, corpus: PreparedCorpus, seed: int) -> None:
         self._rows, self._seed = corpus.rows, seed
         self._latest = (-1, np.empty(0, "int64"))
 
     def between(self, start: int, stop: int) -> np.ndarray:
-        """That part of the endless sequence."""
+        """The rows from position `start` up to `stop` of the endless sequence."""
         epochs, places = np.divmod(np.arange(start, stop), len(self._rows))
         chosen = [self._order(epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
         return self._rows[np.concatenate(chosen)]

@@ -8,12 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from keras_transformer.data.corpus import Corpus, Pair, digest
 
-# In UTF-8 bytes, which even out scripts. The slack spares short pairs such as "OK", "In Ordnung".
+# Lengths are compared in UTF-8 bytes, which differ less between scripts than characters do. The
+# slack is added to both lengths, so that a short pair such as "OK", "In Ordnung" is kept.
 _MOST_RATIO, _SLACK = 3, 15
 
 
 class CleanedCorpus(Corpus):
-    """A corpus without duplicates, copies, absurd lengths, or a sentence of the `held` corpora."""
+    """A corpus without duplicates, untranslated pairs and pairs of very unequal length.
+
+    Pairs that share a sentence with one of the `held` (test or validation) corpora are dropped too.
+    """
 
     def __init__(self, corpus: Corpus, held: Sequence[Corpus]) -> None:
         self.name, self.synthetic = corpus.name, corpus.synthetic
@@ -23,7 +27,8 @@ class CleanedCorpus(Corpus):
     def _read(self) -> Iterator[Pair]:
         held = {_key(x) for corpus in self._held for pair in filter(all, corpus) for x in pair}
         dropped: Counter[str] = Counter()
-        # A database without a name is a temporary file, so memory stays flat.
+        # SQLite keeps an unnamed database in a temporary file, so memory does not grow with the
+        # corpus.
         with contextlib.closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE pairs (hash BLOB PRIMARY KEY) WITHOUT ROWID")
             for pair in self._corpus:
@@ -36,12 +41,12 @@ class CleanedCorpus(Corpus):
 
     @property
     def dropped(self) -> Counter[str]:
-        """By reason, in the latest whole pass."""
+        """How many pairs the latest complete pass dropped, by reason."""
         return self._dropped
 
     @property
     def fingerprint(self) -> str:
-        """A hash of those of the corpus and of the held ones."""
+        """A hash of the fingerprints of the wrapped corpus and of the `held` corpora."""
         return digest("clean", [each.fingerprint for each in (self._corpus, *self._held)])
 
 

@@ -27,13 +27,13 @@ class Corpus(abc.ABC):
 
     @property
     def dropped(self) -> Mapping[str, int]:
-        """How many pairs its latest whole pass left out, by reason."""
+        """How many pairs the latest complete pass over the corpus dropped, by reason."""
         return {}
 
     @property
     @abc.abstractmethod
     def fingerprint(self) -> str:
-        """Changes with the content, and not with where it is kept."""
+        """A hash that depends on the corpus's content, and not on where the corpus is stored."""
 
 
 class Splits(NamedTuple):
@@ -45,7 +45,7 @@ class Splits(NamedTuple):
 
 
 def whole_pairs(test: Corpus) -> list[Pair]:
-    """The pairs of a test set that can be scored."""
+    """The pairs of a test set that have a sentence on both sides, and so can be scored."""
     pairs = list(test)
     whole = list(filter(all, pairs))
     if not whole:

@@ -15,9 +15,10 @@ from keras_transformer.languages import Languages
 
 
 class FileCorpus(Corpus):
-    """Each file holds both languages, or one, and then another file holds the other.
+    """A corpus read from files that hold either both languages or one language each.
 
-    `columns` name or number the source's and the target's in each table, JSON or Parquet file.
+    A file with one language is paired with the file that holds its translation. `columns` gives the
+    names or numbers of the source and target columns in each table, JSON or Parquet file.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class FileCorpus(Corpus):
         self._groups = [tuple(given[index] for index in group) for group in self._places]
 
     def parts(self) -> list["FileCorpus"]:
-        """Each file, or each pair of aligned files, as a corpus of its own, in the given order."""
+        """A separate corpus for each file or pair of aligned files, in the order given."""
         in_order = sorted(zip(map(min, self._places), self._groups, strict=True))
         return [FileCorpus(group, *self.languages, self._columns) for _, group in in_order]
 
@@ -71,7 +72,7 @@ class FileCorpus(Corpus):
 def folder_splits(
     folder: Path, source: str, target: str, stems: Sequence[str] = ("train", "valid", "test")
 ) -> Splits:
-    """The corpora of a folder that holds `train.en`, `train.de` and so on, each maybe `.gz`."""
+    """The splits in a folder of `train.en`, `train.de` and so on. Each file may end in `.gz`."""
 
     def find(name: str) -> Path:
         for path in (folder / name, folder / f"{name}.gz"):

@@ -1,4 +1,4 @@
-"""Finding which files of one language translate which, by what their names say."""
+"""Pairing each source-language file with its target-language file, by their names."""
 
 import re
 from collections import defaultdict
@@ -10,18 +10,22 @@ from keras_transformer.data.formats import sgml
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages, is_one_language
 
-# These are also some language's code, but not in a file's name.
+# In a file name these words describe the file's role, even where one is also a language code.
 _ROLES = "src tgt trg ref hyp mt pe sys out tok bpe raw dev val lc tc new old".split()
 
 
 class _Name(NamedTuple):
     side: int | None  # 0 for the source, 1 for the target.
-    rest: tuple[str, ...]  # The words but the one that says so.
-    is_certain: bool  # The last word says so, or the file itself.
+    rest: tuple[str, ...]  # The name's words, without the word that names the language.
+    is_certain: bool  # True if the name's last word or the file's SGML tag gives the language.
 
 
 def pair_up(paths: dict[int, Path], languages: Languages) -> list[tuple[int, int]]:
-    """The keys of each source and its target. Names outrank the order; else neighbours pair up."""
+    """Return the keys of each source file and its target file.
+
+    Files are paired by name if the names match up all of them. Otherwise consecutive files are
+    paired.
+    """
     names = {key: _read_name(path, languages) for key, path in paths.items()}
     by_rest: dict[tuple[str, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for key, name in names.items():
@@ -47,7 +51,7 @@ def _is_reversed(first: Path, second: Path, one: _Name, other: _Name, languages:
     backwards = zip(_words(first)[::-1], _words(second)[::-1], strict=False)
     differing = next((words for words in backwards if words[0] != words[1]), ("", ""))
     if one.side is not None and one.side == other.side:
-        # The language in "de_news.src" and "de_news.tgt" is that of neither file.
+        # The "de" in "de_news.src" and "de_news.tgt" does not give the language of either file.
         if not (one.is_certain and other.is_certain) and not all(map(str.isdigit, differing)):
             return False
         raise InputError(
@@ -66,7 +70,7 @@ def _is_reversed(first: Path, second: Path, one: _Name, other: _Name, languages:
 
 
 def _words(path: Path) -> list[str]:
-    """Of the folder's name and the file's, without a suffix that only names the format."""
+    """The parent folder's name, then the words of the file's name without its format suffix."""
     name = re.sub(r"\.(txt|sgml?)$", "", formats.plain_name(path).name)
     stem, dot, suffix = name.rpartition(".")
     is_variety = dot and re.fullmatch(r"[a-z]{2,3}[-_][a-z]{2,4}", suffix)
@@ -78,7 +82,8 @@ def _read_name(path: Path, languages: Languages) -> _Name:
     words = _words(path)
     named = {i: side for i, x in enumerate(words) if (side := _side(x, languages)) is not None}
     last = max(named, default=None)
-    # In "news.de-en.en" the last counts. "news.de-en" has both, and so says nothing.
+    # In "news.de-en.en" the last code gives the language. A name such as "news.de-en" has both
+    # codes, and so does not tell the file's language.
     is_both = (
         last is not None
         and last > 1

@@ -1,4 +1,4 @@
-"""Validation pairs drawn from the training text, for a run that was given none."""
+"""Holding validation pairs out of the training text, for a run without a validation set."""
 
 import functools
 import hashlib
@@ -12,7 +12,7 @@ _MOST_PAIRS, _SHARE = 2_000, 0.05
 
 
 def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
-    """The training and the validation part. No source sentence is in both."""
+    """Split a corpus into a training and a validation part that share no source sentence."""
 
     def rank(source: str) -> bytes:
         return hashlib.blake2b(source.encode(), digest_size=8, key=b"%d" % seed).digest()

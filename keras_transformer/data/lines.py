@@ -19,7 +19,7 @@ _BLOCK_BYTES = 256 * 1024
 
 
 def clean(text: str) -> str:
-    """A sentence as the model sees it: accents composed, no space or BOM around it."""
+    """Normalise a sentence to NFC, and strip a leading BOM and the surrounding whitespace."""
     return unicodedata.normalize("NFC", text.lstrip("\ufeff").strip())
 
 
@@ -29,21 +29,21 @@ def stream_bytes(stream: Any) -> Iterator[bytes]:
 
 
 def read_bytes(path: Path) -> Iterator[bytes]:
-    """A file's blocks, decompressed if its content says so, whatever its name."""
+    """Yield a file's bytes in blocks, decompressed. Compression is detected from the content."""
     try:
         file: Any = path.open("rb")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     with file:
-        file.raw.name = ""  # xopen would trust a suffix over the content.
+        file.raw.name = ""  # Hide the name, or xopen would choose the format by its suffix.
         try:
             yield from stream_bytes(xopen(file, "rb", threads=0))
-        except Exception as error:  # Each decompressor has errors of its own.
+        except Exception as error:  # Each decompressor raises different exception types.
             raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
 
 
 def decode(blocks: Iterator[bytes], name: object) -> Iterator[str]:
-    """Blocks of UTF-8, UTF-16 or UTF-32 as text. `name` is the file's, for errors."""
+    """Decode blocks of UTF-8, UTF-16 or UTF-32. `name` is the file's name, for errors."""
     first, line = next(blocks, b""), 1
     if first.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a ZIP archive or a workbook. Unpack it, or save it as CSV.")
@@ -77,7 +77,11 @@ def first_text(path: Path) -> str:
 
 
 def is_in_older_encoding(path: Path, declaration: re.Pattern[bytes]) -> bool:
-    """An editor saves a file as Unicode and leaves its declaration, so the bytes outrank that."""
+    """Whether the file declares a non-Unicode encoding, and its bytes do not contradict that.
+
+    An editor that converts a file to UTF-8 leaves the old declaration in place, so the declaration
+    is ignored if the file starts with valid UTF-8 that is not just ASCII.
+    """
     start = first_bytes(path, 2**16)
     is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
     return bool(declaration.match(start)) and not is_utf8
@@ -89,11 +93,12 @@ def read_lines(path: Path, newline: str = "\n") -> Iterator[str]:
 
 
 def line_blocks(blocks: Iterator[bytes], name: object, newline: str = "\n") -> Iterator[list[str]]:
-    """The lines that each block of bytes completes."""
+    """For each block of bytes, yield a list of the lines that end in that block."""
     count, first_line, unfinished = 0, "", ""
     for text in decode(blocks, name):
         *lines, unfinished = (unfinished + text).split(newline)
-        # Only a line that began in an earlier block can be longer than one.
+        # Only the first line needs checking: the others lie within one block, and a block is
+        # smaller than the limit.
         if len(lines[0] if lines else unfinished) > MAX_LINE_CHARACTERS:
             raise InputError(
                 f"{name}, line {count + 1}: longer than {MAX_LINE_CHARACTERS:,} characters. "
@@ -111,7 +116,10 @@ def line_blocks(blocks: Iterator[bytes], name: object, newline: str = "\n") -> I
 def aligned_lines(
     first: Path, second: Path, *, read: Callable[[Path], Iterator[str]] = read_lines
 ) -> Iterator[tuple[str, str]]:
-    """The lines of two files side by side. Unequal counts are an error, blank last lines aside."""
+    """Yield the lines of two files in pairs.
+
+    Different line counts are an error, unless all the extra lines at the end are blank.
+    """
     both: Iterable[tuple[str | None, str | None]] = itertools.zip_longest(read(first), read(second))
     for count, (left, right) in enumerate(both):
         if left is None or right is None:

@@ -39,10 +39,11 @@ class _Multi30kCorpus(Corpus):
 
     @property
     def fingerprint(self) -> str:
-        # That of the same files under --data-dir, so that a run may switch between the two.
+        # This equals the fingerprint of the same files under --data-dir, so a resumed run may
+        # switch between downloaded and local files.
         return digest(self.languages, [CHECKSUMS[path.name] for path in self.paths])
 
 
 def multi30k_splits(target: str, cache: Path) -> Splits:
-    """English to `de` or `fr`."""
+    """The Multi30k splits from English to `target`, which is `de` or `fr`."""
     return Splits(*(_Multi30kCorpus(stem, target, cache / "multi30k") for stem in STEMS))

@@ -13,7 +13,11 @@ ModelBatch = tuple[dict[str, np.ndarray], np.ndarray]
 
 
 def pack(sources: Sentences, targets: Sentences, row_length: int) -> np.ndarray:
-    """`(rows, 2, row_length)`: sources and targets end to end, each with its end token."""
+    """Pack sentence pairs into an array of shape `(rows, 2, row_length)`.
+
+    Each row holds several sources end to end, and their targets in the same order. Every sentence
+    must already have its end token.
+    """
     plan = _plan([len(ids) for ids in sources], [len(ids) for ids in targets], row_length)
     rows = np.full((len(plan), 2, row_length), PAD_ID, "int32")
     for row, members in zip(rows, plan, strict=True):
@@ -24,12 +28,12 @@ def pack(sources: Sentences, targets: Sentences, row_length: int) -> np.ndarray:
 
 
 def _plan(source_lengths: list[int], target_lengths: list[int], row_length: int) -> list[list[int]]:
-    """Fill row after row with the longest target that fits and whose source fits too."""
+    """Choose the pairs of each row, always adding the pair with the longest target that fits."""
     waiting = defaultdict(list)
-    # Shuffled, so that a row's sentences were not neighbours in the corpus.
+    # Shuffle, so that neighbours in the corpus do not tend to share a row.
     for index in np.random.RandomState(0).permutation(len(source_lengths)).tolist():
         waiting[source_lengths[index], target_lengths[index]].append(index)
-    # Bit s of sources_for[t] is set while a pair of lengths (s, t) waits.
+    # Bit s of sources_for[t] is set while an unpacked pair has source length s and target length t.
     sources_for = [0] * (row_length + 1)
     for source, target in waiting:
         sources_for[target] |= 1 << source
@@ -66,7 +70,8 @@ def model_batch(rows: np.ndarray) -> ModelBatch:
     is_end, is_real = rows == END_ID, rows != PAD_ID
     segments = (1 + np.cumsum(is_end, axis=-1, dtype="int32") - is_end) * is_real
     labels = rows[:, 1]
-    # Each sentence starts from the start token, never from its neighbour's last one.
+    # The decoder's first input for each sentence is the start token, not the last token of the
+    # previous sentence in the row.
     target_ids = np.full_like(labels, START_ID)
     target_ids[:, 1:] = np.where(is_end[:, 1, :-1], START_ID, labels[:, :-1])
     inputs = {

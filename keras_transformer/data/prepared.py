@@ -20,9 +20,9 @@ from keras_transformer.tokens import PAD_ID, UNKNOWN_ID
 
 FORMAT_VERSION = 1
 VOCABULARY_SAMPLE_PAIRS = 300_000
-_LONGEST_SAMPLED_PAIR = 4_000  # Characters. Bounds the sample's memory.
+_LONGEST_SAMPLED_PAIR = 4_000  # In characters. This bounds the sample's memory.
 _SEGMENTATIONS = 10
-_WINDOW_PAIRS = 20_000  # Packed together. Enough to fill rows to 99%.
+_WINDOW_PAIRS = 20_000  # Packing this many pairs at a time fills the rows to 99%.
 
 
 class PreparedCorpus:
@@ -55,7 +55,7 @@ def _list_counts(dropped: dict[str, int]) -> str:
 
 
 def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: Path) -> Tokenizer:
-    """The corpus's vocabulary, from the cache or newly learned. Concurrent runs take turns."""
+    """Load the corpus's tokenizer from the cache, or learn it. Concurrent runs take turns."""
     key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary_size, exact)
     path = cache / f"vocabulary-{key}.model"
     with files.locked(cache / f"{path.name}.lock", path.name):
@@ -74,7 +74,7 @@ def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: 
 def prepare_corpus(
     corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path, subword_dropout: float = 0.0
 ) -> PreparedCorpus:
-    """The corpus's packed rows, from the cache or newly made. Concurrent runs take turns."""
+    """Load the corpus's packed rows from the cache, or build them. Concurrent runs take turns."""
     vocabulary = hashlib.sha256(bytes(tokenizer)).hexdigest()
     key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length, subword_dropout)
     folder = cache / f"corpus-{key}"
@@ -110,7 +110,7 @@ def _sample(corpus: Corpus) -> list[Pair]:
 def _windows(
     corpus: Corpus, tokenizer: Tokenizer, subword_dropout: float
 ) -> Iterator[tuple[int, list[Ids], list[Ids]]]:
-    """The number of pairs read, and the ids of those with both sides."""
+    """For each window of pairs, yield its size and the source and target ids of complete pairs."""
     seeds = itertools.count(1)
 
     def encode(sentences: list[str], are_sources: bool) -> list[Ids]:
@@ -120,7 +120,7 @@ def _windows(
             )
         return (tokenizer.encode_sources if are_sources else tokenizer.encode)(sentences)
 
-    # Stored segmentations keep batches a pure function of the step.
+    # Subword dropout is sampled here and stored, so that a batch stays a pure function of the step.
     for _ in range(_SEGMENTATIONS if subword_dropout else 1):
         stream = _with_progress_bar(corpus, "Tokenising")
         while window := list(itertools.islice(stream, _WINDOW_PAIRS)):
@@ -142,7 +142,8 @@ def _write(
             kept = [pair for pair in encoded if max(map(len, pair)) <= row_length]
             dropped["with an empty side"] += count - len(sources)
             dropped[f"longer than {row_length} tokens"] += len(sources) - len(kept)
-            # Unknown text can reach a translation only from its source.
+            # A translation gets unknown text only by copying it from the source, so the model
+            # cannot write these targets.
             unwritable += sum(UNKNOWN_ID in y and UNKNOWN_ID not in x for x, y in kept)
             rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length)
             file.write(rows.astype(dtype).tobytes())

@@ -1,4 +1,4 @@
-"""Facts about a corpus, gathered in one pass with eight bytes kept for each pair."""
+"""Statistics of a corpus, gathered in one pass that keeps eight bytes for each pair."""
 
 import array
 from collections import Counter

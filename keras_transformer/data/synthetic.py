@@ -92,7 +92,7 @@ def _sentence(rng: random.Random) -> Word:
 
 
 def synthetic_splits(target: str) -> Splits:
-    """English to `de` or `fr`. No sentence is in two splits."""
+    """The synthetic splits from English to `de` or `fr`. No sentence is in two splits."""
     rng = random.Random(0)
     translations: dict[str, str] = {}
     while len(translations) < 20_500:

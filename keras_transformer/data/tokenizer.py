@@ -20,8 +20,9 @@ from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 Ids = list[int]
 _RESERVED_IDS = (PAD_ID, UNKNOWN_ID, START_ID, END_ID)
 
-# SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These
-# rules, stored in the model, hide it behind two Unicode noncharacters. Nothing else is changed.
+# SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These rules,
+# stored in the model, escape U+2581 as two Unicode noncharacters. All other text comes back
+# unchanged.
 _ESCAPES = {"2581": "FDD0 FDD1", "FDD0": "FDD0 FDD0"}
 
 
@@ -35,7 +36,7 @@ def pad(sentences: Sequence[Sequence[int]], shape: tuple[int, int] | None = None
 
 
 def shifted(labels: Sequence[int]) -> list[int]:
-    """What the decoder reads while it predicts `labels`."""
+    """The decoder's input for `labels`: the start token, then all labels but the last."""
     return [START_ID, *labels[:-1]]
 
 
@@ -55,8 +56,9 @@ def check_sentences(sentences: Iterable[str], name: str) -> list[str]:
 class Tokenizer:
     """Text to ids and back. 0 is padding, 1 unknown, 2 starts a target and 3 ends a sentence.
 
-    One from `train` loses no text. A published model's may have no piece for a character, and may
-    read sources in a way of their own: see `encode_sources`.
+    A tokenizer made by `train` can encode any text without loss. A published model's tokenizer may
+    lack a piece for some characters, and may encode sources differently from targets: see
+    `encode_sources`.
 
     Args:
         model: The bytes of a SentencePiece model that reserves those ids.
@@ -108,7 +110,10 @@ class Tokenizer:
 
     @classmethod
     def load_with_any_ids(cls, path: files.PathLike) -> "Tokenizer":
-        """Read a SentencePiece model for a new model to use, and renumber it if need be."""
+        """Read a SentencePiece model, renumbering its pieces if its reserved ids are not ours.
+
+        Renumbering changes the ids, so the result suits only a model that has yet to be trained.
+        """
         try:
             model = vocabulary.parse(data := Path(path).read_bytes())
             spec = model.trainer_spec
@@ -134,7 +139,7 @@ class Tokenizer:
 
     @functools.cached_property
     def has_unknowns(self) -> bool:
-        """Whether there is text that it has no pieces for."""
+        """Whether some text can only be encoded as the unknown token."""
         is_whole = self.vocabulary_size == self._processor.get_piece_size()
         return not is_whole or UNKNOWN_ID in self._source_processor.encode("\U0010fffd")
 
@@ -143,17 +148,17 @@ class Tokenizer:
         return self._encode(self._processor, sentences)
 
     def encode_sources(self, sentences: Sequence[str]) -> list[Ids]:
-        """`encode` for the encoder: with any task prefix, and the source language's own pieces."""
+        """Like `encode`, but with the task prefix and the source-side model, if there are any."""
         rows = self._encode(self._source_processor, sentences)
         return [self.prefix_ids + ids for ids in rows] if self.prefix_ids else rows
 
     def encode_with_dropout(
         self, sentences: Sequence[str], rate: float, seed: int, are_sources: bool
     ) -> list[Ids]:
-        """Ids with each merge skipped by chance: BPE-dropout (arXiv 1910.13267)."""
+        """Encode with BPE-dropout (arXiv 1910.13267), which skips merges at the given rate."""
         sentencepiece.set_random_generator_seed(seed)
         processor = _processor_for((are_sources and self.extension.source_model) or self._model)
-        # On one thread, or the seed would not repeat it.
+        # The seed makes sampling repeatable only on a single thread.
         rows = self._encode(processor, sentences, enable_sampling=True, alpha=rate, num_threads=1)
         return [self.prefix_ids * are_sources + ids for ids in rows]
 
@@ -162,19 +167,23 @@ class Tokenizer:
         options.setdefault("num_threads", min(os.cpu_count() or 1, 1 + len(sentences) // 256))
         if not self.extension.source_model:
             return processor.encode(sentences, add_eos=True, **options)
-        # By their text: one language's unknown character may be a piece of the other's.
+        # Look ids up by the pieces' text, because a character that one language's model does not
+        # know may be a piece of the other's.
         rows = map(processor.piece_to_id, processor.encode(sentences, out_type=str, **options))
         size = self.vocabulary_size
         return [[*(each if each < size else UNKNOWN_ID for each in ids), END_ID] for ids in rows]
 
     def split(self, sentence: str, is_source: bool) -> list[str]:
-        """The text of each token, unknown ones too, without a prefix or the end token."""
+        """The text of each token, even an unknown one, without the task prefix or the end token."""
         processor = self._source_processor if is_source else self._processor
         return processor.encode(sentence, out_type=str)
 
     @functools.cached_property
     def source_piece_costs(self) -> dict[str, int]:
-        """By id, each piece and how unusual it is in a source: 100, plus 10 ln of its rank."""
+        """A cost for each piece, in id order, that is higher for pieces that are rare in sources.
+
+        The cost is 100 + 10 ln(rank), where the piece with the highest score has rank 1.
+        """
         processor = self._source_processor
         ids = list(range(processor.get_piece_size()))
         scores = np.array(processor.get_score(ids))
@@ -184,7 +193,7 @@ class Tokenizer:
         return dict(zip(processor.id_to_piece(ids), costs.tolist(), strict=True))
 
     def join(self, pieces: Sequence[str]) -> str:
-        """The text that such tokens make."""
+        """Join pieces, as `split` returns them, into text."""
         return self._processor.decode_pieces(list(pieces)) if pieces else ""
 
     def decode(self, sentences: Iterable[Iterable[int]]) -> list[str]:
@@ -206,7 +215,10 @@ class Tokenizer:
         return {"source_ids": pad(source_ids), "target_ids": pad(target_ids)}, pad(labels)
 
     def banned_ids(self) -> list[int]:
-        """Ids that a search must not write: they are no text, or would turn one line into two."""
+        """The ids that a search must not write.
+
+        These are the control tokens other than the end token, and the pieces with a line break.
+        """
         pieces, is_control = self.pieces(range(self.vocabulary_size)), self._processor.is_control
         return [
             index
@@ -247,7 +259,8 @@ def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool
             eos_id=END_ID,
             minloglevel=2,
         )
-    # The rules are compiled in. Without their files' paths, equal text gives equal bytes.
+    # The model holds the compiled rules. Clear the paths of their temporary files, so that training
+    # on the same text always gives the same bytes.
     model = vocabulary.parse(output.getvalue())
     model.normalizer_spec.ClearField("normalization_rule_tsv")
     model.denormalizer_spec.ClearField("normalization_rule_tsv")

@@ -1,4 +1,4 @@
-"""Rewriting SentencePiece models: for our reserved ids, and with what a published model needs."""
+"""Rewriting SentencePiece models to use our reserved ids and to carry extra settings."""
 
 import functools
 from collections.abc import Sequence
@@ -9,24 +9,25 @@ from sentencepiece import sentencepiece_model_pb2
 
 from keras_transformer.errors import InputError
 
-# Generated classes, which have no types.
+# Protobuf generates these classes, so they have no type annotations.
 Model = Any
 ModelProto = vars(sentencepiece_model_pb2)["ModelProto"]
 _TYPES = ModelProto.SentencePiece
 RESERVED = ("<pad>", "<unk>", "<s>", "</s>")
-_FIRST_EXTENSION = 200  # SentencePiece leaves the fields from here on to others, and skips them.
+# SentencePiece reserves field numbers from 200 on for extensions, and ignores such fields.
+_FIRST_EXTENSION = 200
 
 
 class Extension(NamedTuple):
-    """What a published tokenizer has beyond one SentencePiece model, kept within that model's file.
+    """The extra settings of a published tokenizer, stored inside its SentencePiece model file.
 
     A field that is empty or 0 is absent. The order of the fields is part of the stored format.
     """
 
-    source_model: bytes = b""  # For sources, where it differs. It has the same ids.
-    prefix: str = ""  # The pieces before each source, with spaces between them.
+    source_model: bytes = b""  # A separate SentencePiece model for sources, with the same ids.
+    prefix: str = ""  # The pieces to put before each source, separated by spaces.
     vocabulary_size: int = 0  # Pieces from this id on are unknown to the model.
-    length_ratio: int = 0  # A translation may need this many tokens for each of its source.
+    length_ratio: int = 0  # A translation may need this many tokens for each source token.
 
     @classmethod
     def read(cls, model: bytes) -> "Extension":
@@ -35,7 +36,7 @@ class Extension(NamedTuple):
         return cls(*(getattr(found, name) for name in cls._fields))
 
     def add_to(self, model: bytes) -> bytes:
-        """The serialized model with this extension. Protobuf merges messages that are joined."""
+        """Append this extension to a serialized model. Protobuf merges concatenated messages."""
         return model + _extension_message()(**self._asdict()).SerializeToString()
 
 
@@ -50,7 +51,7 @@ def _extension_message() -> Any:
 
 
 def parse(data: bytes) -> Model:
-    """A SentencePiece model's content, whatever its ids."""
+    """Parse a serialized SentencePiece model, without checking its reserved ids."""
     try:
         model = ModelProto.FromString(data)
     except message.DecodeError as error:
@@ -68,7 +69,8 @@ def text_pieces(model: Model) -> list[str]:
 def renumbered(model: Model, pieces: Sequence[str], controls: Sequence[str] = ()) -> bytes:
     """A model that splits text as `model` does, whose ids are `RESERVED` and then `pieces`.
 
-    It never produces a piece that `model` lacks. `controls` are those that are no text.
+    A piece that `model` lacks gets an id, but encoding never produces it. `controls` lists the
+    pieces that are control tokens and not text.
     """
     known, is_control = {piece.piece: piece for piece in model.pieces}, set(controls).__contains__
     result = ModelProto()

@@ -25,8 +25,9 @@ class _WmtCorpus(Corpus):
         self.target, self.split = target, split
 
     def _read(self) -> Iterator[Pair]:
-        # By name: `as_supervised` would give the reverse of the paper's direction. Every split
-        # is shuffled, so a reference is only ever taken from the example of its source.
+        # Take the two sides by language, because `as_supervised` would give the reverse of the
+        # paper's direction. TFDS shuffles every split, so a source and its reference must be taken
+        # from the same example.
         dataset = _prepared_builder(self.target).as_dataset(self.split, shuffle_files=False)
         for batch in dataset.batch(10_000).as_numpy_iterator():
             for source, target in zip(batch["en"], batch[self.target], strict=True):
@@ -38,7 +39,7 @@ class _WmtCorpus(Corpus):
 
 
 def wmt14_splits(target: str) -> Splits:
-    """English to `de` or `fr`. The files go to TFDS's own folder, `TFDS_DATA_DIR`."""
+    """The WMT14 splits from English to `de` or `fr`. TFDS keeps the files in `TFDS_DATA_DIR`."""
     return Splits(*(_WmtCorpus(target, split) for split in _SPLIT_NAMES))
 
 
@@ -60,7 +61,8 @@ def _prepared_builder(target: str) -> Any:
         f"Downloading WMT14 en-{target} ({_DOWNLOAD_SIZES[target]}) from statmt.org, "
         f"with TensorFlow Datasets, into {builder.data_dir_root}"
     )
-    # TFDS would wait for a silent host for ever. It takes files from its manual folder instead.
+    # TFDS would wait for ever on a host that does not respond, so we download the files into the
+    # folder where TFDS looks for manual downloads.
     from tensorflow_datasets.core.download import checksums
     from tensorflow_datasets.translate.wmt import DATASET_MAP
 

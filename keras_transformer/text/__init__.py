@@ -1,1 +1,1 @@
-"""What is done to real text before and after any model. Needs no Keras."""
+"""Text processing before and after translation, for any model. Needs no Keras."""

@@ -1,7 +1,7 @@
-"""Giving a sentence in capitals its ordinary spelling, which is all that most models have seen.
+"""Restoring ordinary case to an all-capitals sentence, which few models have been trained on.
 
-The vocabulary stands in for a dictionary: a word's usual form takes few pieces, and frequent ones.
-`export/serving_sentences.py` makes the same choices within a graph.
+The vocabulary serves as a dictionary: a word in its usual case splits into few, frequent pieces.
+`export/serving_sentences.py` implements the same rules in a TensorFlow graph.
 """
 
 import regex
@@ -10,19 +10,19 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.text.unknowns import SPACE
 from keras_transformer.tokens import UNKNOWN_ID
 
-# Added to the cost of a word in lower case, with a first capital, and in capitals.
+# Penalties added to the cost of a word's lower-case, capitalised and all-capitals forms.
 HANDICAPS = (0, 30, 80)
-# No letter but capitals, and more of them than an acronym alone has.
+# A sentence is respelled if all its letters are capitals, and it has more than a lone acronym.
 NOT_A_CAPITAL = r"[\p{Ll}\p{Lo}]"
 ENOUGH_CAPITALS = r"\p{Lu}{5}|\p{Lu}{2}.* .*\p{Lu}|\p{Lu}.* .*\p{Lu}{2}"
-# Codes such as "XJ-200" and "U.S.", and the English "I".
+# Codes such as "XJ-200" and "U.S.", and the English "I", are left unchanged.
 KEEPS_ITS_FORM = r"[0-9]|\p{Lu}\.\p{Lu}|^[^\p{L}]*I[^\p{L}]*$"
 HAS_A_FIRST_CAPITAL = r"^I['’]"
 UP_TO_FIRST_LETTER = r"^([^\p{L}]*\p{L}?)(.*)$"
 
 
 def ordinary_spelling(sentence: str, tokenizer: Tokenizer) -> str:
-    """The sentence as it is, unless it is all in capitals."""
+    """Restore ordinary case to an all-capitals sentence. Return any other sentence unchanged."""
     if regex.search(NOT_A_CAPITAL, sentence) or not regex.search(ENOUGH_CAPITALS, sentence):
         return sentence
 

@@ -1,7 +1,7 @@
 """Taking tags, placeholders and addresses out of a line, and noting where they stood.
 
-A place is the number of characters before it that are no spaces. Tidying the text and cutting it
-into sentences leave that number as it is.
+A position in a line, called a place, is the number of non-space characters before it. Places stay
+valid when the text is tidied and split into sentences.
 """
 
 import html
@@ -33,7 +33,7 @@ _MARKUP = regex.compile(
 _ENTITY = regex.compile(r"&#?\w+;")
 _IS_A_NUMBER = regex.compile(r"^%.*[difu]$|(?i:count|num|total|amount)|^\{+ *n *\}|:[.\d]*[df]\}")
 _VOID = "area base col embed img input link meta source track wbr br hr".split()
-# The text on either side of these is no one sentence.
+# Block-level tags: a sentence never continues across one of these.
 _BLOCKS = """address article aside blockquote body br caption dd div dl dt figcaption footer h1 h2
     h3 h4 h5 h6 head header hr html item li nav ol option p para section table tbody td th thead
     title tr ul""".split()
@@ -41,7 +41,7 @@ _BLOCKS = """address article aside blockquote body br caption dd div dl dt figca
 
 @dataclass
 class Span:
-    """A pair of tags with what they enclose or, without an `end_tag`, something at one place."""
+    """A pair of tags and the range between them, or a single item of markup without `end_tag`."""
 
     tag: str
     start: int
@@ -57,10 +57,12 @@ class MarkedLine:
     """A line's words, and its markup.
 
     Attributes:
-        blocks: Tidy texts to translate apart, each with whether a space stood before it.
-        root: Spans the whole line. Its children are the outermost markup.
-        stand_ins: By the word that a model is to copy: its place, and the placeholder.
-        escapes: The entity for each character that was written as one, and must be again.
+        blocks: Tidied texts to translate separately, each with whether a space preceded it.
+        root: A span over the whole line. Its children are the outermost markup.
+        stand_ins: Maps each stand-in word, which the model should copy, to its place and to the
+            placeholder that it replaces.
+        escapes: Maps each special character that the line wrote as an entity to that entity, so
+            that the translation can use it too.
     """
 
     blocks: list[tuple[str, bool]]
@@ -77,12 +79,16 @@ def count(line: str) -> int:
 
 
 def length(text: str) -> int:
-    """How far a text moves the place."""
+    """The number of non-space characters, which is the unit in which places are counted."""
     return len(text) - text.count(" ")
 
 
 def parse(line: str, use_stand_ins: bool) -> MarkedLine:
-    """With `use_stand_ins` a placeholder leaves a word behind, which keeps the grammar whole."""
+    """Separate a line's text from its markup.
+
+    With `use_stand_ins`, each placeholder or address is replaced by a stand-in word, so that the
+    sentence stays grammatical.
+    """
     found = list(_MARKUP.finditer(line))
     edges = [0, *(edge for each in found for edge in each.span()), len(line)]
     raw = [line[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
@@ -95,7 +101,8 @@ def parse(line: str, use_stand_ins: bool) -> MarkedLine:
     opened, stand_ins = [Span("", 0, 0)], {}
     for index, (match, before, after) in enumerate(zip(found, texts, texts[1:], strict=False)):
         name, partner = (match["name"] or "").lower(), partners.get(index)
-        # Two elements that touch, as in <title>..</title><note>..</note>, hold no one word.
+        # Start a new block between adjacent elements, as in <title>..</title><note>..</note>, or
+        # their texts would merge into one word.
         touches = (
             index and not before and found[index - 1]["closes"] and name and not match["closes"]
         )
@@ -131,7 +138,7 @@ def parse(line: str, use_stand_ins: bool) -> MarkedLine:
 
 
 def _partners(found: list[regex.Match[str]]) -> dict[int, int]:
-    """For each tag of a well-nested pair, the index of the other."""
+    """Map the index of each tag in a properly nested pair to the index of its partner."""
     partners: dict[int, int] = {}
     opened: list[tuple[str, int]] = []
     for index, match in enumerate(found):
@@ -147,7 +154,7 @@ def _partners(found: list[regex.Match[str]]) -> dict[int, int]:
 
 
 def _stand_in_words(text: str) -> tuple[Iterator[str], Iterator[str]]:
-    """Names, and numbers, that the text does not have. Models tend to copy both."""
+    """Endless supplies of names and of numbers that are not in `text`. Models tend to copy both."""
     taken = set(regex.findall(r"\w+", text)).__contains__
     names = itertools.chain("XYZQ", (f"X{number}" for number in itertools.count(1)))
     numbers = map(str, itertools.count(23, 14))

@@ -11,17 +11,18 @@ import regex
 from keras_transformer.text.markup import MarkedLine, Span, length
 from keras_transformer.text.unknowns import SPACE
 
-# A word, a sign, or a character of a script without spaces. No tag goes inside one.
+# A unit is a word, a punctuation mark or symbol, or one character of a script that is written
+# without spaces. A tag is never placed inside a unit.
 _UNIT = regex.compile(
     r"( ?)([\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}--\p{Hiragana}--\p{Katakana}]+|\X)",
     regex.V1,
 )
 
-_UNCLAIMED = 0.05  # Lets a source word go without a translation.
+_UNCLAIMED = 0.05  # Added when links are normalised, so that a source word may stay unaligned.
 
 
 class Sentence(NamedTuple):
-    """A sentence with its translation. One that was not translated has no tokens."""
+    """A sentence with its translation. The pieces are empty if it was not translated."""
 
     source: str
     translation: str
@@ -35,28 +36,28 @@ class _Output(NamedTuple):
     text: str
     space_before: bool = False
     space_after: bool = False
-    opens: bool = False  # It clings to what follows.
+    opens: bool = False  # True if this text attaches to what follows, as an opening tag does.
 
 
 @dataclass
 class _Unit:
     text: str
     space_before: bool
-    places: np.ndarray  # Where each unit of its source sentence starts,
-    weights: np.ndarray  # and how much of this one comes from there.
+    places: np.ndarray  # The place at which each unit of the source sentence starts.
+    weights: np.ndarray  # How strongly this target unit is aligned to each of those units.
 
     def share(self, start: int, stop: int) -> float:
         return float(self.weights[slice(*np.searchsorted(self.places, (start, stop)))].sum())
 
 
 def copies_stand_ins(line: MarkedLine, translation: str) -> bool:
-    """Whether each stand-in has come through exactly once."""
+    """Whether each stand-in word occurs exactly once in the translation."""
     units = [match[2] for match in _UNIT.finditer(translation)]
     return all(units.count(word) == 1 for word in line.stand_ins)
 
 
 def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
-    """The translation with all markup once, nested as it was."""
+    """Return the translation with each item of markup inserted once, nested as in the source."""
     units: list[_Unit] = []
     place = 0
     for sentence in sentences:
@@ -74,7 +75,7 @@ def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
 
 
 def _joined(outputs: Iterable[_Output]) -> str:
-    """A space goes outside the tags that open at it, and after those that close there."""
+    """Join the outputs, putting spaces before opening tags and after closing tags."""
     texts: list[str] = []
     opening: list[str] = []
     wants_space = False
@@ -96,17 +97,19 @@ def _units(sentence: Sentence, place: int) -> list[_Unit]:
     else:
         in_source = _overlaps(sentence.source_pieces, sizes[0])
         weights = _overlaps(sentence.target_pieces, sizes[1]).T @ sentence.links @ in_source
-        # A name, a number or a sign that each side has once needs no attention.
+        # A name, number or symbol that occurs exactly once on each side is aligned to its copy,
+        # whatever the attention says.
         texts = [np.array([match[2] for match in side], object) for side in (sources, targets)]
         equal = texts[1][:, None] == texts[0]
         is_copy = equal & (equal.sum(0) == 1) & (equal.sum(1, keepdims=True) == 1)
         is_copy &= np.array([len(x) > 3 or not x.isalpha() for x in texts[0]])
         weights = np.where(is_copy.any(1, keepdims=True), is_copy, weights * ~is_copy.any(0))
-        # An article looks at its noun too. Words compete for a source word, which corrects that.
+        # An article also attends to its noun's source word. Normalising columns and rows in turn
+        # makes the target words compete for each source word, which weakens such links.
         for _ in range(3):
             weights = weights / (weights.sum(axis=0) + _UNCLAIMED)
             weights = weights / (weights.sum(axis=1, keepdims=True) + 1e-12)
-        weights = weights**2  # The strongest link counts most.
+        weights = weights**2  # Squaring favours the strongest link.
     weights = (weights + 1e-12) / (weights + 1e-12).sum(axis=1, keepdims=True)
     places = place + np.cumsum([0, *sizes[0][:-1]])
     return [
@@ -116,7 +119,10 @@ def _units(sentence: Sentence, place: int) -> list[_Unit]:
 
 
 def links(cross: np.ndarray) -> np.ndarray:
-    """The mean of cross attention's heads, led by those that look at many tokens, not at one."""
+    """Average cross attention over layers and heads, giving a `(target, source)` alignment.
+
+    Heads that cover many source tokens get more weight than heads that stay on one token.
+    """
     heads = np.concatenate(list(cross))
     coverage = heads.max(axis=1, initial=0).sum(axis=1)
     return np.average(heads, axis=0, weights=(coverage / (coverage.max() + 1e-12)) ** 4 + 1e-12)
@@ -128,14 +134,18 @@ def _overlaps(pieces: Sequence[str], sizes: list[int]) -> np.ndarray:
     edges = np.cumsum([0, *map(len, texts)], dtype="float64")
     edges *= sum(sizes) / max(1, edges[-1])  # A tokenizer may change a text's length.
     starts, bounds = edges[:-1, None], np.cumsum([0, *sizes])
-    stops = np.maximum(edges[1:, None], starts + 1e-3)  # A space alone belongs to what follows.
+    # A piece that is only a space belongs to the next unit.
+    stops = np.maximum(edges[1:, None], starts + 1e-3)
     return (np.minimum(stops, bounds[1:]) - np.maximum(starts, bounds[:-1])).clip(0) / (
         stops - starts
     )
 
 
 def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Output]:
-    """The units, with the span's children among them. `starts` are the source units' places."""
+    """Yield the target units with the markup of the span's children inserted among them.
+
+    `starts` holds the place at which each source unit starts.
+    """
     is_free = np.ones(len(units), bool)
     placed: list[tuple[int, int, Span]] = []
     pairs = [each for each in span.children if each.stop > each.start]
@@ -147,7 +157,8 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
             shares = np.array([unit.share(first, child.stop) for unit in units])
             start, stop = _best_run(shares.tolist(), is_free)
             is_word = np.array([any(map(str.isalnum, unit.text)) for unit in units], bool)
-            # A copied full stop is a sure link, but no translation of the words before it.
+            # A copied full stop has a strong link, but it does not translate the span's words. If
+            # only punctuation was chosen for a longer span, choose again among the words.
             is_only_signs = not is_word[start:stop].any() and (is_word & is_free).any()
             if is_only_signs and child.stop - child.start > stop - start + 1:
                 start, stop = _best_run((shares * is_word).tolist(), is_free)
@@ -183,7 +194,11 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
 
 
 def _best_run(shares: list[float], is_free: np.ndarray) -> tuple[int, int]:
-    """The run of free units that comes most from a span, and least from outside it."""
+    """The range of consecutive free units that is best aligned to a span of the source.
+
+    `shares` gives each unit's alignment to the span. Units below half of the highest share among
+    the free units count against a range.
+    """
     best, total, start = (-np.inf, len(shares), len(shares)), 0.0, 0
     threshold = 0.5 * max(itertools.compress(shares, is_free), default=0)
     for index, share in enumerate(shares):
@@ -196,7 +211,11 @@ def _best_run(shares: list[float], is_free: np.ndarray) -> tuple[int, int]:
 
 
 def _best_place(child: Span, parent: Span, units: list[_Unit], starts: np.ndarray) -> int:
-    """Between sentences it stays there. Within one, it goes with the word that it touches."""
+    """The index among `units` at which to insert markup that encloses no text.
+
+    Markup between two sentences stays between them. Inside a sentence, it moves with the
+    translation of the word that it touches.
+    """
     if child.start in (parent.start, parent.stop) or not units:
         return 0 if child.start == parent.start else len(units)
     firsts = [unit.places[0] for unit in units]

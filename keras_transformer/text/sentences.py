@@ -1,7 +1,8 @@
 r"""Tidying a line and cutting it into sentences.
 
-The rules are substitutions that mean the same to `regex` and to RE2, so that a SavedModel runs
-these very rules. That rules out look-arounds, and classes such as `\s` that RE2 keeps to ASCII.
+The rules are substitutions that mean the same to `regex` and to RE2, so that a SavedModel can run
+the same rules. They therefore cannot use look-arounds, or classes such as `\s` that match only
+ASCII in RE2.
 """
 
 import functools
@@ -15,7 +16,7 @@ from keras_transformer.languages import base_language, scoring_language
 
 
 class Rule(NamedTuple):
-    """A substitution, for the lines in which `only_with` is found."""
+    """A regex substitution. If `only_with` is set, only lines that match it are changed."""
 
     pattern: str
     replacement: str
@@ -23,13 +24,14 @@ class Rule(NamedTuple):
 
 
 LETTER = r"\p{L}"
-# What `str.strip` removes. None lies beyond the ideographic space.
+# The characters that `str.strip` removes. The highest is U+3000, the ideographic space.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 TIDYING = (
     Rule(f"[{_INVISIBLE}]", ""),
     Rule(f"[{SPACES}]+", " "),
-    # Other scripts and emoji are spelled with these joiners.
+    # Remove zero-width joiners and non-joiners only after a space or Latin, Greek or Cyrillic text,
+    # or at the start. Other scripts and emoji need them.
     Rule("(^|[ \\p{Latin}\\p{Greek}\\p{Cyrillic}][\u0300-\u036f]*)[\u200c\u200d]+", r"\1"),
     Rule("  +", " "),
     Rule("^ | $", ""),
@@ -37,7 +39,7 @@ TIDYING = (
 
 _OPENERS, _CLOSERS = r"""["'„“‘‚«»‹›(\[¿¡]""", r"""["'”“’‘»«›‹)\]]"""
 _WORD_START = rf"((?:^|[ \n/—–-]){_OPENERS}*)"
-# Beside Moses's lists, which lack these.
+# Abbreviations that Moses's lists of non-breaking prefixes lack.
 _ABBREVIATIONS = {
     "en": "Inc Ltd Co Jr Sr Mt Ft Ave Blvd Dept Univ Fig Vol Ch Sec approx est incl cf al etc",
     "de": "Abb Abs Bd Hr Fr Frl St Str Dipl Ing Tel Hrsg geb sog inkl zzgl ggf engl dt Jh",
@@ -49,7 +51,8 @@ _STARTERS = {
     "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
     "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
 }
-# Beside these words, a capital is that of a title or a label, as in "vitamin A".
+# A capital letter next to these words belongs to a title or a label, as in "vitamin A", and does
+# not start a sentence.
 _BEFORE_A_NAME = """a an the of in to for from and or as by with her his their all one called titled
     book film novel song chapter part section annex appendix exhibit figure table item point option
     plan type class category grade group team series model size block phase strand key button column
@@ -62,13 +65,18 @@ _BREAKS_BEST_FIRST = (regex.compile(r"[;:,]\s+|[，；、]"), regex.compile(r"\s
 
 @functools.cache
 def splitting_rules(language: str | None) -> tuple[Rule, ...]:
-    """For a tidy line. They put a line feed after every stop, and then take the false ones back."""
+    """The rules that split a tidied line into sentences, separated by line feeds.
+
+    The first rules put a line feed after every mark that can end a sentence. Later rules remove the
+    line feeds that are no sentence boundaries, as after an abbreviation.
+    """
     from sacremoses.corpus import NonbreakingPrefixes
 
     language = base_language(language or "en")
     listed = list(NonbreakingPrefixes().words(language))
     always = [x for x in listed if "#" not in x] + _ABBREVIATIONS.get(language, "").split()
-    always = [x for x in always if x != "Art"]  # In German also a noun: see `before_numbers`.
+    # "Art" is also a German noun, so it counts as an abbreviation only in `before_numbers`.
+    always = [x for x in always if x != "Art"]
     words = [*map(regex.escape, (x for x in always if not x.isdigit())), r"(?:\p{L}{1,2}\.)*\p{Lu}"]
     words += [
         x.upper()
@@ -88,10 +96,11 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
         Rule(r"([」』])\n([とっ])", r"\1\2"),  # A quotation within a Japanese sentence.
         Rule(r"\n([»”])( |$)", " \\1\n"),  # French sets a space before a closing quote.
         Rule(r"\n([.,;:!?])", r" \1"),
-        # Lower case goes on a sentence, but for "iPhone", and in a line without any capital.
+        # A lower-case word continues the sentence, unless it is a word like "iPhone" or the line
+        # has no capitals at all.
         Rule(rf"\n((?:[—–-] ?|{_OPENERS})*\p{{Ll}}(?:[^\p{{Lu}}]|$))", r" \1", only_with=r"\p{Lu}"),
         short_form,
-        short_form,  # Again, as one match takes the start of the next in "J. R. R.".
+        short_form,  # Twice, because in "J. R. R." one match consumes the start of the next.
         Rule(rf"{_WORD_START}({'|'.join(before_numbers)})\.\n([0-9])", r"\1\2. \3"),
         *([Rule(rf"\. ({_OPENERS}?(?:{starters})[ ,'])", ".\n\\1")] if starters else []),
         *(_missing_stop_rules() if language == "en" else ()),
@@ -100,7 +109,7 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
 
 
 def _missing_stop_rules() -> tuple[Rule, ...]:
-    """In a paragraph, an English heading or caption may run into the next sentence."""
+    """Rules that split an English heading or caption without a full stop from the next sentence."""
     openers = "A|An|The|Two|Three|Four|Five|Several"
     before, after = ("|".join(each.split()) for each in (_BEFORE_A_NAME, _AFTER_A_LETTER))
     return (
@@ -117,7 +126,8 @@ def tidy(line: str) -> str:
 
 def split_sentences(text: str, language: str | None) -> list[str]:
     """The sentences of a tidy line."""
-    if not regex.search("[.!?…؟۔।॥։።。！？｡].", text):  # Spares most lines the import of Moses.
+    # Most lines return here, which avoids importing sacremoses.
+    if not regex.search("[.!?…؟۔।॥։።。！？｡].", text):
         return [text]
     return _apply(splitting_rules(language), text).split("\n")
 
@@ -128,7 +138,7 @@ def has_letters(text: str) -> bool:
 
 
 def separator(language: str | None) -> str:
-    """What stands between two sentences."""
+    """The text between two sentences: a space, or nothing in Japanese and Chinese."""
     return "" if scoring_language(language or "en") in ("ja", "zh") else " "
 
 
@@ -143,7 +153,7 @@ _compiled = functools.cache(regex.compile)
 
 
 def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Halve the text, at a comma or else a space where there is one, until every part fits."""
+    """Halve the text until every part fits, cutting at punctuation or a space if possible."""
     if len(text) < 2 or fits(text):
         return [text]
     middle = len(text) // 2

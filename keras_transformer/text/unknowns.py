@@ -1,7 +1,7 @@
-"""Carrying text that a vocabulary has no piece for from the source into its translation.
+"""Copying text that the vocabulary cannot encode from a source into its translation.
 
-A model copies the unknown token much as it copies a name. `export/serving_unknowns.py` makes the
-same choices within a graph.
+A model copies the unknown token much as it copies a name. `export/serving_unknowns.py` implements
+the same rules in a TensorFlow graph.
 """
 
 import numpy as np
@@ -10,21 +10,24 @@ from keras_transformer.data.tokenizer import Ids
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
 
 SPACE = "▁"
-# Against one neighbour in common, so that the order only breaks ties.
+# The penalty for each step of difference in order. A shared neighbour counts 1, so order only
+# breaks ties.
 ORDER_WEIGHT = 1e-3
 
 
 def fill_gaps(
     source_ids: Ids, source_pieces: list[str], ids: Ids, pieces: list[str]
 ) -> tuple[list[str], np.ndarray]:
-    """The translation's pieces with text in place of each unknown, and where the source has it.
+    """Replace each unknown token of a translation with unknown text from its source.
 
-    Both come without the end token, and the source without its prefix.
+    Returns the translation's new pieces, and the source positions that were copied. Pass both
+    sentences without the end token, and the source without its task prefix.
     """
     places, gaps = (np.flatnonzero(np.equal(each, UNKNOWN_ID)) for each in (source_ids, ids))
     if not gaps.size:
         return pieces, gaps
-    # Each gap takes the unknown text that has the same neighbours, and then the same rank.
+    # Each gap takes the source's unknown token that shares the most neighbours with it. Ties go by
+    # order: the nth gap prefers the nth unknown token.
     ranks = np.abs(np.arange(len(gaps))[:, None] - np.arange(len(places)))
     shared = _neighbours(ids, gaps)[:, None] == _neighbours(source_ids, places)
     chosen = places[(shared.sum(axis=-1) - ORDER_WEIGHT * ranks).argmax(axis=1)]
@@ -35,7 +38,10 @@ def fill_gaps(
 def carry_over(
     source_ids: Ids, source_pieces: list[str], ids: Ids, pieces: list[str]
 ) -> tuple[list[str], list[str]]:
-    """`fill_gaps`, and more where the place is plain. Also gives the text that is left over."""
+    """Apply `fill_gaps`, and restore unknown text that was dropped at either end of the sentence.
+
+    Returns the translation's new pieces, and the unknown texts that are still missing from it.
+    """
     pieces, chosen = fill_gaps(source_ids, source_pieces, ids, pieces)
     places = np.flatnonzero(np.equal(source_ids, UNKNOWN_ID))
     # Models drop a bullet or an emoji at either end of a sentence.
@@ -44,13 +50,14 @@ def carry_over(
     ]
     start, from_end = ([*each, False].index(False) for each in (is_edge, is_edge[::-1]))
     stop = len(is_edge) - from_end
-    if start > stop:  # There is nothing else to translate.
+    if start > stop:  # The source consists only of unknown text and spaces.
         return source_pieces, []
     if places[0] < start and not (chosen < start).any():
         pieces = source_pieces[:start] + pieces
     if places[-1] >= stop and not (chosen >= stop).any():
         pieces = pieces + source_pieces[stop:]
-    # Where equal text stands in several places, any of them may have been chosen.
+    # Count the missing texts by value, because a repeated text may have been copied from any of its
+    # positions.
     wanted = [source_pieces[place] for place in places]
     return pieces, [
         text
@@ -60,6 +67,6 @@ def carry_over(
 
 
 def _neighbours(ids: Ids, places: np.ndarray) -> np.ndarray:
-    """`(places, 2)`: the ids before and after each."""
+    """The ids before and after each of `places`, with shape `(places, 2)`."""
     padded = np.array([END_ID, *ids, END_ID])
     return np.stack([padded[places], padded[places + 2]], axis=-1)

@@ -1,4 +1,4 @@
-"""One small reader for each shape in which people hold parallel text."""
+"""A reader for each file format of parallel text, and the detection of a file's format."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from keras_transformer.languages import Languages
 
 Reader = Callable[[Path, Languages, Columns], Iterator[tuple[str, str]]]
 
-# Formats that hold both languages. Plain text and SGML hold one, and come two by two.
+# These formats hold both languages. Plain text and SGML hold one, so they come in pairs of files.
 READERS: dict[str, Reader] = {
     "table": table.read,
     "JSON": json_records.read,
@@ -31,12 +31,15 @@ _BY_SUFFIX = {
 
 
 def plain_name(path: Path) -> Path:
-    """The name without its compression's suffix, in lower case."""
+    """The file's name in lower case, without a compression suffix such as `.gz`."""
     return Path(re.sub(r"(?<=.)\.(gz|bz2|xz)$", "", path.name.lower()))
 
 
 def format_of(path: Path, languages: Languages | None = None) -> str:
-    """A key of `READERS`, "SGML" or "text". Without `languages`, no text is taken for data."""
+    """Detect a file's format: a key of `READERS`, "SGML" or "text".
+
+    Without `languages`, a file counts as JSON or as a table only if its suffix says so.
+    """
     start, suffix = first_text(path).lstrip(), plain_name(path).suffix
     if start.startswith("<") and re.search("<(srcset|refset|tstset)", start, re.IGNORECASE):
         return "SGML"

@@ -10,7 +10,7 @@ from keras_transformer.data.tokenizer import check_sentences
 from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import Languages
 
-# What `--columns` gives: two names, or two numbers from 1.
+# The value of `--columns`: two names, or two numbers counted from 1.
 Columns = tuple[str, str] | None
 _LANGUAGE = r"[\W_]*(lang|language|locale)([\W_]*(code|id))?"
 _LANGUAGE_LABELS = [
@@ -20,13 +20,13 @@ _LANGUAGE_LABELS = [
 
 
 class Fields(NamedTuple):
-    """The indices of the two texts, and of any cells that name their languages."""
+    """The indices of the source and target cells, and of any cells that name their languages."""
 
     texts: tuple[int | None, int | None]
     codes: tuple[int | None, int | None] = (None, None)
 
     def pair(self, cells: Sequence[Any], languages: Languages) -> tuple[Any, Any]:
-        """The row's source and target. A row of other languages has neither."""
+        """The row's source and target, or two empty strings if the row is in other languages."""
         first, second, *codes = (
             "" if index is None or index >= len(cells) or cells[index] is None else cells[index]
             for index in (*self.texts, *self.codes)
@@ -43,19 +43,19 @@ class Fields(NamedTuple):
         return "", ""
 
     def languages_in(self, cells: Sequence[Any]) -> list[str]:
-        """The codes that the row names."""
+        """The language codes in the row's language cells."""
         return [str(cells[x]) for x in self.codes if x is not None and x < len(cells) and cells[x]]
 
 
 def by_labels(labels: Sequence[str], languages: Languages, columns: Columns, place: str) -> Fields:
-    """From a header, or from a record's keys. `place` is for errors."""
+    """Find the fields from a table's header or a record's keys. Errors name `place`."""
     plain = [label.strip().casefold() for label in labels]
     if columns:
         names = [name.strip().casefold() for name in columns]
         source, target = (plain.index(name) if name in plain else None for name in names)
         return Fields((source, target))
     texts = languages.find(labels, place)
-    # A column that is named for its language needs no cell to say so.
+    # If a text column is named after its language, any language columns are ignored.
     is_named = any(
         index is not None and languages.side_of(labels[index]) is not None for index in texts
     )
@@ -84,7 +84,11 @@ def not_found(
 def read_records(
     records: Iterable[tuple[str, Any]], name: object, languages: Languages, columns: Columns
 ) -> Iterator[tuple[str, str]]:
-    """The pairs of dictionaries, each with its place: flat, or in Hugging Face's `translation`."""
+    """Yield the pair in each record. `records` gives each with its location, for errors.
+
+    A record is a dictionary that holds the texts directly or under Hugging Face's `translation`
+    key.
+    """
     seen: dict[str, None] = {}
     found = False
     for place, record in records:

@@ -15,12 +15,15 @@ from keras_transformer.data.lines import decode, is_in_older_encoding, read_byte
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 
-MAX_BYTES = 64_000_000  # Babel reads a catalogue whole.
+MAX_BYTES = 64_000_000  # Babel reads the whole file into memory.
 _OLDER_CHARSET = re.compile(rb"(?s).*?Content-Type:[^\n]*charset=(?!utf|charset)", re.IGNORECASE)
 
 
 def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[str, str]]:
-    """Each message, and a plural's two forms. A fuzzy or untranslated one has no target."""
+    """Yield a pair for each message, and two for a message with plural forms.
+
+    A fuzzy or untranslated message has an empty translation.
+    """
     data = bytearray()
     for block in read_bytes(path):
         data += block
@@ -30,14 +33,15 @@ def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[s
         file: Any = io.BytesIO(data)
     else:
         file = io.StringIO("".join(decode(iter([bytes(data)]), path)), newline=None)
-    # Babel takes a line's last character for the closing quote, whatever it is.
+    # Check the closing quotes here, because Babel drops a line's last character without checking
+    # it.
     content = file.getvalue()
     lines = (content.encode() if isinstance(content, str) else content).splitlines()
     for number, line in enumerate(lines, 1):
         if line.strip()[:1] not in (b"", b"#") and not line.rstrip().endswith(b'"'):
             raise InputError(f"{path}, line {number}: not valid PO. End the line with a quote.")
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # Babel prints what it stumbles on.
+        with contextlib.redirect_stdout(io.StringIO()):  # Babel prints its warnings to stdout.
             catalog = pofile.read_po(file, ignore_obsolete=True, abort_invalid=True)
         plural_form = gettext.c2py(catalog.plural_expr)
     except pofile.PoFileError as error:

@@ -13,7 +13,7 @@ from keras_transformer.data.lines import decode, first_text, read_bytes, read_li
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 
-Records = Iterator[tuple[str, Any]]  # Where each is, and its value.
+Records = Iterator[tuple[str, Any]]  # Each record's location, for errors, and its value.
 _DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
@@ -64,7 +64,7 @@ def _items(path: Path) -> Records:
                 before, depth = depth, depth + _DEPTH_CHANGES.get(event, 0)
                 if depth > MAX_NESTING:
                     raise _too_deep(f"{path}, item {number}")
-                if before and depth:  # Not the brackets of the whole array.
+                if before and depth:  # Skip the brackets of the outermost array.
                     builder.event(event, value)
                     if depth == 1:
                         yield f"{path}, item {number}", builder.value

@@ -1,9 +1,9 @@
-"""What every structured format is held to."""
+"""The size limits and line-break handling that the structured formats share."""
 
 import re
 
 MAX_NESTING = 64
-# Of one unit: a TMX `tu`, an XLIFF unit, a WMT document or an item of a JSON array.
+# A unit is a TMX `tu`, an XLIFF unit, a WMT document or an item of a JSON array.
 MAX_UNIT_SIZE = 8_000_000
 
 _LINE_BREAK = re.compile(r"\s*[\r\n]\s*")

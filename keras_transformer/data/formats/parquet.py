@@ -1,4 +1,4 @@
-"""Parquet, in which Hugging Face's corpora come."""
+"""Parquet files, the format of the corpora on Hugging Face's hub."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""WMT's test sets up to 2020. They are neither XML nor valid SGML, so no parser takes them."""
+"""WMT's test sets up to 2020.
+
+The files are neither XML nor valid SGML, so they are read with regular expressions.
+"""
 
 import html
 import re
@@ -16,7 +19,7 @@ Key = tuple[str, str]  # The ids of a document and of a segment in it.
 
 
 def declared_language(path: Path) -> str | None:
-    """The language that the set's own tag names, if any."""
+    """The language that the file's `srcset`, `refset` or `tstset` tag declares, if any."""
     found = re.search(r"<(src|ref|tst)set\b([^<>]*)>", first_text(path), re.IGNORECASE)
     if not found:
         return None
@@ -25,7 +28,7 @@ def declared_language(path: Path) -> str | None:
 
 
 def segments(path: Path) -> Iterator[tuple[Key, str]]:
-    """Each segment with its ids. Of several references, only the first."""
+    """Yield the ids and text of each segment. Of several references, only the first is read."""
     document, system, first_system = "", "", None
     segment: str | None = None
     text, number = "", 0
@@ -50,7 +53,10 @@ def segments(path: Path) -> Iterator[tuple[Key, str]]:
 
 
 def aligned_segments(first: Path, second: Path) -> Iterator[tuple[str, str]]:
-    """In the order of `first`, matched by their ids: the documents may come in any order."""
+    """Yield pairs of segments in the order of `first`.
+
+    Segments are matched by their ids, because the two files may order their documents differently.
+    """
     waiting: dict[Key, str] = {}
     others = segments(second)
     for key, text in segments(first):

@@ -21,12 +21,13 @@ _DELIMITERS = "\t,;|"
 _SAMPLE_LINES, _TITLE_ROWS = 200, 12
 _NOT_A_SENTENCE = re.compile(r"[\d\s.,:/+-]*|CC[- ]?(BY|0)\b.*|https?://\S+")
 _AN_ID = re.compile(r"[\w.:#/-]*\d[\w.:#/-]*|\w+([._]\w+)+", re.ASCII)
-_A_LABEL = re.compile(  # Such as `sentence_1` and `orig_text`, which are no pair.
+# Matches column labels such as `sentence_1` and `orig_text`, which mark a row as a header.
+_A_LABEL = re.compile(
     r"(?i)id|key|(\w*_)?(text|sentence|sent|segment|col|column)[_ ]?\d|\w+_(text|sentence|sent|id)"
 )
 _CODE = re.compile("[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[A-Z]{2}(-[A-Z]{2})?")
 
-Row = tuple[int, list[str]]  # The line on which it ends, and its cells.
+Row = tuple[int, list[str]]  # The number of the line on which the row ends, and the row's cells.
 
 
 class _Layout(NamedTuple):
@@ -52,7 +53,9 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         named = _by_header(path, samples, languages, columns)
         layout = named or _by_position(path, samples, languages, columns)
     header_line, header = layout.header
-    others: dict[str, None] | None = {}  # The languages of the rows, until one has ours.
+    # Collects the rows' language codes for the error message. It becomes None once a row in the
+    # requested languages is found.
+    others: dict[str, None] | None = {}
     for line, cells in _rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
         if line <= header_line or cells == header:
             continue
@@ -73,7 +76,8 @@ def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None
             f"Quote or remove the {layout.delimiter!r} inside a sentence."
         )
     for cell in (cell for cell in cells if "\n" in cell):
-        # In prose a space follows the delimiter. Without one, these lines are rows.
+        # In prose, a space follows a comma or semicolon. A multi-line cell with enough delimiters
+        # that lack the space is really several rows, swallowed by a stray quote.
         delimiters = re.findall(
             rf"(?<!\d){re.escape(layout.delimiter)}(?!\s)|(?<=\d){re.escape(layout.delimiter)}(?![\s\d])",
             cell,
@@ -87,7 +91,7 @@ def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None
 
 
 def _rows(path: Path, lines: Iterable[str], delimiter: str, quoted_tabs: bool) -> Iterator[Row]:
-    """The rows that are not empty, without their empty last cells."""
+    """Yield the non-empty rows, without their trailing empty cells."""
     numbered: Iterable[Row]
     if delimiter == "\t" and not quoted_tabs:
         numbered = enumerate((line.split("\t") for line in lines), 1)
@@ -110,7 +114,7 @@ def _rows(path: Path, lines: Iterable[str], delimiter: str, quoted_tabs: bool) -
 
 
 def _sample(path: Path, lines: list[str], delimiter: str, quoted_tabs: bool) -> list[Row]:
-    """The rows before the first fault, which a wrong delimiter soon meets."""
+    """The rows up to the first parse error, which comes early if the delimiter is wrong."""
     rows = []
     with contextlib.suppress(InputError):
         for row in _rows(path, lines, delimiter, quoted_tabs):
@@ -124,7 +128,8 @@ def _by_header(
     for delimiter, rows in samples.items():
         for index, (line, cells) in enumerate(rows[:_TITLE_ROWS]):
             found = fields.by_labels(cells, languages, columns, f"{path}, line {line}")
-            # A title such as "Phrases, English, German" splits at another delimiter than the rest.
+            # A title such as "Phrases, English, German" looks like a header, but its delimiter does
+            # not split the rows below it.
             below = [len(cells) for number, cells in rows if number > line]
             splits_the_rest = 2 * sum(width > 1 for width in below) >= len(below)
             # In the Tatoeba Challenge's files, every row starts with its two languages.
@@ -142,14 +147,20 @@ def _by_header(
 
 
 def _holds_codes(rows: list[list[str]], column: int | None, languages: Languages) -> bool:
-    """Whether, beside two texts and another such column, this one names each row's language."""
+    """Whether `column` holds each row's language code.
+
+    Only rows of at least four cells count, as they have room for two texts and two codes.
+    """
     codes = {row[column].strip() for row in rows if len(row) > 3 and column is not None}
     is_ours = (languages.side_of(code) is not None or is_one_language(code) for code in codes)
     return all(map(_CODE.fullmatch, codes)) and any(is_ours)
 
 
 def _check_header(path: Path, above: Row, header: Row, found: Fields) -> None:
-    """Under a full row, "English, Deutsch" may be one more pair. "en, de" cannot."""
+    """Raise if the supposed header could also be a sentence pair.
+
+    Directly below a row of two filled cells, "English, Deutsch" is ambiguous, but "en, de" is not.
+    """
     line, cells = header
     labels = [cells[index].strip() for index in found.texts if index is not None]
     is_full = (
@@ -163,7 +174,7 @@ def _check_header(path: Path, above: Row, header: Row, found: Fields) -> None:
 
 
 def _even_rows(path: Path, samples: dict[str, list[Row]], remedy: str) -> tuple[str, list[Row]]:
-    """The one delimiter that gives rows of like width, and those rows."""
+    """Find the only delimiter that gives most rows the same width. Return it and those rows."""
     widths = {delimiter: _usual_width(rows) for delimiter, rows in samples.items()}
     fitting = ["\t"] if widths["\t"] else [each for each in _DELIMITERS if widths[each]]
     if len(fitting) != 1:
@@ -178,7 +189,7 @@ def _even_rows(path: Path, samples: dict[str, list[Row]], remedy: str) -> tuple[
 def _by_number(
     path: Path, samples: dict[str, list[Row]], languages: Languages, numbers: list[int]
 ) -> _Layout:
-    """Every row is a pair, but a first one that names the languages."""
+    """The layout for numbered `--columns`. The first row is a header if it names the languages."""
     delimiter, ((line, first), *_) = _even_rows(path, samples, "Save it as TSV")
     width = max(len(cells) for _, cells in samples[delimiter]) if len(first) > 2 else 2
     if not 1 <= min(numbers) < max(numbers) <= width:
@@ -237,7 +248,7 @@ def _by_position(
 
 
 def _usual_width(rows: list[Row]) -> int:
-    """The number of cells that most rows have, if that is two or more."""
+    """The number of cells that most rows have, or 0 if there is no such number above 1."""
     widths = [len(cells) for _, cells in itertools.dropwhile(lambda row: len(row[1]) < 2, rows)]
     if not widths or len(rows) - len(widths) > min(_TITLE_ROWS, len(widths)):
         return 0

@@ -1,4 +1,4 @@
-"""Whether the quotes in a TSV file are text, as in Tatoeba's, or a spreadsheet's escaping."""
+"""Deciding whether a TSV file's quotes are text, as in Tatoeba, or CSV-style quoting."""
 
 import csv
 import re

@@ -1,4 +1,4 @@
-"""Reading XML one unit at a time, with no entity expanded and nothing fetched."""
+"""Reading XML one unit at a time, without expanding entities or fetching anything."""
 
 import itertools
 import re
@@ -16,14 +16,14 @@ Element = Any
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _DECLARATION = re.compile(r"^\s*<\?xml[^>]*\?>")
 _OLDER_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)""", re.IGNORECASE)
-# In TMX and XLIFF these hold the original document's markup, not its words.
+# In TMX and XLIFF, these elements hold the original document's markup, which is not text.
 _NATIVE_CODE = {"bpt", "ept", "ph", "it", "ut"}
-# How the formats and their tools mark a code that stands for a line break or a tab.
+# Matches the content or attribute value of an inline code that stands for a line break or a tab.
 _BREAK = re.compile(
     r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
 )
 _BREAK_ATTRIBUTES = ("type", "ctype", "subType", "equiv", "equiv-text")
-# Trados keeps the whole original document in its file.
+# Trados embeds the whole original document in an SDLXLIFF file, so that element may be larger.
 MAX_EMBEDDED_SIZE = 500_000_000
 
 
@@ -38,7 +38,7 @@ def children(element: Element, name: str) -> list[Element]:
 
 
 def text_of(element: Element) -> str:
-    """The words, without inline tags or tracked deletions."""
+    """The element's text, without inline tags or tracked deletions."""
 
     def parts(element: Element) -> Iterator[str]:
         if name_of(element) == "cp":  # XLIFF 2's form of a character that XML forbids.
@@ -59,7 +59,7 @@ def _is_break(code: Element) -> bool:
 
 
 def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element]]:
-    """The root's name with each element that `names` lists for that root."""
+    """Yield the root's tag name with each element whose tag is in `names[root]`."""
     parser = etree.XMLPullParser(
         ("start", "end"),
         resolve_entities=False,
@@ -67,7 +67,7 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
         no_network=True,
         remove_comments=True,
         remove_pis=True,
-        huge_tree=True,  # The limits here take the place of libxml2's.
+        huge_tree=True,  # This function enforces its own limits instead of libxml2's.
     )
     root, depth, size, limit = "", 0, 0, MAX_UNIT_SIZE
     try:

@@ -7,7 +7,7 @@ from keras_transformer.data.formats import xml_stream
 from keras_transformer.data.formats.xml_stream import XML_LANG, Element, children, name_of, text_of
 from keras_transformer.languages import Languages
 
-# A unit's versions: each a language, and its sentences by their ids.
+# For each language version of a unit: the language code, and the sentences by their ids.
 Versions = list[tuple[str, dict[str, str]]]
 _UNITS = {"tmx": {"tu"}, "xliff": {"trans-unit", "segment"}, "dataset": {"doc"}}
 
@@ -44,7 +44,8 @@ def _xliff(unit: Element, languages: Languages) -> Versions:
         return next(filter(None, (*own, *outer)), None)
 
     source = language("source", "source-language", "srcLang") or languages.source
-    # The target's language is optional: then it is the one that the source is not.
+    # The target language is optional. It defaults to the requested language that is not the
+    # source's.
     other = languages.source if languages.side_of(source) == 1 else languages.target
     target = language("target", "target-language", "trgLang") or other
     marks = (each.get("translate") for each in (unit, *unit.iterancestors()))
@@ -54,7 +55,8 @@ def _xliff(unit: Element, languages: Languages) -> Versions:
     if not sources or (not targets and _text_in(unit, "target").strip()):
         sources, targets = ({"": _text_in(unit, side)} for side in ("source", "target"))
     states = {each.get("state") for each in (unit, *children(unit, "target"))}
-    if states & {"new", "needs-translation", "initial"}:  # Tools start a target as a copy.
+    # Translation tools fill a new target with a copy of its source, which is no translation.
+    if states & {"new", "needs-translation", "initial"}:
         targets = {key: text for key, text in targets.items() if text != sources.get(key)}
     return [(source, sources), (target, targets)]
 
@@ -66,7 +68,10 @@ def _segments(unit: Element, name: str) -> dict[str, str]:
 
 
 def _wmt(document: Element, _: Languages) -> Versions:
-    """The source and the references, of which the first in a language counts. No system output."""
+    """A document's source and references, without system outputs.
+
+    If a language has several references, the caller takes the first.
+    """
 
     def sentences(version: Element) -> dict[str, str]:
         return {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(version.iter("{*}seg"))}
