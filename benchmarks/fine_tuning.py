@@ -1,7 +1,8 @@
-"""Fine-tuning a published T5 model on as many tokens, here and with transformers.
+"""Fine-tune a published T5 model with this package and with transformers, on equally many tokens.
 
-Each time runs from the first import to the greedy translation of the test set. Ours is a whole
-`train` run with its default rate, so it also prepares the corpus, validates twice and saves.
+Each time is measured from the first import to the end of the greedy translation of the test set.
+Our contestant is a whole `train` run with the default learning rate, so its time also includes
+preparing the corpus, validating twice and saving.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def _ours(options: dict) -> Translate:
 
 
 def _transformers(options: dict) -> Translate:
-    """The usual loop: shuffled sentences, padded to the batch's longest, and a constant rate."""
+    """Train with the usual loop: shuffled sentences, padding per batch and a constant rate."""
     import torch
     import transformers
 
@@ -102,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for split in ("train", "valid", "test"):
         parser.add_argument(f"--{split}", nargs="+", required=True, metavar="FILE")
-    parser.add_argument("--model", default="google-t5/t5-small", help="its name on the hub")
+    parser.add_argument("--model", default="google-t5/t5-small", help="a model on the hub")
     parser.add_argument("--source", default="en")
     parser.add_argument("--target", default="de")
     parser.add_argument("--steps", type=int, default=100)

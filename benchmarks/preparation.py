@@ -1,4 +1,4 @@
-"""Time and memory of preparing a big corpus, made by repeating a small one, and of its batches."""
+"""Time and memory of preparing and batching a big corpus, made by repeating a small one."""
 
 import argparse
 import itertools
@@ -14,7 +14,7 @@ from keras_transformer.data.prepared import prepare_corpus, prepare_tokenizer
 
 
 def measure(originals: list[str], pairs: int) -> harness.Figures:
-    """The figures for a corpus of so many pairs."""
+    """The figures for a corpus of `pairs` sentence pairs."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         paths = [folder / "big.source", folder / "big.target"]

@@ -1,7 +1,8 @@
-"""Time and memory of a causal block and of an LSTM as wide, from 16 to 8,192 tokens a sequence.
+"""Time and memory of a causal block and of an equally wide LSTM, at 16 to 8,192 tokens.
 
-The first table keeps the tokens of a step the same, so its time shows the price of length alone.
-The second trains on one sequence, and gives the memory that 8,192 tokens take beyond 256.
+The first table keeps the number of tokens in a step constant, so its times show the cost of
+sequence length alone. The second trains on a single sequence, and gives how much more memory 8,192
+tokens take than 256.
 """
 
 import argparse
@@ -55,15 +56,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--width", type=int, default=128)
     parser.add_argument("--heads", type=int, default=8)
-    parser.add_argument("--tokens", type=int, default=LONG, help="in a step of the first table")
-    parser.add_argument("--backend", default="jax", help="of the first table")
+    parser.add_argument(
+        "--tokens", type=int, default=LONG, help="tokens in each step of the first table"
+    )
+    parser.add_argument("--backend", default="jax", help="the backend for the first table")
     parser.add_argument("--output", type=Path, default=Path("scaling.png"))
     options = parser.parse_args()
     harness.print_machine()
 
     def run(name: str, rows: int, length: int, backend: str, figure: str) -> float:
         sizes = rows, length, options.width, options.heads
-        keeps = figure != "peak MiB"  # Memory is that of a program which only uses the layers.
+        # Measure memory without our allocator tuning, as in a program that uses only the layers.
+        keeps = figure != "peak MiB"
         figures = harness.in_own_process(measure, name, *sizes, backend=backend, keeps_memory=keeps)
         harness.print_row(f"{name}, {rows} x {length}, {backend}: ", figures)
         return figures.get(figure, np.nan)

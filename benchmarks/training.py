@@ -1,4 +1,4 @@
-"""Real target tokens a second in training: ours, keras-nlp and torch.nn.Transformer."""
+"""Training speed in non-padding target tokens a second: ours, keras-nlp, torch.nn.Transformer."""
 
 import argparse
 import dataclasses
@@ -45,7 +45,7 @@ def measure(contestant: str, settings: dict[str, Any], steps: int, repeats: int)
 def _ours(
     plan: Plan, tokenizer: Tokenizer, config: TransformerConfig, steps: int
 ) -> tuple[Callable[[], object], float]:
-    """The very code of a training run, its perplexity metric included."""
+    """Train with the same code as a real run, including its perplexity metric."""
     cluster = start_cluster(1)
     from keras_transformer.training.fitting import Fitter
 
@@ -69,7 +69,10 @@ def _peer(
 
 
 def _operations_per_token(config: TransformerConfig) -> int:
-    """In the weights' products, forward and backward, with one source token for each target's."""
+    """The floating-point operations per target token in products with the weights.
+
+    This counts the forward and backward passes, and assumes one source token per target token.
+    """
     width = config.hidden_dim
     per_layer = 12 * width**2 + 4 * width * config.intermediate_dim
     return 6 * (config.num_layers * per_layer + width * config.vocabulary_size)
@@ -97,10 +100,12 @@ def main() -> None:
     parser.add_argument("--preset", default="tiny")
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--max-length", type=int, default=128)
-    parser.add_argument("--tokens-per-step", type=int, help="(the preset's)")
-    parser.add_argument("--micro-batch-tokens", type=int, default=32_000, help="ours alone")
-    parser.add_argument("--steps", type=int, default=40, help="in each run")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs; 0 gives memory alone")
+    parser.add_argument("--tokens-per-step", type=int, help="tokens in a step (from the preset)")
+    parser.add_argument(
+        "--micro-batch-tokens", type=int, default=32_000, help="applies only to our contestants"
+    )
+    parser.add_argument("--steps", type=int, default=40, help="steps in each run")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs; 0 measures only memory")
     parser.add_argument("--only", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
     parser.add_argument("--keras-nlp-python", help="a Python in which keras-nlp can be imported")
     options = vars(parser.parse_args())

@@ -1,4 +1,7 @@
-"""The peers of `benchmarks.training`. Like ours, they have no dropout on attention weights."""
+"""The other implementations that `benchmarks.training` compares with ours.
+
+Like ours, they have no dropout on attention weights.
+"""
 
 import itertools
 import math
@@ -61,7 +64,7 @@ def keras_nlp_trainer(config: TransformerConfig, precision: str) -> Trainer:
             hidden = block(hidden, **context)
             for attention in vars(block).values():
                 if isinstance(attention, keras.layers.MultiHeadAttention):
-                    # keras-nlp has no argument for dropout on the sublayers alone.
+                    # keras-nlp has no argument that turns off only the attention dropout.
                     attention._dropout = attention._dropout_layer.rate = 0.0  # noqa: SLF001
         return keras.layers.LayerNormalization()(hidden) if options["normalize_first"] else hidden
 
@@ -71,7 +74,7 @@ def keras_nlp_trainer(config: TransformerConfig, precision: str) -> Trainer:
         layers.TransformerDecoder, target, encoder_sequence=encoded, encoder_padding_mask=source > 0
     )
     model = keras.Model([source, target], table(decoded, reverse=True))
-    # Our loss, because Keras's own smooths labels only through a one-hot tensor.
+    # Use our loss, because Keras's cross-entropy needs one-hot labels for label smoothing.
     model.compile(keras.optimizers.Adam(1e-4), kt.TranslationLoss(), jit_compile=True)
 
     def train(batches: list[Batch]) -> object:

@@ -12,7 +12,7 @@ ROW_LENGTH, END_ID = 32, 3
 
 
 class Captions(NamedTuple):
-    """Rows of ids, in which one caption follows another's end token."""
+    """The tokenizer, and the captions' ids joined end to end and cut into rows of equal length."""
 
     tokenizer: kt.Tokenizer
     train: np.ndarray
@@ -41,7 +41,7 @@ def load_captions(folder: Path | None) -> Captions:
 
 
 def bigram_table(captions: Captions) -> np.ndarray:
-    """P(column | row), with interpolated Kneser-Ney smoothing."""
+    """A table of P(next token | token), a row per token, with interpolated Kneser-Ney smoothing."""
     size, ids, discount = captions.tokenizer.vocabulary_size, captions.train.ravel(), 0.75
     counts = np.zeros((size, size))
     np.add.at(counts, (ids[:-1], ids[1:]), 1)

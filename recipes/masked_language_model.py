@@ -9,7 +9,7 @@ from captions import bigram_table, load_captions, parse_options, perplexity
 import keras_transformer as kt
 
 WIDTH, BATCH = 128, 32
-MASK_ID = 1  # The unknown token's, which a tokenizer with byte fallback never needs.
+MASK_ID = 1  # Reuse the unknown token's id, which a tokenizer with byte fallback never produces.
 
 options = parse_options(__doc__, epochs=8)
 captions = load_captions(options.data_dir)
@@ -26,13 +26,13 @@ model = keras.Model(ids, embedding(keras.layers.LayerNormalization()(hidden), re
 
 
 def with_gaps(rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs, and labels that are 0, which the loss ignores, wherever the input has no gap."""
+    """Mask a random `share` of the tokens. Other tokens get the label 0, which the loss ignores."""
     is_gap = generator.random(rows.shape) < share
     return np.where(is_gap, MASK_ID, rows), rows * is_gap
 
 
 def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Random rows with new gaps, without end."""
+    """Yield endless batches of random rows, each with newly drawn gaps."""
     while True:  # More gaps than BERT's 15%, so that a short run has more to learn from.
         yield with_gaps(train[generator.integers(len(train), size=BATCH)], 0.3)
 

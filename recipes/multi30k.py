@@ -5,7 +5,7 @@ from typing import Any
 
 import keras_transformer as kt
 
-# Minutes on a laptop's CPU.
+# These settings train in minutes on a laptop's CPU.
 QUICK: dict[str, Any] = {
     "preset": "tiny",
     "max_length": 64,

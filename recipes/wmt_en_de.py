@@ -8,7 +8,7 @@ PAPER_BLEU = {"base": 27.3, "big": 28.4}  # Table 2
 
 
 def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
-    """The paper's settings, by section. `kt.train` takes them as they are."""
+    """The paper's settings, ready for `kt.train`. The comments give the paper's sections."""
     wmt14 = kt.datasets.wmt14("de", data_dir=options.data_dir)  # 5.1: 4.5M pairs
     preset = options.preset or "base"
     return kt.TrainingSettings(
@@ -18,7 +18,7 @@ def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
         valid=wmt14.valid,  # newstest2013
         test=wmt14.test,  # newstest2014
         output=f"runs/wmt14-en-de-{preset}",
-        # A row of Table 3. Set any of its values here to change it:
+        # The preset is a row of Table 3. To change one of its values, pass that value here:
         #                    base     big
         #   vocabulary_size  37,000   37,000    5.1
         #   tokens_per_step  25,000   25,000    5.1

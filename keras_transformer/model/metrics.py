@@ -10,7 +10,11 @@ from keras_transformer.model.loss import cross_entropy, token_weights
 
 
 class _TokenMean(keras.metrics.Metric):
-    """Each subclass also derives from a Keras metric, which tells callbacks what way is better."""
+    """A mean over the tokens that are not padding.
+
+    Each subclass also derives from a Keras metric, from which callbacks learn whether higher or
+    lower values are better.
+    """
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
@@ -43,7 +47,7 @@ class Perplexity(_TokenMean, keras.metrics.SparseCategoricalCrossentropy):
 
 @serializable
 class TokenAccuracy(_TokenMean, keras.metrics.SparseCategoricalAccuracy):
-    """The share of real tokens that have the highest logit."""
+    """The share of non-padding tokens for which the correct id has the highest logit."""
 
     def __init__(self, *, name: str = "accuracy", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)

@@ -16,7 +16,8 @@ class TransformerSchedule(keras.optimizers.schedules.LearningRateSchedule):
     Args:
         hidden_dim: The model's width.
         warmup_steps: Updates over which the rate rises.
-        peak_rate: The rate at the end of the warm-up, in place of the one that the width gives.
+        peak_rate: The rate at the end of the warm-up. By default it follows from `hidden_dim` and
+            `warmup_steps` by the formula above.
 
     Example:
         >>> round(float(TransformerSchedule(512)(3999)), 7)

@@ -1,4 +1,4 @@
-"""Checkpoints and progress within one `fit`, which waits for the device only at a checkpoint."""
+"""Callbacks for checkpoints and progress, which make `fit` wait only at a checkpoint."""
 
 import contextlib
 import math
@@ -27,7 +27,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Stopper(keras.callbacks.Callback):
-    """Ends `fit` after a signal or a loss that is not finite, at one step in all processes."""
+    """Ends `fit` after a signal or a non-finite loss, at the same step in every process."""
 
     async_safe = True
 
@@ -42,7 +42,8 @@ class Stopper(keras.callbacks.Callback):
         """Let SIGINT and SIGTERM ask for a stop. A second Ctrl-C stops at once."""
 
         def stop_soon(number: int, _frame: object) -> None:
-            # torchrun passes on a Ctrl-C that the terminal has sent to every process already.
+            # Under torchrun, one Ctrl-C arrives twice, from the terminal and from torchrun. So only
+            # a single process treats a second SIGINT as a second Ctrl-C.
             if self.signal_number == number == signal.SIGINT and self._cluster.workers == 1:
                 raise KeyboardInterrupt
             self.signal_number = number
@@ -57,7 +58,11 @@ class Stopper(keras.callbacks.Callback):
                 signal.signal(number, handler or signal.SIG_DFL)
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
-        """Stop if any process asks to. This hook runs in `fit`'s own thread, unlike the next."""
+        """Stop if any process asks to.
+
+        The check is made here because this hook runs in `fit`'s thread, while `on_train_batch_end`
+        may run in another.
+        """
         is_check = self._cluster.workers == 1 or batch % _STEPS_BETWEEN_STOP_CHECKS == 0
         if is_check and self._cluster.any_worker(self._diverged or self.signal_number is not None):
             self.model.stop_training = True
@@ -68,9 +73,9 @@ class Stopper(keras.callbacks.Callback):
 
 
 class Checkpoints(keras.callbacks.Callback):
-    """Calls `save(step, logs)` every so many steps and after the last. False from it ends `fit`.
+    """Calls `save(step, logs)` once in `every` steps, and after the last step.
 
-    The logs are those of the steps since the previous call.
+    `logs` covers the steps since the previous call. If `save` returns False, `fit` ends.
     """
 
     def __init__(
@@ -82,13 +87,20 @@ class Checkpoints(keras.callbacks.Callback):
         self._is_over = False
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
-        """A hook at a batch's end would fetch the logs, and so wait for every step."""
+        """Save the previous step if a checkpoint is due.
+
+        A hook at the end of a batch would make Keras fetch the logs, and so wait for the device
+        after every step.
+        """
         if batch and self._step % self._every == 0:
             self._checkpoint()
         self._step += 1
 
     def on_epoch_end(self, epoch: int, logs: object = None) -> None:
-        """Save the last step, unless that only ran because `fit` cannot be stopped before one."""
+        """Save the last step, unless `save` has already ended the run.
+
+        `fit` runs one more step after it is told to stop, and that step must not be saved.
+        """
         if not self._is_over:
             self._checkpoint()
 
@@ -101,7 +113,7 @@ class Checkpoints(keras.callbacks.Callback):
 
 
 class Progress(keras.callbacks.Callback):
-    """Loss, tokens a second and time left: a bar on a terminal, a line now and then in a file."""
+    """Shows the loss, speed and time left, as a bar on a terminal or else as occasional lines."""
 
     async_safe = True
 
@@ -132,7 +144,7 @@ class Progress(keras.callbacks.Callback):
     def tokens_per_second(self, step: int) -> float:
         """The speed from the restart until `step`, which has just ended."""
         done, now = step - self._first_step, time.monotonic()
-        # The first step holds the compilation, so the clock starts after it.
+        # The first step includes compilation, so the clock starts after that step.
         first_done, first_time = self._first_report or (done, now)
         steps, seconds = done - first_done, now - first_time
         if not steps or not seconds:
@@ -151,7 +163,7 @@ class Progress(keras.callbacks.Callback):
                 self._show(done, float(logs["loss"]), now)
 
     def _show(self, done: int, mean_loss: float, now: float) -> None:
-        # Keras reports the mean since the restart; this is the mean since we last looked.
+        # Keras reports the mean loss since the restart. Derive the mean since the last display.
         shown_steps, shown_total = self._shown
         loss = (mean_loss * done - shown_total) / (done - shown_steps)
         self._shown, self._last_shown = (done, mean_loss * done), now

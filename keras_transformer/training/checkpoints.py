@@ -1,4 +1,4 @@
-"""Checkpoints: a model folder, plus what it takes to go on exactly as an unbroken run would."""
+"""Checkpoints: a model folder, plus the state that is needed to resume a run exactly."""
 
 import uuid
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from keras_transformer.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _PROGRESS, _STATE = "progress.json", "state.safetensors"
-_RESUMABLE = 2  # The newest, and one to fall back to.
+_RESUMABLE = 2  # Keep the optimizer state of the newest checkpoint, and of one fallback.
 
 
 class Validation(TypedDict):
@@ -36,7 +36,7 @@ History = list[Validation]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The content of a checkpoint's folder. `state` is the optimizer's."""
+    """The content of a checkpoint's folder. `state` holds the optimizer's variables."""
 
     step: int
     history: History
@@ -55,7 +55,7 @@ class Checkpoint:
             raise InputError(f"{folder / _PROGRESS} lacks {error}.") from error
 
     def write(self, run: RunFolder) -> None:
-        """Add it to the run, atomically."""
+        """Write this checkpoint into the run folder, atomically."""
         with files.atomic_folder(run.checkpoint(self.step)) as scratch:
             self.model.write_files(scratch)
             write_arrays(scratch / _STATE, self.state)
@@ -69,7 +69,10 @@ class Checkpoint:
 
 
 def set_aside_damaged(run: RunFolder) -> None:
-    """Leave a whole checkpoint as the newest. Nothing moves unless there is one."""
+    """Rename the damaged checkpoints that are newer than the newest intact one.
+
+    If no checkpoint is intact, raise an error and rename nothing.
+    """
     damaged: dict[Path, InputError] = {}
     for folder in reversed(run.checkpoints()):
         try:
@@ -91,7 +94,10 @@ def set_aside_damaged(run: RunFolder) -> None:
 
 
 def steps_to_average(history: History, last: int, count: int) -> list[int]:
-    """The last step and the regular ones before it, wherever the run may have paused."""
+    """The steps of the `count` checkpoints to average: `last` and the regular ones before it.
+
+    Irregular checkpoints are skipped, so that the average does not depend on where the run paused.
+    """
     return [*(row["step"] for row in history if row["regular"] and row["step"] < last), last][
         -count:
     ]
@@ -100,7 +106,8 @@ def steps_to_average(history: History, last: int, count: int) -> list[int]:
 def prune(run: RunFolder, history: History, average_last: int) -> None:
     """Delete what is needed neither for resuming nor for averaging."""
     folders = run.checkpoints()
-    # One more than is averaged, so that a fall-back or an extension still finds them all.
+    # Keep one more checkpoint than is averaged, so that enough remain if the run falls back to the
+    # previous checkpoint or is extended.
     wanted = set(
         map(run.checkpoint, steps_to_average(history, history[-1]["step"], average_last + 1))
     )

@@ -1,4 +1,4 @@
-"""The settings that suit a model which can already translate."""
+"""Default settings for fine-tuning a model that can already translate."""
 
 import math
 
@@ -15,7 +15,11 @@ _RATE_PER_WEIGHT, _LORA_FACTOR = 2e-3, 3
 
 
 def regime(target_tokens: float, given: dict[str, float]) -> Regime:
-    """A few passes over so many tokens. What is not `given` follows from what is."""
+    """A regime that makes a few passes over `target_tokens` tokens.
+
+    Settings in `given` are kept, and the others are derived from them and from the number of
+    tokens.
+    """
     tokens_per_step = given.get("tokens_per_step") or _within(1_024, target_tokens / 1_000, 8_192)
     steps = _within(_FEWEST_STEPS, _EPOCHS * target_tokens / tokens_per_step, _MOST_STEPS)
     steps = int(given.get("steps", steps))
@@ -31,7 +35,10 @@ def regime(target_tokens: float, given: dict[str, float]) -> Regime:
 
 
 def peak_rate(model: StoredModel, uses_lora: bool) -> float:
-    """Adam moves every weight by about the rate, so that must follow the size of the weights."""
+    """A peak learning rate in proportion to the typical size of the model's weights.
+
+    Adam changes every weight by about the learning rate in each step, however large the weight is.
+    """
     kernels = (matrix for name, matrix in model.weights.items() if name.endswith("/kernel"))
     size = np.median([np.sqrt(np.mean(np.square(matrix))) for matrix in kernels])
     return float(f"{_RATE_PER_WEIGHT * size * (_LORA_FACTOR if uses_lora else 1):.1e}")

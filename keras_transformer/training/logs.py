@@ -17,7 +17,7 @@ _OPTIONAL = {"tensorboardX": "TensorBoard logs", "matplotlib": "learning curve"}
 
 
 class Logs:
-    """Writes the logs of one run. Without an optional package, it warns and goes on."""
+    """Writes the logs of one run. If an optional package is missing, its log is skipped."""
 
     def __init__(self, folder: RunFolder, title: str) -> None:
         self._folder, self._title = folder, title
@@ -27,7 +27,7 @@ class Logs:
             warn(f"This run will have no {_OPTIONAL[name]}. For that, run: pip install {name}")
 
     def write(self, history: History) -> None:
-        """The table and picture are made anew, so a resumed run repeats no row."""
+        """Rewrite the CSV log and the learning curve in full, so that resuming repeats no row."""
         with files.atomic_path(self._folder.log) as scratch, scratch.open("w", newline="") as file:
             table = csv.DictWriter(file, ("step", *SCALARS), extrasaction="ignore")
             table.writeheader()
@@ -36,13 +36,13 @@ class Logs:
             self._draw(history)
 
     def add_events(self, row: Validation, samples: Sequence[tuple[str, str, str]]) -> None:
-        """`samples` are (source, reference, translation)."""
+        """Write TensorBoard events and the `samples`: (source, reference, translation) triples."""
         text = "\n\n".join(f"source: {s}\nreference: {r}\ntranslation: {t}" for s, r, t in samples)
         if samples:
             files.write_lines(self._folder.samples, [f"step {row['step']}\n\n{text}"])
         if "tensorboardX" in self._missing:
             return
-        # Not `SummaryWriter`: on a full disk its thread dies, and the next call hangs.
+        # Avoid `SummaryWriter`: on a full disk its thread dies, and the next call hangs.
         from tensorboardX import event_file_writer, summary
         from tensorboardX.proto.event_pb2 import Event
 

@@ -1,4 +1,4 @@
-"""Fit, validate, checkpoint; and at the end average, translate and score."""
+"""The training loop: fit, validate and checkpoint, then average, translate and score."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ _BETTER = {"loss": "lower validation loss", "bleu": "higher validation BLEU"}
 
 
 class TrainingLoop:
-    """Every process runs this in step. Only the chief has `texts`, and only it writes."""
+    """The loop that all processes run in lockstep. Only the chief has `texts` and writes files."""
 
     def __init__(self, plan: Plan, cluster: Cluster, texts: Texts | None) -> None:
         self._settings = plan.settings
@@ -55,7 +55,8 @@ class TrainingLoop:
 
         self._step = 0
         self._history: History = []
-        self._validated: dict[int, Figures] = {}  # By step, in this process.
+        # The validations that this process has made, by step.
+        self._validated: dict[int, Figures] = {}
         self._initial = plan.initial_model and self._start_from(plan.initial_model.weights)
         if folders := self._folder.checkpoints():
             newest = Checkpoint.read(folders[-1])
@@ -66,7 +67,7 @@ class TrainingLoop:
             self._say(f"Resuming from step {self._step}")
 
     def _start_from(self, weights: Arrays) -> Figures:
-        """Take the initial model's weights, and say how they validate."""
+        """Load the initial model's weights, and report and return their validation figures."""
         self._fitter.set_weights(weights)
         sentences = self._settings.valid_bleu_sentences
         figures = (
@@ -81,7 +82,10 @@ class TrainingLoop:
         return figures
 
     def _validate(self, model: StoredModel) -> Figures:
-        """The figures of `model`, whose weights the fitter holds. Only fine-tuning reports BLEU."""
+        """Validate `model`, whose weights the fitter must already hold.
+
+        BLEU is computed only when fine-tuning.
+        """
         valid_loss = self._fitter.validation_loss(self._valid)
         bleu = self._validator.bleu(model)[0] if self._settings.initial_model else None
         return {"valid_loss": valid_loss, "valid_bleu": bleu}
@@ -94,7 +98,7 @@ class TrainingLoop:
     def train(self) -> None:
         """Train to the last step, or until patience runs out."""
         steps, cluster = self._regime.steps, self._cluster
-        # A killed run may have written its checkpoint, but not what follows from it.
+        # A killed run may have written a checkpoint without updating the best model and the logs.
         cluster.on_chief(self._update_best_and_logs)
         stopper = Stopper(cluster)
         progress = Progress(self._step, steps, self._fitter.tokens_per_step, cluster.is_chief)
@@ -119,7 +123,8 @@ class TrainingLoop:
         with self._fitter.averaged():
             weights = self._fitter.weights()
             self._check_finite(logs["loss"], *weights.values())
-            if is_regular or is_last:  # Else a signal came, and time is short.
+            # Any other checkpoint is due to a signal, which leaves no time to validate.
+            if is_regular or is_last:
                 valid_loss = self._fitter.validation_loss(self._valid)
                 self._check_finite(valid_loss)
                 row = {
@@ -172,7 +177,7 @@ class TrainingLoop:
             say(_describe(row))
 
     def _update_best_and_logs(self) -> None:
-        """Bring the best model and the logs up to the newest checkpoint, and drop old ones."""
+        """Update the best model and the logs to the newest checkpoint, and prune old ones."""
         logs = self._logs
         if not self._history:
             return
@@ -198,7 +203,7 @@ class TrainingLoop:
         return translator
 
     def _write_final_model(self) -> int | None:
-        """Returns the model's step, unless it is the mean of several."""
+        """Write the final model. Return its step, or None if it averages several checkpoints."""
         if self._history and (self._step < self._regime.steps or self._ends_with_best):
             best = self._best_step()
             if best < self._step:

@@ -1,4 +1,4 @@
-"""Settings with the preset filled in, the corpora found and the model's shape fixed."""
+"""The plan of a run: its settings with defaults filled in, its corpora and its model's shape."""
 
 import dataclasses
 import hashlib
@@ -24,14 +24,18 @@ _DEFAULT_MAX_LENGTH = 128
 
 
 class Plan:
-    """Reads no corpus and needs no backend, so that a mistake in the settings shows at once.
+    """The resolved settings of a run.
+
+    Making a plan does not read through the corpora or load a backend, so a mistake in the settings
+    is reported at once.
 
     Attributes:
-        settings: As the user gave them.
-        config, regime, peak_rate, search: With the defaults filled in. If `awaits_corpus`, the
-            regime is settled only by `fit_to_corpus`.
-        data: The splits. `mixture` has the training text as corpora with their weights.
-        tokenizer: The one to use, unless it is to be learned.
+        settings: The settings as the user gave them.
+        config, regime, peak_rate, search: The values in force, with defaults filled in. If
+            `awaits_corpus` is true, the regime is provisional until `fit_to_corpus` is called.
+        data: The training, validation and test splits.
+        mixture: Maps each training corpus to its weight.
+        tokenizer: The tokenizer to use, or None if one is to be learned.
     """
 
     def __init__(self, settings: TrainingSettings) -> None:
@@ -62,10 +66,11 @@ class Plan:
 
         self.regime = dataclasses.replace(preset.regime, **self._given(Regime))
         self.peak_rate, self.awaits_corpus = settings.peak_rate, False
-        # Any other preset was asked for by name, and gives its regime.
+        # "base" is the default preset. Any other was chosen by the user, so its regime applies.
         self.has_fine_tuning_regime = bool(self.initial_model) and settings.preset == "base"
         if self.initial_model and self.has_fine_tuning_regime:
-            if self.folder.has_models():  # It goes on as it began, whatever the defaults are now.
+            # A resumed run keeps its recorded regime, even if the defaults have changed since.
+            if self.folder.has_models():
                 began = self.recorded()["options"]
                 regime = {name: began[name] for name in vars(self.regime)} | self._given(Regime)
                 self.regime, self.peak_rate = Regime(**regime), self.peak_rate or began["peak_rate"]
@@ -90,22 +95,22 @@ class Plan:
         valid = None if settings.valid is None else self._corpus(settings.valid)
         if settings.clean:
             parts = [CleanedCorpus(each, [x for x in (valid, test) if x]) for each in parts]
-        if (
-            valid is None
-        ):  # The first corpus is the one that matters; the others keep the model general.
+        # Validate on the first corpus, which is the domain of interest. The others only keep the
+        # model general.
+        if valid is None:
             parts[0], valid = hold_out(parts[0], settings.seed)
         self.data = Splits(parts[0] if len(parts) == 1 else train, valid, test)
         self.mixture = dict(zip(parts, weights, strict=True))
 
     def fit_to_corpus(self, target_tokens: int) -> None:
-        """Settle the length of fine-tuning, given the size of the first corpus."""
+        """Fix the fine-tuning regime, given the number of target tokens in the first corpus."""
         if self.awaits_corpus:
             first, *others = self.mixture.values()
             tokens = target_tokens * (1 + sum(others) / first)
             self.regime, self.awaits_corpus = fine_tuning.regime(tokens, self._given(Regime)), False
 
     def recorded(self) -> dict[str, Any]:
-        """What an earlier start wrote into the run folder."""
+        """The settings that an earlier start of this run wrote into the run folder."""
         remedy = "Restore it, or choose another --output."
         return files.read_json(self.folder.settings, FORMAT_VERSION, remedy)
 
@@ -131,7 +136,7 @@ class Plan:
         return {n: str(values[n]) if isinstance(values[n], Path) else values[n] for n in names}
 
     def fixed_options(self) -> dict[str, Any]:
-        """What a resumed run must share with its start. Files count by content, not by path."""
+        """The options that must not change when a run resumes. Files are compared by content."""
         free = {field.name for field in OPTIONS if field.metadata["may_change"]}
         values = {name: value for name, value in self.options().items() if name not in free}
         values["initial_model"] = self._initial_fingerprint

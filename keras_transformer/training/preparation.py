@@ -76,9 +76,12 @@ def prepare_run(plan: Plan) -> Texts:
 def prepared_corpora(
     plan: Plan, tokenizer: Tokenizer
 ) -> tuple[list[PreparedCorpus], PreparedCorpus]:
-    """The packed rows of each training corpus, to which it fits the plan, and of validation."""
+    """Return the packed training corpora and the packed validation corpus.
+
+    This also fits the plan's regime to the size of the first training corpus.
+    """
     length = plan.config.max_length
-    # The small one first, so that a fault in it shows soon.
+    # Prepare the small validation corpus first, so that an error in it is reported early.
     valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
     dropout = plan.settings.subword_dropout or 0.0
     train = [prepare_corpus(each, tokenizer, length, plan.cache, dropout) for each in plan.mixture]
@@ -87,7 +90,7 @@ def prepared_corpora(
 
 
 def _check_same_settings(plan: Plan) -> None:
-    # An option that is newer than the run was at its default then.
+    # An option that did not exist when the run started counts as having had its default.
     before = {field.name: field.default for field in OPTIONS} | plan.recorded().get("fixed", {})
     changes = [
         f"{flag(name)} has other content"

@@ -17,7 +17,10 @@ Data = Sequence[PathLike] | Corpus
 
 
 def _option(default: Any, help: str, *, may_change: bool = False) -> Any:
-    """A setting with a flag of the same name. Only if it `may_change` can a resumed run differ."""
+    """Declare a setting that has a command-line flag of the same name.
+
+    A resumed run may give the setting a new value only if `may_change` is true.
+    """
     metadata = {"help": help, "may_change": may_change}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -39,17 +42,19 @@ class TrainingSettings:
 
     preset: str = _option("base", "base, big, small, tiny, or a row of the paper's Table 3")
     initial_model: str | PathLike | None = _option(
-        None, "fine-tune this run, model folder or hf://OWNER/NAME, with defaults to suit it"
+        None, "fine-tune this run, model folder or hf://OWNER/NAME, with fine-tuning defaults"
     )
     lora_rank: int | None = _option(None, "fine-tune only low-rank updates of this rank (off)")
     train_weights: Sequence[float] | None = _option(
-        None, "each --train corpus's share of the steps' tokens, as in 3 1 (its size)"
+        None, "each --train corpus's share of a step, such as 3 1 (in proportion to its size)"
     )
     columns: Sequence[str] | None = _option(
-        None, "names or numbers of the source's and the target's columns (by the header)"
+        None, "names or numbers of the source and target columns (found from the header)"
     )
     clean: bool | None = _option(
-        None, "drop duplicates, copies, absurd lengths, and test and validation sentences (off)"
+        None,
+        "drop duplicates, untranslated pairs, pairs of very unequal length, and pairs with a test "
+        "or validation sentence (off)",
     )
     tokenizer: str | PathLike | None = _option(
         None, "a SentencePiece model of your own (one is learned from the text)"
@@ -62,18 +67,18 @@ class TrainingSettings:
     intermediate_dim: int | None = _option(None, "the feed-forward width")
     num_heads: int | None = _option(None, "attention heads")
     normalize_first: bool | None = _option(None, "use pre-norm blocks")
-    learned_positions: bool | None = _option(None, "learn the positions")
+    learned_positions: bool | None = _option(None, "learn position embeddings, not sinusoids")
     dropout: float | None = _option(None, "dropout on embeddings and sublayers")
     attention_dropout: float | None = _option(None, "dropout on attention weights")
 
-    steps: int | None = _option(None, "updates in all; more extend a run", may_change=True)
+    steps: int | None = _option(None, "total updates; raise to extend a run", may_change=True)
     tokens_per_step: int | None = _option(None, "real target tokens in an update, on all devices")
     warmup_steps: int | None = _option(None, "updates over which the learning rate rises")
     peak_rate: float | None = _option(None, "the highest learning rate (the paper's formula)")
-    label_smoothing: float | None = _option(None, "probability spread over the vocabulary")
+    label_smoothing: float | None = _option(None, "probability to spread over all pieces")
     clip_norm: float | None = _option(None, "clip the gradient to this global norm (off)")
     weight_decay: float | None = _option(
-        None, "shrink the matrices by this much of the learning rate in each update (off)"
+        None, "decoupled weight decay on the matrices and embeddings, as in AdamW (off)"
     )
     moving_average: float | None = _option(
         None, "translate with a moving average of the weights, with this decay (off)"
@@ -88,7 +93,9 @@ class TrainingSettings:
         None, "GPUs to use (all); without a GPU, logical CPU devices", may_change=True
     )
     micro_batch_tokens: int = _option(
-        6_400, "most tokens that a device takes at once; lower it to save memory", may_change=True
+        6_400,
+        "most tokens that a device processes in one pass; lower it to save memory",
+        may_change=True,
     )
     precision: str = _option("auto", ", ".join(PRECISIONS))
 
@@ -101,8 +108,10 @@ class TrainingSettings:
     valid_bleu_sentences: int = _option(
         500, "validation sentences translated at each checkpoint", may_change=True
     )
-    beam_size: int | None = _option(None, "beam for the test set, which the model remembers (4)")
-    length_penalty: float | None = _option(None, "the same for the length penalty (0.6)")
+    beam_size: int | None = _option(None, "beam size for the test set, saved with the model (4)")
+    length_penalty: float | None = _option(
+        None, "length penalty for the test set, saved with the model (0.6)"
+    )
     cache_dir: str | PathLike | None = _option(
         None, "folder for prepared corpora (~/.cache/keras-transformer)", may_change=True
     )

@@ -1,4 +1,4 @@
-"""Judging a run's models on its validation set, and against the model that it started from."""
+"""Validating a run's models, and comparing them with the model that the run started from."""
 
 import warnings
 from typing import TypedDict
@@ -14,21 +14,24 @@ from keras_transformer.translator import Translator, from_stored
 
 
 class Figures(TypedDict):
-    """How a model validates."""
+    """A model's loss and BLEU on the validation set."""
 
     valid_loss: float
     valid_bleu: float | None
 
 
 class Validator:
-    """Translates with a model of its own, on one device, so that its search is compiled once."""
+    """Translates the validation pairs.
+
+    It keeps a separate copy of the model on one device, so that the search is compiled only once.
+    """
 
     def __init__(self, pairs: list[Pair], target: str) -> None:
         self._pairs, self._target = pairs, target
         self._translator: Translator | None = None
 
     def translator_with(self, model: StoredModel) -> Translator:
-        """The one translator, with these weights."""
+        """Return the shared translator, after loading the weights of `model` into it."""
         if self._translator is None:
             self._translator = from_stored([("the run's model", model)])
         else:
@@ -36,7 +39,10 @@ class Validator:
         return self._translator
 
     def bleu(self, model: StoredModel) -> tuple[float | None, list[tuple[str, str, str]]]:
-        """Greedy sacreBLEU, and each (source, reference, translation). None without pairs."""
+        """Return the greedy sacreBLEU score, and each (source, reference, translation).
+
+        The score is None if there are no validation pairs.
+        """
         if not self._pairs:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
@@ -47,7 +53,10 @@ class Validator:
 
 
 def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
-    """What an earlier start found for the initial model, if it translated as many sentences."""
+    """The initial model's validation figures, as saved by an earlier start of this run.
+
+    Returns None if none were saved, or if their BLEU was for another number of `sentences`.
+    """
     if not folder.initial_validation.exists():
         return None
     record = files.read_json(folder.initial_validation, FORMAT_VERSION, "Delete it.")
@@ -57,13 +66,13 @@ def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
 
 
 def write_initial(folder: RunFolder, sentences: int, figures: Figures) -> None:
-    """Keep them for `read_initial`."""
+    """Save the initial model's validation figures for `read_initial`."""
     record = {"format_version": FORMAT_VERSION, "valid_bleu_sentences": sentences, **figures}
     files.write_json(folder.initial_validation, record)
 
 
 def warn_if_worse(folder: RunFolder, before: Figures, after: Figures) -> None:
-    """Say so if fine-tuning has done harm by either measure."""
+    """Warn if fine-tuning has made the validation loss or BLEU worse."""
     harm = []
     if after["valid_loss"] > before["valid_loss"]:
         harm.append(f"its loss rose from {before['valid_loss']:.3f} to {after['valid_loss']:.3f}")

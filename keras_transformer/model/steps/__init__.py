@@ -1,5 +1,6 @@
-"""One training step for each backend, all exact for a loss per token.
+"""A training step for each backend, which computes the exact mean loss per token.
 
 Stock Keras averages the mean losses of replicas and batches, which is wrong when they hold
-different numbers of tokens. Here each pass weighs in with its share of the whole step's tokens.
+different numbers of tokens. Here each pass (one micro-batch on one replica) is weighted by its
+share of the whole step's tokens.
 """

@@ -33,13 +33,16 @@ class Batch(NamedTuple):
         return ops.sum(token_weights(self.labels, self.sample_weight))
 
     def doubled(self) -> "Batch":
-        """Each row twice, side by side, so that both stay on one device."""
+        """Repeat each row, with the two copies adjacent so that they stay on the same device."""
         return keras.tree.map_structure(
             lambda rows: None if rows is None else ops.repeat(rows, 2, axis=0), self
         )
 
     def micro_batch(self, index: Tensor | int, count: int) -> "Batch":
-        """Every `count`th row, so that a batch sharded over devices stays evenly spread."""
+        """Micro-batch `index` of `count`, which takes every `count`th row.
+
+        Striding keeps a batch that is sharded over devices evenly spread among them.
+        """
         if count == 1:
             return self
 
@@ -57,8 +60,9 @@ class Batch(NamedTuple):
 def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
     """Seed states for one pass, as a mapping for `keras.StatelessScope`.
 
-    The variables never change. Masks are a function of the update, micro-batch and replica,
-    so replicas differ from each other and a resumed run repeats an unbroken one.
+    The seed variables themselves never change. Dropout masks are a function of the update, the
+    micro-batch and the replica, so replicas get different masks and a resumed run gets the same
+    masks as an uninterrupted one.
     """
     weights = {id(weight) for weight in model.weights}
     seeds = [each for each in model.non_trainable_variables if id(each) not in weights]
@@ -70,9 +74,13 @@ def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Va
 def training_scope(
     model: TokenModel, values: list[tuple[keras.Variable, Tensor]]
 ) -> Iterator[None]:
-    """Run a pass with these values. It may change no weight, since passes run side by side."""
+    """A stateless scope in which one training pass sees the given variable values.
+
+    A pass that changes a non-trainable weight is an error: passes run in parallel on several
+    devices, so the result would depend on their number.
+    """
     given = {id(variable) for variable, _ in values}
-    # Within a scope, Keras's regularisers see only the values that it was given.
+    # Inside a scope, Keras's regularisers see only the values that were passed to the scope.
     regularized = [(x, x) for x in model.trainable_weights if x.regularizer and id(x) not in given]
     with keras.StatelessScope(values + regularized, collect_losses=True) as scope:
         before = [(x, scope.get_current_value(x)) for x in model.non_trainable_weights]
@@ -96,18 +104,20 @@ def pass_number(
 def forward(
     model: TokenModel, batch: Batch, training: bool, wrapper: keras.Model = None, replicas: int = 1
 ) -> tuple[Tensor, Tensor]:
-    """The logits, and the mean loss of the batch's own tokens."""
+    """Return the logits, and the mean loss over the tokens of this batch alone."""
     r_drop = model.step_options.r_drop if training else 0
     inputs, labels, sample_weight = batch.doubled() if r_drop else batch
     logits = (model if wrapper is None else wrapper)(inputs, training=training)
-    # Under a strategy Keras divides by the replicas, as if each held the same number of tokens.
+    # Under a `tf.distribute` strategy, Keras divides the loss by the number of replicas, as if all
+    # held equally many tokens. Multiplying undoes that.
     loss = model.compute_loss(inputs, labels, logits, sample_weight, training) * replicas
     if not r_drop:
         return logits, loss
     first, second = ops.unstack(ops.reshape(logits, (-1, 2, *ops.shape(logits)[1:])), 2, axis=1)
     weights = token_weights(batch.labels, batch.sample_weight)
     divergence = ops.sum(symmetric_divergence(first, second) * weights)
-    # The paper adds alpha / 2 of it to the sum of both losses, where we have their mean.
+    # The R-Drop paper adds alpha / 2 times the divergence to the sum of both losses. `loss` is
+    # their mean, so the factor here is alpha / 4.
     return first, loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
 
 

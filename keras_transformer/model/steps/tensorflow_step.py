@@ -95,17 +95,21 @@ def _repeat(count: int, body: Callable[[Tensor, Any], Any], state: Any) -> Any:
         lambda index, _: index < count,
         lambda index, state: (index + 1, body(index, state)),
         (tf.constant(0), state),
-        parallel_iterations=1,  # Passes side by side would need the memory that they are to save.
+        parallel_iterations=1,  # Parallel passes would use the memory that micro-batching saves.
     )[1]
 
 
 def _read(variables: list[keras.Variable]) -> Values:
-    """This replica's copy of each."""
+    """This replica's value of each variable."""
     return [tf.convert_to_tensor(variable.value) for variable in variables]
 
 
 def _read_metrics(model: TokenModel) -> Values:
-    """Without a strategy they are updated in place, as Keras builds them only within the step."""
+    """The values of the metrics' variables, or an empty list if there is no strategy.
+
+    Without a strategy the metrics are updated in place, because Keras builds them only inside the
+    step.
+    """
     return _read(model.metrics_variables) if tf.distribute.has_strategy() else []
 
 
@@ -117,9 +121,10 @@ def _updated_metrics(model: TokenModel, values: Values, *results: Any) -> Values
 
 
 def _run_shared(model: TokenModel, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run a replica's own work. It takes every variable as an argument, so one trace serves all.
+    """Run `function`, the part of a step that needs no communication between replicas.
 
-    XLA cannot span an all-reduce, so under a strategy it gets just this function.
+    `function` takes the value of every variable as an argument, so all replicas share one trace.
+    XLA cannot compile across an all-reduce, so under a strategy only this function is compiled.
     """
     if not tf.distribute.has_strategy() or tf.executing_eagerly():
         return function(*arguments)
@@ -140,11 +145,14 @@ def _run_shared(model: TokenModel, function: Callable[..., Any], *arguments: Any
 def _clip_and_check_globally(
     optimizer: keras.Optimizer, gradients: Values, replica: Tensor
 ) -> Values:
-    """Keras clips, and looks for an overflow, before it sums the replicas. Make both global."""
+    """Make gradient clipping and the overflow check act on the gradients of all replicas.
+
+    Keras does both on each replica separately, before it sums their gradients.
+    """
     context = tf.distribute.get_replica_context()
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     if inner.clipnorm or inner.global_clipnorm or inner.clipvalue:
-        # Replica 0 gets the total to clip. The others add zeros, or NaN after an overflow.
+        # Replica 0 clips the total. The other replicas contribute zeros, or NaN after an overflow.
         is_first = tf.cast(tf.equal(replica, 0), "float32")
         return [total * is_first for total in context.all_reduce("SUM", gradients)]
     if inner is not optimizer:
@@ -156,7 +164,11 @@ def _clip_and_check_globally(
 
 
 def _logs(model: TokenModel, local: Values) -> dict[str, Tensor]:
-    """Keep this replica's metrics, and give those of all together, not a mean of their means."""
+    """Store this replica's metric values, and return the metrics of all replicas together.
+
+    The results come from the summed metric variables, because a mean of the replicas' means would
+    be wrong.
+    """
     if not tf.distribute.has_strategy():
         return model.get_metrics_result()
     variables = model.metrics_variables

@@ -48,7 +48,10 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
 
 @contextlib.contextmanager
 def _torch_seeded(seeds: list[tuple[keras.Variable, Tensor]]) -> Iterator[None]:
-    """On torch, Keras's dropout ignores its seed state and draws from torch's own generator."""
+    """Seed torch's generator for one pass, because Keras's dropout on torch draws from it.
+
+    On this backend, dropout ignores Keras's seed state.
+    """
     if not seeds:
         yield
         return

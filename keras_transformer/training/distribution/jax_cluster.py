@@ -23,7 +23,7 @@ class JaxCluster(Cluster):
 
 
 def start(devices: int | None) -> Cluster:
-    """The cluster of at most `devices` GPUs or, without one, of so many CPU devices."""
+    """A cluster of at most `devices` GPUs or, if there is no GPU, of `devices` CPU devices."""
     if devices and devices > 1:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", devices)
@@ -34,7 +34,7 @@ def start(devices: int | None) -> Cluster:
         names = ["CPU"] * len(chosen)
     else:
         chosen = first_gpus(jax.local_devices(), devices)
-        # An accelerator that is no CUDA GPU, such as a TPU, has bfloat16.
+        # Other accelerators, such as TPUs, count as generation 8 because they support bfloat16.
         capabilities = [str(getattr(device, "compute_capability", "")) for device in chosen]
         generation = min(int(float(each)) if "." in each else 8 for each in capabilities)
         names = [device.device_kind for device in chosen]

@@ -14,10 +14,10 @@ _TIMEOUT = datetime.timedelta(hours=24)
 
 
 class TorchCluster(Cluster):
-    """One of several ranks."""
+    """The cluster as seen by one of several `torchrun` processes."""
 
     def any_worker(self, flag: bool) -> bool:
-        """An all-reduce of the ranks' flags."""
+        """Whether `flag` is true on any rank."""
         device = "cpu" if self.gpu_generation is None else "cuda"
         flags = torch.tensor(float(flag), device=device)
         torch.distributed.all_reduce(flags)
