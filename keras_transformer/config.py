@@ -1,4 +1,4 @@
-"""The one description of a model's shape, and the search that suits it. Needs no Keras."""
+"""A model's shape and its default search settings. Needs no Keras."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -29,9 +29,9 @@ class TransformerConfig:
             and the length above which `Translator` splits a line.
         num_decoder_layers: Blocks in the decoder, if not `num_layers`.
         normalization, layer_norm_epsilon, gated, use_bias: As in `TransformerEncoder`.
-        relative_buckets, relative_max_distance: T5's positions in the place of the sinusoids: a
-            `RelativePositionBias` with so many buckets for each stack.
-        tie_embeddings: Whether the logits come from the embedding's matrix, or from their own.
+        relative_buckets, relative_max_distance: Use T5's relative positions instead of the
+            sinusoids. Each stack gets a `RelativePositionBias` with `relative_buckets` buckets.
+        tie_embeddings: Whether the logits use the embedding matrix, or a separate output matrix.
         logit_bias: Add a learned bias to the logits.
 
     Example:
@@ -87,13 +87,13 @@ class TransformerConfig:
 
     @property
     def overflows_in_float16(self) -> bool:
-        """Whether this is T5's shape, whose published weights give values beyond 65,504."""
+        """Whether the model has T5's architecture, whose activations can exceed 65,504."""
         return self.normalization == "rms" and bool(self.relative_buckets)
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """What a model's folder remembers of its search. The defaults are the paper's (section 6.1)."""
+    """The search settings saved with a model. The defaults are the paper's (section 6.1)."""
 
     beam_size: int = 4
     length_penalty: float = 0.6
@@ -104,7 +104,7 @@ class SearchSettings:
             raise InputError(f"length_penalty must be at least 0, but is {self.length_penalty}.")
 
     def overridden(self, beam_size: int | None, length_penalty: float | None) -> "SearchSettings":
-        """These settings, but for those that are given."""
+        """A copy of these settings, with each argument that is not None replacing its value."""
         return SearchSettings(
             self.beam_size if beam_size is None else beam_size,
             self.length_penalty if length_penalty is None else length_penalty,

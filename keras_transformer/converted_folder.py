@@ -1,4 +1,4 @@
-"""The folder of a CTranslate2 export, and what we keep in it beside that engine's own files."""
+"""The folder of a CTranslate2 export, and the metadata that this package adds to it."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -10,14 +10,17 @@ from keras_transformer.config import SearchSettings
 from keras_transformer.errors import InputError
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
-KEY = "keras_transformer"  # Ours, in CTranslate2's config.
+KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.json.
 _CONFIG, _WEIGHTS = "config.json", "model.bin"
 _FILES = {_CONFIG, _WEIGHTS, "shared_vocabulary.json", TOKENIZER}
 
 
 @dataclass(frozen=True)
 class ConvertedModel:
-    """What the text pipeline must know. The defaults serve exports of release 1.0."""
+    """The metadata that text processing needs to translate with a CTranslate2 export.
+
+    The defaults apply to exports of release 1.0.
+    """
 
     source: str | None = None
     target: str | None = None
@@ -28,7 +31,7 @@ class ConvertedModel:
 
     @staticmethod
     def is_in(name: files.PathLike) -> bool:
-        """Whether `name` is meant as such a folder, whole or not."""
+        """Whether `name` looks like a CTranslate2 export, even an incomplete one."""
         return Path(name, _WEIGHTS).is_file()
 
     @staticmethod
@@ -56,5 +59,5 @@ class ConvertedModel:
             raise cls.damage_error(folder, f"{_CONFIG}: {error}") from error
 
     def record(self) -> dict[str, Any]:
-        """What goes under `KEY`."""
+        """The metadata to store under `KEY` in the config."""
         return asdict(self)

@@ -19,8 +19,8 @@ def wmt14(target: str, *, data_dir: PathLike | None = None) -> Splits:
 
     Args:
         target: "de" or "fr".
-        data_dir: Read `train.en`, `train.de`, `valid.en` and so on from this folder, each maybe
-            `.gz`. Without it, TensorFlow Datasets keeps the corpus in `TFDS_DATA_DIR`.
+        data_dir: Read `train.en`, `train.de`, `valid.en` and so on from this folder. Each may end
+            in `.gz`. By default, TensorFlow Datasets keeps the corpus in `TFDS_DATA_DIR`.
 
     Example:
         >>> wmt14("de").test.name
@@ -38,7 +38,7 @@ def multi30k(
     Args:
         target: "de" or "fr".
         data_dir: Read the publisher's files from this folder: `train`, `val` and
-            `test_2016_flickr`, each as `.en` and `.de` or `.fr`, and maybe `.gz`.
+            `test_2016_flickr`, each as `.en` and `.de` or `.fr`, optionally with `.gz`.
         cache_dir: Where downloads go; by default `~/.cache/keras-transformer`.
     """
     _check_target(target)

@@ -1,4 +1,4 @@
-"""How the package tells users about their own input."""
+"""The errors, warnings and argument checks that report problems in a user's input."""
 
 import importlib
 import numbers
@@ -44,14 +44,14 @@ def flag(name: str) -> str:
 
 
 def check_at_least(minimum: float, **values: float | None) -> None:
-    """Refuse, by name, any value below `minimum`. None passes."""
+    """Raise an error that names any argument below `minimum`. None is accepted."""
     for name, value in values.items():
         if value is not None and not value >= minimum:
             raise InputError(f"{name} must be at least {minimum}, but is {value}.")
 
 
 def check_counts(**values: int | None) -> None:
-    """Refuse, by name, any value that is not a whole number from 1 on. None passes."""
+    """Raise an error that names any argument that is not a positive integer. None is accepted."""
     for name, value in values.items():
         if value is not None and not isinstance(value, numbers.Integral):
             raise InputError(f"{name} must be a whole number, but is {value!r}.")
@@ -59,7 +59,7 @@ def check_counts(**values: int | None) -> None:
 
 
 def check_fraction(**values: float | None) -> None:
-    """Refuse, by name, any value outside [0, 1). None passes."""
+    """Raise an error that names any argument outside [0, 1). None is accepted."""
     for name, value in values.items():
         if value is not None and not 0 <= value < 1:
             raise InputError(f"{name} must be at least 0 and below 1, but is {value}.")

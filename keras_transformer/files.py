@@ -19,7 +19,7 @@ _UNFINISHED = ".unfinished"
 
 
 class NewerFormatError(InputError):
-    """The file is whole, so it must never be treated as damaged and replaced."""
+    """A newer release wrote the file. It is intact, so it must never be replaced as damaged."""
 
 
 def default_cache() -> Path:
@@ -29,8 +29,8 @@ def default_cache() -> Path:
 
 @contextlib.contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
-    """Yield a scratch path; what is made there replaces `destination` once it is whole."""
-    destination = destination.resolve()  # Write through a link; do not replace it.
+    """Yield a scratch path, and move it to `destination` when the block ends without an error."""
+    destination = destination.resolve()  # If the destination is a symlink, replace its target.
     destination.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{destination.name}."
     with tempfile.TemporaryDirectory(_UNFINISHED, prefix, destination.parent) as name:
@@ -39,7 +39,7 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         for path in Path(name).rglob("*"):
             _fsync(path)
         if scratch.is_dir() and destination.is_dir():
-            destination.rename(Path(name, "old"))  # A folder cannot be renamed onto a full one.
+            destination.rename(Path(name, "old"))  # A rename cannot replace a non-empty folder.
         scratch.replace(destination)
         _fsync(destination.parent)
 
@@ -54,7 +54,10 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(lock: Path, guarded: str = "*", timeout: float = -1) -> Iterator[None]:
-    """Hold `lock`, and remove what a killed holder left of the `guarded` names beside it."""
+    """Hold `lock`, after removing the scratch files that a killed holder left beside it.
+
+    Only the scratch files of names that match the glob pattern `guarded` are removed.
+    """
     with filelock.FileLock(lock, timeout):
         for leftover in unfinished(lock.parent, guarded):
             remove(leftover)
@@ -108,7 +111,7 @@ def remove(path: Path) -> None:
 
 
 def unfinished(folder: Path, name: str = "*") -> list[Path]:
-    """What a killed writer left in `folder`. Only the holder of its lock may remove these."""
+    """The scratch folders that killed writers left in `folder`. Remove them only under the lock."""
     return list(folder.glob(f".{name}.*{_UNFINISHED}"))
 
 

@@ -17,13 +17,16 @@ _CUDA_BUILDS = {
 
 
 def let_memory_grow() -> None:
-    """TensorFlow would take nearly all memory of each GPU at its first use, and JAX 75%."""
+    """Allocate GPU memory on demand. By default TensorFlow takes nearly all of it, and JAX 75%."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def keep_first(count: int, backend: str) -> None:
-    """Hide all other GPUs, unless the backend has begun to use them. torch takes only one."""
+    """Hide all but the first `count` GPUs, unless the backend has already initialised them.
+
+    torch needs nothing here, because a torch process uses only one GPU.
+    """
     with contextlib.suppress(RuntimeError):
         if backend == "tensorflow":
             config = sys.modules["tensorflow"].config
@@ -35,7 +38,7 @@ def keep_first(count: int, backend: str) -> None:
 
 
 def warn_if_unused(backend: str) -> None:
-    """Say so if the machine has a GPU, the user has not hidden it, and the backend sees none."""
+    """Warn if the machine has a GPU that the user has not hidden, but the backend sees none."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if (
         on_machine()

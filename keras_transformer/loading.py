@@ -32,7 +32,7 @@ def is_published(name: files.PathLike) -> bool:
 def open_model(
     name: files.PathLike, source: str | None = None, target: str | None = None
 ) -> StoredModel:
-    """A run's, a model folder's or a published model, which must translate these languages."""
+    """Open a run, a model folder or a published model, and check its languages."""
     for option, code in (("--source", source), ("--target", target)):
         if code is not None:
             check_code(option, code)
@@ -44,7 +44,7 @@ def open_model(
 def with_languages(
     name: files.PathLike, model: Model, source: str | None, target: str | None
 ) -> Model:
-    """The model with any language that it does not name filled in. It must not name another."""
+    """Fill in the languages that the model does not record. Raise if it records different ones."""
     sides = (source, model.source), (target, model.target)
     if any(asked and own and base_language(asked) != base_language(own) for asked, own in sides):
         raise InputError(
@@ -55,7 +55,7 @@ def with_languages(
 
 
 def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
-    """The directions whose two languages a model names."""
+    """The (source, target) pairs that a model declares."""
     if is_published(name):
         return published_pairs(os.fspath(name))
     model = open_model(name)
@@ -63,12 +63,12 @@ def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
 
 
 def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[StoredModel, str]:
-    """A model that may have yet to learn these languages, and a hash of its content."""
+    """Open a model for fine-tuning, even on new languages. Also return a hash of its content."""
     if not is_published(name):
         folder = _model_folder(name)
         return StoredModel.read(folder), StoredModel.fingerprint(folder)
     model = import_model(os.fspath(name), source, target, to_train=True)
-    # Not of the tokenizer's bytes, which depend on the release of protobuf.
+    # Hash the prefix and weights only, because the tokenizer's bytes vary with protobuf's release.
     fingerprint = hashlib.sha256(model.tokenizer.extension.prefix.encode())
     for key in sorted(model.weights):
         fingerprint.update(model.weights[key].tobytes())
@@ -78,7 +78,7 @@ def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[Store
 def open_ensemble(
     names: Sequence[files.PathLike], source: str | None, target: str | None
 ) -> list[tuple[files.PathLike, StoredModel]]:
-    """Models with one vocabulary, each with its name."""
+    """Open the models of an ensemble, as (name, model) pairs. They must share one vocabulary."""
     places = [name if is_published(name) else _model_folder(name) for name in names]
     models = [(place, open_model(place, source, target)) for place in places]
     for place, model in models[1:]:

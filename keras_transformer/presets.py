@@ -17,7 +17,7 @@ class Regime:
     tokens_per_step: int = 25_000
     warmup_steps: int = 4_000
     label_smoothing: float = 0.1
-    checkpoint_every: int = 1_500  # The paper's ten minutes.
+    checkpoint_every: int = 1_500  # The paper wrote a checkpoint every ten minutes.
     average_last: int = 5
 
 
@@ -61,7 +61,7 @@ PAPER_PRESETS = {
     "e-learned-positions": _table_3_row(25.7, learned_positions=True),
 }
 
-# Pre-norm, because it stays stable under the short warm-up that a small corpus wants.
+# The small presets use pre-norm, which stays stable with the short warm-up of a small corpus.
 _PRE_NORM = replace(_BASE, num_heads=4, normalize_first=True)
 
 PRESETS = PAPER_PRESETS | {

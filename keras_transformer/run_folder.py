@@ -45,12 +45,12 @@ class RunFolder:
         return sorted(self._checkpoints.glob("step-" + "[0-9]" * 9))
 
     def has_models(self) -> bool:
-        """Until a run has a model to lose, it may start over with other settings."""
+        """Whether the run has saved any model. Until then, it may restart with other settings."""
         return bool(self.checkpoints()) or self.final_model.exists() or self.best_model.exists()
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """Lock the folder for this process. The system unlocks it however the process ends."""
+        """Lock the folder for this process. The OS releases the lock even after a crash."""
         if self.path.exists() and not self.settings.exists():
             ours = {self._lock, *files.unfinished(self.path)}
             if not self.path.is_dir() or set(self.path.iterdir()) - ours:
@@ -67,7 +67,7 @@ class RunFolder:
 
 
 def find_model(path: files.PathLike) -> Path:
-    """The model folder that `path` is or, if it is a run folder, holds."""
+    """Return `path` if it is a model folder, or the model folder inside it if it is a run."""
     run = RunFolder(path)
     if run.settings.exists():
         if run.final_model.exists():

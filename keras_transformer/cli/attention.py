@@ -10,8 +10,10 @@ from keras_transformer.cli import common
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     common.add_model_argument(parser)
-    parser.add_argument("sentence", metavar="SENTENCE", help="in the source language")
-    parser.add_argument("--translation", metavar="TEXT", help="use this one, not the model's")
+    parser.add_argument("sentence", metavar="SENTENCE", help="the source sentence")
+    parser.add_argument(
+        "--translation", metavar="TEXT", help="show this translation instead of the model's"
+    )
     common.add_output_options(parser, "an .html or .png file (%(default)s)")
     parser.set_defaults(output=Path("attention.html"))
 

@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "models",
         nargs="+",
         metavar="FOLDER",
-        help="one run folder, for its checkpoints, or several models",
+        help="several models, or one run folder whose checkpoints are averaged",
     )
     common.add_language_options(parser)
-    parser.add_argument("--last", type=int, metavar="N", help="only the last N of them (all)")
+    parser.add_argument("--last", type=int, metavar="N", help="average only the last N (all)")
     parser.add_argument("--output", type=Path, required=True, metavar="MODEL", help="a new folder")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing model folder")
 

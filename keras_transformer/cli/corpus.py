@@ -15,15 +15,24 @@ from keras_transformer.errors import InputError, say
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="in any known format")
+    parser.add_argument(
+        "files", type=Path, nargs="+", metavar="FILE", help="the corpus, in any known format"
+    )
     parser.add_argument("--source", required=True, metavar="LANG", help="such as en")
     parser.add_argument("--target", required=True, metavar="LANG", help="such as de")
     parser.add_argument(
-        "--test", type=Path, nargs="+", metavar="FILE", help="count its sentences in the corpus"
+        "--test",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="a test set; report how many of its sentences occur in the corpus",
     )
     add_columns_option(parser)
     parser.add_argument(
-        "--clean", action="store_true", help="drop duplicates, copies, absurd lengths and --test"
+        "--clean",
+        action="store_true",
+        help="drop duplicates, untranslated pairs, pairs of very unequal length, and pairs with a "
+        "sentence of --test",
     )
     parser.add_argument("--summary", action="store_true", help="print only the report, as JSON")
 

@@ -12,7 +12,7 @@ from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
 from keras_transformer.loading import is_published
 
-# The named systems' translations, each list of references, and the language of both.
+# Each system's name and translations, each list of references, and the target language.
 Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
 
 
@@ -23,13 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--test", help="sources and references, in any known format", **several)
     parser.add_argument(
         "--hypotheses",
-        help="finished translations; several are tested against the first",
+        help="finished translations; further files are tested for significance against the first",
         **several,
     )
-    parser.add_argument("--references", help="one or more, as text or SGML", **several)
+    parser.add_argument("--references", help="reference translations, as text or SGML", **several)
     common.add_columns_option(parser)
     parser.add_argument(
-        "--confidence", action="store_true", help="give confidence intervals for one system too"
+        "--confidence", action="store_true", help="give confidence intervals even for one system"
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     common.add_translation_options(parser)
@@ -83,7 +83,7 @@ def _read(options: argparse.Namespace) -> Texts:
             )
     if not any(first):
         raise InputError(f"{name} is empty, so there is nothing to score.")
-    # Blank lines after the last are dropped.
+    # Drop the extra blank lines at the end of any file.
     return (
         [(x, lines[:count]) for x, lines in systems],
         [x[:count] for _, x in references],
@@ -93,7 +93,8 @@ def _read(options: argparse.Namespace) -> Texts:
 
 def _translate(options: argparse.Namespace) -> Texts:
     search = common.translation_options(options)
-    # For a model of our own, the flags only name the test set's columns.
+    # For a model in this package's format, --source and --target only select the test set's
+    # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
     engine = {"precision": options.precision, "ensemble": options.ensemble}
     translator = common.load_translator(options.model, *pair, **engine)

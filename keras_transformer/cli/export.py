@@ -16,16 +16,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model_argument(parser)
     parser.add_argument("destination", type=Path, metavar="DEST", help="the folder to write")
     parser.add_argument("--format", choices=FORMATS, default="saved-model", help="(%(default)s)")
-    served = parser.add_argument_group("saved-model", "It becomes the next version in DEST.")
+    served = parser.add_argument_group(
+        "saved-model", "The export is written as the next version in DEST."
+    )
     common.add_search_options(served.add_argument)
     served.add_argument(
-        "--n-best", type=int, metavar="N", help="candidates of the n_best signature (the beam)"
+        "--n-best",
+        type=int,
+        metavar="N",
+        help="translations that the n_best signature returns (the beam size)",
     )
     served.add_argument(
         "--xla", action="store_true", help="compile the search; the server needs XLA switched on"
     )
     converted = parser.add_argument_group("ctranslate2")
-    converted.add_argument("--quantization", choices=("int8",), help="(none: float32)")
+    converted.add_argument(
+        "--quantization", choices=("int8",), help="quantise the weights (keep float32)"
+    )
     converted.add_argument("--overwrite", action="store_true", help="replace an earlier export")
 
 
@@ -33,7 +40,8 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     names = [field.name for field in dataclasses.fields(ExportOptions)]
     export = ExportOptions(**{name: vars(options)[name] for name in names})
-    # Not through `Translator.load`: CTranslate2 needs no backend, and a SavedModel chooses its own.
+    # Avoid `Translator.load`, which starts a backend. CTranslate2 needs none, and the SavedModel
+    # export chooses the backend itself.
     model = open_model(options.model, options.source, options.target)
     if export.format == "saved-model":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.

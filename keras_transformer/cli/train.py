@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--valid", help="validation text (a sample held out of --train)", **data)
     parser.add_argument("--test", help="text to translate and score at the end", **data)
-    parser.add_argument("--source", metavar="LANG", help="such as en (--initial-model's)")
-    parser.add_argument("--target", metavar="LANG", help="such as de (--initial-model's)")
+    parser.add_argument("--source", metavar="LANG", help="such as en (from --initial-model)")
+    parser.add_argument("--target", metavar="LANG", help="such as de (from --initial-model)")
     parser.add_argument("--output", type=Path, metavar="RUN", help="the run folder (under runs/)")
     add_setting_arguments(parser)
 
@@ -31,11 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     """Add `--dry-run`, and a flag for each option of `TrainingSettings`."""
     parser.add_argument(
-        "--dry-run", action="store_true", help="print the settings, parameters and devices; stop"
+        "--dry-run",
+        action="store_true",
+        help="print the settings, parameter count and devices, without training",
     )
     group = parser.add_argument_group(
         "settings",
-        "The preset supplies those that are left out; in fine-tuning, the model and the corpus.",
+        "Settings that you leave out come from the preset or, in fine-tuning, from the model and "
+        "the size of the corpus.",
     )
     for field in OPTIONS:
         kind: Any = (typing.get_args(field.type) or [field.type])[0]
@@ -67,7 +70,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _languages(options: argparse.Namespace) -> tuple[str, str]:
-    """Those of the flags, or else the one pair that the initial model and the text both have."""
+    """The languages of the flags, or else the only pair in both the initial model and the text."""
     asked = options.source, options.target
     if all(asked):
         return asked
@@ -80,7 +83,8 @@ def _languages(options: argparse.Namespace) -> tuple[str, str]:
         )
     ]
     if len(pairs) > 1:
-        FileCorpus(options.train, *pairs[0])  # A missing file is named as such.
+        # Report a missing file now, because `_has_pair` would hide that error.
+        FileCorpus(options.train, *pairs[0])
         pairs = [pair for pair in pairs if _has_pair(options.train, pair)]
     if len(pairs) != 1:
         listed = ", ".join(map(" to ".join, offered))

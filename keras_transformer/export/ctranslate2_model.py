@@ -1,4 +1,4 @@
-"""A model folder as CTranslate2 loads it. Needs no Keras."""
+"""Exporting a model in CTranslate2's format. Needs no Keras."""
 
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,9 @@ def export_ctranslate2(
         relative_attention_bias=bool(config.relative_buckets),
         ffn_glu=config.gated,
         rms_norm=config.normalization == "rms",
-        # Markup follows the mean of this layer's heads. The last looks less at single words, but
-        # is still better than the first, whose queries have not seen the source.
+        # Markup is placed by the mean cross attention of this layer's heads. The second-to-last
+        # layer is preferred, because the last attends less to single words. With two layers the
+        # last is still better than the first, whose queries have not seen the source.
         alignment_layer=depth - 2 if (depth := config.depths["decoder"]) > 2 else depth - 1,
         alignment_heads=config.num_heads,
     )
@@ -59,7 +60,8 @@ def export_ctranslate2(
         model.tokenizer.save(scratch / TOKENIZER)
         if source_model := model.tokenizer.extension.source_model:
             (scratch / SOURCE_TOKENIZER).write_bytes(source_model)
-        ctranslate2.Translator(str(scratch))  # It must load before it takes its place.
+        # Check that the export loads before it replaces the destination.
+        ctranslate2.Translator(str(scratch))
 
 
 def _check_expressible(config: TransformerConfig) -> None:
@@ -80,7 +82,7 @@ def _check_expressible(config: TransformerConfig) -> None:
 
 def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:
     def set_linear(linear: Any, *names: str) -> None:
-        """CTranslate2 stacks projections of one input, each as (outputs, inputs)."""
+        """Stack the named projections of one input into one (outputs, inputs) matrix."""
         kernels = [weights[f"{name}/kernel"] for name in names]
         inputs = np.prod(kernels[0].shape[: 2 if names[0].endswith("/output") else 1])
         linear.weight = np.ascontiguousarray(
@@ -137,7 +139,11 @@ def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:
 
 
 def _positions(weights: Arrays, config: TransformerConfig) -> np.ndarray:
-    """Always a table: CTranslate2's own sinusoids are laid out unlike the paper's."""
+    """The table of position encodings.
+
+    Sinusoids are exported as a table too, because CTranslate2's built-in ones are laid out
+    differently from the paper's.
+    """
     if config.learned_positions:
         return weights["embedding/position_embeddings"]
     columns = np.arange(config.hidden_dim)

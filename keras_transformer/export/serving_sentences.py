@@ -1,4 +1,4 @@
-"""Lines to sentences and back inside a TensorFlow graph, by the rules of the package `text`."""
+"""Splitting lines and rejoining sentences in a TensorFlow graph, by the rules in `text/`."""
 
 from collections.abc import Callable, Iterable
 
@@ -23,7 +23,7 @@ def apply(rules: Iterable[Rule], text: Tensor) -> Tensor:
 
 
 def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
-    """`capitals.ordinary_spelling` of each. `cost` is that of each word."""
+    """Apply `capitals.ordinary_spelling` to each sentence. `cost` maps words to their costs."""
     is_wanted = contains(sentences, capitals.ENOUGH_CAPITALS)
     wanted = tf.where(is_wanted & ~contains(sentences, capitals.NOT_A_CAPITAL))
 
@@ -51,9 +51,11 @@ def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Te
 def rejoin(
     rows: tf.RaggedTensor, texts: Tensor, scores: Tensor, separator: str
 ) -> tuple[Tensor, Tensor]:
-    """Each row's best ways to take one candidate from each of its sentences. Scores add up.
+    """Join each row's sentence translations into the `count` best translations of the row.
 
-    `texts` and `scores` are `(sentences, count)`, and `rows` says whose they are. None is empty.
+    A row's translation takes one candidate from each of its sentences, and its score is the sum of
+    theirs. `texts` and `scores` have shape `(sentences, count)`, and `rows` groups the sentences
+    into rows. Every row must have at least one sentence.
     """
     count, starts, lengths = scores.shape[1], rows.row_starts(), rows.row_lengths()
 

@@ -1,4 +1,4 @@
-"""Text to ids and back inside a TensorFlow graph, such that no row can raise an error."""
+"""Text to ids and back inside a TensorFlow graph. A bad row gets a status, never an error."""
 
 import functools
 from typing import NamedTuple
@@ -25,14 +25,14 @@ _MARGINS = f"^\ufeff*[{SPACES}]*|[{SPACES}]+$"
 class Rows(NamedTuple):
     """A batch of sentences as ids, and the status of each."""
 
-    ids: tf.RaggedTensor  # A row that is too long has none.
+    ids: tf.RaggedTensor  # A row that is too long has no ids.
     status: Tensor
     text: Tensor
 
 
 def screen(text: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows, with nothing in the place of each that is huge or invalid, and their status."""
-    # Size comes first, so that a huge row is never looked into.
+    """Replace oversized rows and invalid UTF-8 with "". Return the rows and the status of each."""
+    # Check the size first, so that an oversized row is never decoded.
     is_huge = tf.strings.length(text) > _MOST_BYTES_IN_A_ROW
     text = tf.where(is_huge, "", text)
     is_invalid = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", "replace") != text
@@ -42,12 +42,12 @@ def screen(text: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def clean(text: Tensor) -> Tensor:
-    """As `data.lines.clean`."""
+    """The TensorFlow version of `data.lines.clean`."""
     return tensorflow_text.normalize_utf8(tf.strings.regex_replace(text, _MARGINS, ""), "NFC")
 
 
 def tidy(text: Tensor) -> Tensor:
-    """As `text.sentences.tidy`."""
+    """The TensorFlow version of `text.sentences.tidy`."""
     return tensorflow_text.normalize_utf8(apply(TIDYING, text), "NFC")
 
 
@@ -62,14 +62,15 @@ class GraphTokenizer(tf.Module):
         source_model = tokenizer.extension.source_model
         self._has_two_models = bool(source_model)
         splitter = functools.partial(tensorflow_text.SentencepieceTokenizer, out_type=tf.string)
-        # Once loaded, tokenizers of one name would share the model of the first.
+        # The tokenizers need distinct names. In a loaded SavedModel, tokenizers with the same name
+        # would all use the first one's SentencePiece model.
         self.source_splitter = splitter(source_model or bytes(tokenizer), name="source")
         if source_model:
             self.target_splitter = splitter(bytes(tokenizer), name="target")
         self._costs = np.array([*tokenizer.source_piece_costs.values()], "int32")
 
     def cost(self, words: Tensor) -> Tensor:
-        """What `text.capitals` makes of each word's pieces."""
+        """The summed cost of each word's pieces, as `text.capitals` computes it."""
         pieces = self.source_splitter.tokenize(words)
         costs = tf.gather(self._costs, self.pieces.string_to_id(pieces.values))
         return tf.reduce_sum(
@@ -96,7 +97,10 @@ class GraphTokenizer(tf.Module):
         return Rows(tf.ragged.boolean_mask(ids, is_kept), tf.where(is_long, TOO_LONG, OK), text)
 
     def decode(self, ids: Tensor, sources: Rows) -> tuple[Tensor, Tensor]:
-        """From `(batch, count, length)` ids: the strings, and whether each lost unknown text."""
+        """Decode `(batch, count, length)` ids.
+
+        Returns the strings, and whether each one lacks some of its source's unknown text.
+        """
         count = ids.shape[1]
         rows = tf.RaggedTensor.from_tensor(tf.reshape(ids, (-1, ids.shape[-1])), padding=PAD_ID)
         text = self.pieces.detokenize(rows)

@@ -10,7 +10,7 @@ from keras_transformer.tokens import END_ID, UNKNOWN_ID
 def carry_over(
     source_ids: Tensor, source_pieces: Tensor, ids: Tensor, pieces: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The pieces with the source's unknown text put in, and whether any of it is left over."""
+    """Copy the source's unknown text into the pieces. Also return whether any is still missing."""
     places, gaps = (tf.cast(tf.where(x == UNKNOWN_ID)[:, 0], "int32") for x in (source_ids, ids))
     ranks = tf.abs(tf.range(tf.size(gaps))[:, None] - tf.range(tf.size(places)))
     shared = _neighbours(ids, gaps)[:, None] == _neighbours(source_ids, places)

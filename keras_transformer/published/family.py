@@ -17,9 +17,10 @@ from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
 _ACTIVATIONS = {name: name for name in ("relu", "gelu", "silu", "swish")}
 _ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
-# A foreign vocabulary may favour one language: T5 takes half as many tokens again for French.
+# A published vocabulary may favour one language: T5 needs 50% more tokens for French.
 _LENGTH_RATIO = 2
-# No share of the softmax, and yet no weight in the mean of the logits that label smoothing takes.
+# This logit bias is low enough for a probability of zero, and not so low that it distorts the mean
+# of the logits, which label smoothing uses.
 _NEVER = -1000.0
 
 
@@ -48,7 +49,7 @@ class Family(abc.ABC):
     """An importer: the mapping of one family's config, vocabulary and weights onto ours.
 
     Attributes:
-        settings: The entries of config.json, over the class's `defaults`.
+        settings: The entries of config.json, with the class's `defaults` for missing ones.
         pieces: The publisher's vocabulary.
     """
 
@@ -66,19 +67,19 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def pairs(self) -> list[tuple[str, str]]:
-        """The directions whose two languages the model names."""
+        """The (source, target) pairs that the model declares."""
 
     @abc.abstractmethod
     def task(self, source: str | None, target: str | None) -> Task:
-        """The direction that these codes mean. One that is None is filled in where it can be."""
+        """The task for these language codes. A code that is None is inferred if possible."""
 
     @abc.abstractmethod
     def config(self) -> TransformerConfig:
-        """The shape, with tied embeddings and without a bias on the logits."""
+        """The model's config, assuming tied embeddings and no logit bias. `model` corrects both."""
 
     @abc.abstractmethod
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
-        """Our weights with their rows in the publisher's order, `output_embedding` included."""
+        """The weights under our names, with `output_embedding`, in the publisher's id order."""
 
     def activation(self, name: str) -> str:
         """Our name for an activation of transformers."""
@@ -91,14 +92,18 @@ class Family(abc.ABC):
         return InputError(f"{self.name} has {what}, which is not supported. Choose another model.")
 
     def lacks_pair(self, asked: str, offered: str) -> None:
-        """Refuse the languages, unless the model is about to be taught them."""
+        """Report an unsupported language pair: a warning when fine-tuning, or else an error."""
         problem = f"{self.name} does not translate {asked}, only {offered}."
         if not self._to_train:
             raise InputError(f"{problem} Change --source and --target, or choose another model.")
         warn(f"{problem} A new pair takes much text, and more --steps than the default.")
 
     def rows(self) -> list[int]:
-        """The publisher's id for each of ours. It starts a target from its padding token."""
+        """The publisher's id for each of our ids.
+
+        Our start token maps to the publisher's `decoder_start_token_id`, which is its padding
+        token.
+        """
         settings, size = self.settings, self.settings["vocab_size"]
         reserved = {
             UNKNOWN_ID: self.pieces.unknown_id,
@@ -111,14 +116,14 @@ class Family(abc.ABC):
                 "its config.json. Use the files of one model."
             )
         taken = {*self.pieces.text, *self.pieces.controls, *reserved.values()}
-        # Padding is never read, so any row without a use will do.
+        # The embedding of padding never affects the output, so any unused row will do.
         spare = [row for row in range(size) if row not in taken]
         reserved[PAD_ID] = spare[-1] if spare else reserved[START_ID]
         rest = sorted(set(range(size)) - set(reserved.values()))
         return [reserved[index] for index in sorted(reserved)] + rest
 
     def tokenizer(self, task: Task) -> Tokenizer:
-        """It gives the publisher's pieces, with the ids of `rows`."""
+        """A tokenizer that splits text as the publisher's does, with ids in the order of `rows`."""
         found, rows = self.pieces, self.rows()[len(vocabulary.RESERVED) :]
         pieces = [found.text.get(row) or found.controls.get(row, f"<unused {row}>") for row in rows]
         controls = [piece for row, piece in zip(rows, pieces, strict=True) if row not in found.text]
@@ -133,7 +138,7 @@ class Family(abc.ABC):
         return Tokenizer(extension.add_to(target))
 
     def model(self, config: TransformerConfig) -> tuple[TransformerConfig, Arrays]:
-        """Fetch the weights, and give them with the config that they need."""
+        """Fetch and convert the weights. Return them with `config` adjusted to match."""
         try:
             weights = self.weights(self.repository.tensors(), config)
         except KeyError as error:
@@ -148,7 +153,8 @@ class Family(abc.ABC):
         owner = "embedding" if is_tied else "output_embedding"
         weights |= {"embedding/embeddings": table[rows], f"{owner}/embeddings": output[rows]}
         bias = weights.pop("output_embedding/bias", None)
-        # A row that serves two of our ids must count once in the softmax.
+        # If two of our ids share a publisher's row, suppress one so that the softmax counts it
+        # once.
         copies = [x for x in (PAD_ID, START_ID) if rows[x] in (rows[UNKNOWN_ID], rows[END_ID])]
         copies += [PAD_ID] * (rows[PAD_ID] == rows[START_ID])
         if bias is not None or copies:
@@ -160,6 +166,6 @@ class Family(abc.ABC):
 
 
 def attention_kernel(matrix: np.ndarray, role: str, heads: int) -> np.ndarray:
-    """torch's `(outputs, inputs)` as our kernel, which has an axis for the heads."""
+    """Reshape a torch `(outputs, inputs)` matrix into our kernel, which has an axis for heads."""
     outputs, inputs = matrix.shape
     return matrix.T.reshape((heads, -1, outputs) if role == "output" else (inputs, heads, -1))

@@ -13,12 +13,15 @@ from keras_transformer.published.marian import Marian
 from keras_transformer.published.repository import Repository
 from keras_transformer.published.t5 import MT5, T5
 
-# By the config's `model_type`.
+# The importer for each `model_type` of config.json.
 FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian}
 
 
 def import_model(name: str, source: str | None, target: str | None, to_train: bool) -> StoredModel:
-    """The model for one direction. The weights are fetched last, when all else is in order."""
+    """Import the model for one direction.
+
+    The weights are fetched last, so that any other problem is reported before the large download.
+    """
     with _blaming_the_config(name):
         family = _open(name, to_train)
         config, task = family.config(), family.task(source, target)
@@ -30,7 +33,7 @@ def import_model(name: str, source: str | None, target: str | None, to_train: bo
 
 
 def published_pairs(name: str) -> list[tuple[str, str]]:
-    """The directions that the model names. No weights are fetched."""
+    """The (source, target) pairs that the model declares. No weights are fetched."""
     with _blaming_the_config(name):
         return _open(name, to_train=False).pairs()
 
@@ -61,7 +64,10 @@ def _blaming_the_config(name: str) -> Iterator[None]:
 
 
 def _search_settings(generation: Mapping[str, Any]) -> SearchSettings:
-    """The publisher's, but for the defaults that transformers writes into every config."""
+    """The publisher's beam size and length penalty, or our defaults where they are unset.
+
+    A value of 1 counts as unset, because transformers writes that default into every config.
+    """
     search = SearchSettings()
     if generation.get("num_beams", 1) > 1:
         search = dataclasses.replace(search, beam_size=generation["num_beams"])

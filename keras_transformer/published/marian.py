@@ -1,4 +1,4 @@
-"""Marian, in which the OPUS-MT models come: the paper's architecture, with a bias on the logits."""
+"""Importing Marian (OPUS-MT) models, which have the paper's architecture plus a logit bias."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,11 @@ _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
 
 
 class Marian(Family):
-    """Marian puts all sines before all cosines. Its width is permuted to give the paper's order."""
+    """The importer for Marian models.
+
+    Marian's position encoding puts all sines before all cosines, while the paper interleaves them.
+    The importer permutes the hidden dimension of the weights to get the paper's order.
+    """
 
     defaults: ClassVar[dict[str, Any]] = {
         "activation_function": "gelu",
@@ -48,7 +52,7 @@ class Marian(Family):
         return Pieces(text, rows["<unk>"], target, source, controls)
 
     def pairs(self) -> list[tuple[str, str]]:
-        """From its one source language, if it has just one."""
+        """The (source, target) pairs, or none if the model has several source languages."""
         source, target = self._own_languages()
         targets = [target] if target else self._target_codes()
         return [(source, each) for each in targets] if source else []
@@ -58,14 +62,14 @@ class Marian(Family):
         return [declared.get(f"{side}_lang", "others") for side in ("source", "target")]
 
     def _own_languages(self) -> list[str | None]:
-        """A group of languages, such as "ROMANCE" or "mul", says nothing that can be checked."""
+        """The declared source and target, with None for a group such as "ROMANCE" or "mul"."""
         return [code if is_one_language(code) else None for code in self._declared()]
 
     def _target_codes(self) -> list[str]:
         return sorted(token[2:-2] for token in self.pieces.controls.values())
 
     def task(self, source: str | None, target: str | None) -> Task:
-        """A model with several target languages takes a token such as `>>fra<<` first."""
+        """The task. A model with several target languages needs a prefix such as `>>fra<<`."""
         (own_source, own_target), codes = self._own_languages(), self._target_codes()
         asked = target or own_target or (codes[0] if len(codes) == 1 else None)
         code = closest_label(asked, codes) if asked else None
@@ -102,7 +106,7 @@ class Marian(Family):
         )
 
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
-        """Whatever reads or writes the residual stream has that axis permuted."""
+        """Convert the weights, permuting each axis that reads or writes the residual stream."""
         width, heads = config.hidden_dim, config.num_heads
         columns = np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
         # Tied weights are stored under any one of their names.

@@ -22,7 +22,11 @@ _ATTENTIONS = {"SelfAttention": "self_attention", "EncDecAttention": "cross_atte
 
 
 class T5(Family):
-    """T5's unscaled embeddings and scores need no option: the factors go into the weights."""
+    """The importer for T5 models.
+
+    T5 scales neither its embeddings nor its attention scores. Our layers scale both, so the
+    importer divides the weights by the same factors.
+    """
 
     defaults: ClassVar[dict[str, Any]] = {
         "decoder_start_token_id": 0,
@@ -37,7 +41,7 @@ class T5(Family):
     }
 
     def read_pieces(self) -> Pieces:
-        """From the SentencePiece model or, as transformers 5 saves none, from tokenizer.json."""
+        """Read spiece.model, or else tokenizer.json, which is all that transformers 5 saves."""
         repository = self.repository
         if repository.has("spiece.model") or not repository.has("tokenizer.json"):
             model = repository.read("spiece.model", lambda x: vocabulary.parse(x.read_bytes()))
@@ -48,7 +52,7 @@ class T5(Family):
         return Pieces(text, model.trainer_spec.unk_id, model)
 
     def pairs(self) -> list[tuple[str, str]]:
-        """Those of the config's list of tasks."""
+        """The (source, target) pairs of the translation tasks that the config lists."""
         return list(self._tasks())
 
     def _tasks(self) -> dict[tuple[str, str], dict[str, Any]]:
@@ -59,7 +63,7 @@ class T5(Family):
         }
 
     def task(self, source: str | None, target: str | None) -> Task:
-        """By the config's list of tasks or, as in MADLAD-400, by a token such as `<2de>`."""
+        """Find the prefix in the config's tasks or, as in MADLAD-400, in a token like `<2de>`."""
         tokens = (re.fullmatch(r"<2([\w-]+)>", piece) for piece in self.pieces.text.values())
         if codes := [token[1] for token in tokens if token]:
             if code := target and closest_label(target, codes):
@@ -164,7 +168,7 @@ class T5(Family):
 
 
 class MT5(T5):
-    """Its config leaves out that it is gated."""
+    """The importer for mT5, whose config may omit that its feed-forward networks are gated."""
 
     defaults: ClassVar[dict[str, Any]] = T5.defaults | {"feed_forward_proj": "gated-gelu"}
 
@@ -174,7 +178,7 @@ def _fits(asked: str | None, code: str | None) -> bool:
 
 
 def _read_unigram_model(path: Path) -> vocabulary.Model:
-    """The SentencePiece model that a file of the tokenizers library stands for."""
+    """Build a SentencePiece model from a tokenizer.json of the `tokenizers` library."""
     content, model = json.loads(path.read_bytes()), vocabulary.ModelProto()
     unigram, normalizer = content["model"], content["normalizer"] or {}
     special = {token["id"] for token in content["added_tokens"] if token["special"]}
