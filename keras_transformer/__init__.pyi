@@ -3,12 +3,13 @@ from . import datasets as datasets
 from .cli.recipe import run_recipe as run_recipe
 from .config import TransformerConfig as TransformerConfig
 from .data.tokenizer import Tokenizer as Tokenizer
-from .decoding.search import beam_search as beam_search
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
 from .evaluation.scores import evaluate as evaluate
+from .generation.beam_search import beam_search as beam_search
+from .generation.cached_decoder import CachedDecoder as CachedDecoder
+from .generation.generator import Generator as Generator
 from .layers.attention import MultiHeadAttention as MultiHeadAttention
-from .layers.cached_decoder import CachedDecoder as CachedDecoder
 from .layers.decoder import TransformerDecoder as TransformerDecoder
 from .layers.embedding import PositionalEmbedding as PositionalEmbedding
 from .layers.encoder import TransformerEncoder as TransformerEncoder
@@ -20,6 +21,7 @@ from .model.metrics import TokenAccuracy as TokenAccuracy
 from .model.schedule import TransformerSchedule as TransformerSchedule
 from .model.token_model import TokenModel as TokenModel
 from .model.transformer import Transformer as Transformer
+from .published.repository import Repository as Repository
 from .training.run import train as train
 from .training.settings import TrainingSettings as TrainingSettings
 from .translator import Translator as Translator

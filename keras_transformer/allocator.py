@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next step, on a machine that computes on its CPU.
+"""Keeping freed memory for the next step, in commands that compute on the CPU.
 
 glibc hands every large block back to the system, and each page of the next one then costs a fault.
 In a virtual machine, that can take as long as the step itself.

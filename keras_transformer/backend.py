@@ -3,12 +3,14 @@
 import atexit
 import contextlib
 import importlib.util
+import json
 import logging
 import os
 import shlex
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,20 +19,19 @@ from keras_transformer.errors import InputError
 
 BACKENDS = ("tensorflow", "jax", "torch")
 PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
+_HIDES_LOGS = threading.Event()
 _XLA_CACHE_FLAG = "--tf_xla_persistent_cache_directory"
 
 
 def start_backend() -> str:
     """Import Keras, and return its backend's name."""
     gpus.let_memory_grow()
-    allocator.keep_freed_memory()
     if "keras" not in sys.modules:
         _choose_backend()
-        silence_framework_logs()
     with without_start_up_noise():
         import keras
 
-    if "tensorflow" in sys.modules and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+    if "tensorflow" in sys.modules and _HIDES_LOGS.is_set():
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
     return keras.backend.backend()
 
@@ -47,9 +48,9 @@ def enable_compilation_cache(folder: Path) -> None:
 
 
 def share_compiled_code() -> None:
-    """Let TensorFlow's devices load what one has compiled. Call it before they are made.
+    """Let TensorFlow's devices load the code that one compiled. Call it before they start.
 
-    The folder is this process's own, as the code in it suits only one processor and release.
+    Each process gets a new folder, because compiled code suits only one processor and release.
     """
     flags = os.environ.get("TF_XLA_FLAGS", "")
     if _XLA_CACHE_FLAG not in flags:
@@ -58,16 +59,21 @@ def share_compiled_code() -> None:
         os.environ["TF_XLA_FLAGS"] = f"{_XLA_CACHE_FLAG}={shlex.quote(folder)} {flags}"
 
 
-def silence_framework_logs() -> None:
-    """Users who want the frameworks' logs set TF_CPP_MIN_LOG_LEVEL=0."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+def take_over_process() -> None:
+    """Tune the allocator and hide the frameworks' logs, which only a command may do.
+
+    Users who want those logs set TF_CPP_MIN_LOG_LEVEL=0.
+    """
+    allocator.keep_freed_memory()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+        _HIDES_LOGS.set()
 
 
 @contextlib.contextmanager
 def without_start_up_noise() -> Iterator[None]:
-    """While it loads, TensorFlow writes to stderr before it has read its own log level."""
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3" or sys.__stderr__ is None:
+    """In a command, drop what TensorFlow writes to stderr before it has read its log level."""
+    if not _HIDES_LOGS.is_set() or sys.__stderr__ is None:
         yield
         return
     sys.__stderr__.flush()
@@ -92,5 +98,12 @@ def _choose_backend() -> None:
         )
     if not installed:
         raise InputError(f"Keras needs a backend. Install one of: {', '.join(BACKENDS)}.")
-    if not chosen and "tensorflow" not in installed:  # Keras's own default would fail.
+    if not chosen and _backend_in_keras_json() not in installed:  # Keras's import would fail.
         os.environ["KERAS_BACKEND"] = installed[0]
+
+
+def _backend_in_keras_json() -> str:
+    path = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        return json.loads(path.read_bytes())["backend"]
+    return "tensorflow"

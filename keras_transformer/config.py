@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from keras_transformer.errors import InputError, check_at_least, check_counts, check_fraction
 
@@ -109,3 +110,43 @@ class SearchSettings:
             self.beam_size if beam_size is None else beam_size,
             self.length_penalty if length_penalty is None else length_penalty,
         )
+
+    def check_count(self, count: int) -> None:
+        """Refuse to look for more candidates than the beam holds."""
+        check_at_least(1, count=count)
+        if count > self.beam_size:
+            raise InputError(
+                f"A beam of {self.beam_size} cannot give {count} candidates. "
+                f"Raise the beam size to {count}."
+            )
+
+
+def penalty(length: Any, exponent: Any) -> Any:
+    """What a hypothesis's log-probability is divided by. The arguments are numbers or tensors."""
+    return ((5.0 + length) / 6.0) ** exponent
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to draw tokens at random. Any of the first three settings switches sampling on."""
+
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        check_counts(top_k=self.top_k)
+        check_at_least(0, seed=self.seed)
+        if self.temperature is not None and not 0 < self.temperature < math.inf:
+            raise InputError(
+                f"temperature must be above 0, but is {self.temperature}. "
+                "Leave it out to search without sampling."
+            )
+        if self.top_p is not None and not 0 < self.top_p <= 1:
+            raise InputError(f"top_p must be above 0 and at most 1, but is {self.top_p}.")
+
+    @property
+    def is_on(self) -> bool:
+        """Whether tokens are drawn at random."""
+        return any(each is not None for each in (self.temperature, self.top_k, self.top_p))

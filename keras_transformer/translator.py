@@ -5,11 +5,11 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from keras_transformer import allocator, gpus
+from keras_transformer import gpus
 from keras_transformer.attention.alignment import align_words
 from keras_transformer.attention.maps import Attention
 from keras_transformer.backend import PRECISIONS
-from keras_transformer.config import SearchSettings
+from keras_transformer.config import Sampling, SearchSettings
 from keras_transformer.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Tokenizer
@@ -35,8 +35,15 @@ class Translator:
         tokenizer: The tokenizer of its training data.
         source, target: Language codes, such as "en", for sentence splitting and scoring.
         ensemble: More models with that tokenizer. Each token gets the mean probability of all.
-        beam_size, length_penalty: The search of every call that names none. They are attributes
-            too, and `save` and `export` keep them.
+        beam_size, length_penalty: The defaults of every search. They are attributes too, and
+            `save` and `export` keep them.
+
+    Example:
+        >>> import keras_transformer as kt
+        >>> tokenizer = kt.Tokenizer.train(["A dog", "Ein Hund"], vocabulary_size=400, exact=False)
+        >>> model = kt.Transformer(tokenizer.vocabulary_size, num_layers=1, hidden_dim=16)
+        >>> Translator(model, tokenizer).score(["A dog."], ["Ein Hund."])[0] < 0
+        True
     """
 
     def __init__(
@@ -118,21 +125,27 @@ class Translator:
         batch_size: int = BATCH_SIZE,
         split_sentences: bool = True,
         keep_markup: bool = False,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
         sampler: Any = None,
         first_line: int = 1,
     ) -> list[str]:
-        """One translation for each sentence or paragraph, in order. One without letters stays.
+        """One translation for each sentence or paragraph, in order.
 
-        Each is translated sentence by sentence, unless `split_sentences` is false. A sentence above
-        the model's `max_length` is translated in parts, with a warning. `keep_markup` carries tags,
-        placeholders and addresses over. A `beam_size` of 1 is greedy search.
-        A keras-nlp `sampler`, such as `TopPSampler`, takes the place of the beam.
+        A line without letters is copied. The others are translated sentence by sentence, unless
+        `split_sentences` is false. A sentence above the model's `max_length` is translated in
+        parts, with a warning. `keep_markup` carries tags, placeholders and addresses over.
+        A `beam_size` of 1 is greedy search.
+        Any of `temperature`, `top_k` and `top_p` draws each token at random, in the place of the
+        beam, and `seed` makes that repeatable. A keras-nlp `sampler` is another way to sample.
         Warnings number the sentences from `first_line`.
         """
         if sampler is not None:
             self._keras_engine("Sampling").check_sampler(sampler)
-        search = self._search.overridden(beam_size if sampler is None else 1, length_penalty)
-        options = SearchOptions(**vars(search), sampler=sampler)
+        sampling = Sampling(temperature, top_k, top_p, seed)
+        options = self._options(beam_size, length_penalty, 1, sampling, sampler)
         pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
         found = pipeline.search(sentences, options, keep_markup, first_line)
         return [candidates[0].text for candidates in found]
@@ -147,11 +160,18 @@ class Translator:
         batch_size: int = BATCH_SIZE,
         split_sentences: bool = True,
         keep_markup: bool = False,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
         first_line: int = 1,
     ) -> list[list[Candidate]]:
-        """The `count` best translations of each sentence, best first; by default the whole beam."""
-        search = self._search.overridden(beam_size, length_penalty)
-        options = SearchOptions(**vars(search), count=search.beam_size if count is None else count)
+        """The `count` best translations of each sentence, best first; by default the whole beam.
+
+        With sampling, they are `count` independent samples, some of which may be equal.
+        """
+        sampling = Sampling(temperature, top_k, top_p, seed)
+        options = self._options(beam_size, length_penalty, count, sampling)
         pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
         return pipeline.search(sentences, options, keep_markup, first_line)
 
@@ -161,13 +181,16 @@ class Translator:
         targets: Iterable[str],
         *,
         length_penalty: float = 0.0,
+        split_sentences: bool = False,
         first_line: int = 1,
     ) -> list[float]:
         """log P(target | source) for each pair, in nats, the end token included.
 
-        With the `length_penalty` of a search, this is the score that the search would give.
+        A pair is scored whole. With `split_sentences`, it is scored sentence by sentence. Given the
+        `length_penalty` and `split_sentences` of a search, this is the score of that search.
         """
-        return self._pipeline.score(sources, targets, length_penalty, first_line)
+        pipeline = replace(self._pipeline, split_sentences=split_sentences)
+        return pipeline.score(sources, targets, length_penalty, first_line)
 
     def attention(self, sentence: str, translation: str | None = None) -> Attention:
         """Every head's weights for a sentence and `translation`, by default the model's own."""
@@ -199,6 +222,20 @@ class Translator:
             for index, (_, _, cross) in maps
         }
         return [found[index] for index in range(len(written))]
+
+    def _options(
+        self,
+        beam_size: int | None,
+        length_penalty: float | None,
+        count: int | None,
+        sampling: Sampling,
+        sampler: Any = None,
+    ) -> SearchOptions:
+        if sampling.is_on:
+            self._keras_engine("Sampling")  # It refuses a CTranslate2 export.
+        search = self._search.overridden(beam_size, length_penalty)
+        count = search.beam_size if count is None else count
+        return SearchOptions(**vars(search), count=count, sampling=sampling, sampler=sampler)
 
     @property
     def _search(self) -> SearchSettings:
@@ -235,7 +272,6 @@ def from_stored(
 ) -> Translator:
     """A translator with these models. Each comes with its name, for errors."""
     gpus.let_memory_grow()
-    allocator.keep_freed_memory()
     from keras_transformer.model import weights
 
     built = []

@@ -1,11 +1,7 @@
-"""A GPT-style language model of decoder blocks, which writes captions with our cache and search."""
-
-from typing import Any
+"""A GPT-style language model of decoder blocks, which learns to write captions."""
 
 import keras
-import numpy as np
 from captions import END_ID, ROW_LENGTH, bigram_table, load_captions, parse_options, perplexity
-from keras import ops
 
 import keras_transformer as kt
 
@@ -37,24 +33,14 @@ ours = model.evaluate(test[:, :-1], test[:, 1:], verbose=0, return_dict=True)["p
 bigram = perplexity(bigram_table(captions)[test[:, :-1], test[:, 1:]])
 print(f"Held-out perplexity: {ours:.1f}; of a bigram model: {bigram:.1f}")
 
-
-def complete(prompt: str) -> str:
-    """The likeliest caption that starts with `prompt`."""
-    *head, last = [END_ID, *tokenizer.encode([prompt])[0][:-1]]  # A caption follows another's end.
-    room = ROW_LENGTH - len(head)
-    decoder = kt.CachedDecoder(blocks, batch_size=1, beam_size=BEAM, max_length=room)
-    _, state = decoder.prefill(embedding(np.array([head])))
-
-    def step(tokens: Any, parents: Any, index: Any, state: Any) -> tuple[Any, Any]:
-        embedded = embedding(tokens, positions=ops.reshape(len(head) + index, (1, 1)))
-        hidden, state = decoder(embedded, parents, index, state)
-        return ops.log_softmax(embedding(norm(hidden), reverse=True)), state
-
-    found, _ = kt.beam_search(
-        step, state, start_ids=np.array([last]), end_id=END_ID, max_length=room, beam_size=BEAM
-    )
-    return tokenizer.decode([[*head, last, *ops.convert_to_numpy(found)[0, 0]]])[0]
-
-
-for prompt in ("A dog", "Two children"):
-    print(complete(prompt))
+generator = kt.Generator(
+    lambda ids, positions: embedding(ids, positions=positions),
+    blocks,
+    lambda hidden: embedding(norm(hidden), reverse=True),
+)
+# In training, each caption follows the end token of another.
+prompts = [[END_ID, *ids[:-1]] for ids in tokenizer.encode(["A dog", "Two children"])]
+room = ROW_LENGTH - max(map(len, prompts))
+found = generator.generate(prompts, max_new_tokens=room, end_ids=[END_ID], beam_size=BEAM)
+for prompt, ids in zip(prompts, found.ids, strict=True):
+    print(tokenizer.decode([prompt[1:] + ids])[0])

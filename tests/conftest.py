@@ -5,7 +5,7 @@ import tempfile
 import pytest
 
 from keras_transformer import gpus
-from keras_transformer.backend import start_backend
+from keras_transformer.backend import start_backend, take_over_process
 
 CACHE = tempfile.TemporaryDirectory()
 # Published weights stay in the user's own cache, so that they are downloaded once.
@@ -22,6 +22,7 @@ if not ON_GPU:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 gc.set_threshold(50_000)  # Importing and tracing make millions of objects that stay alive.
+take_over_process()
 BACKEND = start_backend()
 
 # Two logical devices, for the tests of replicas. They must exist before the backend first runs.

@@ -32,7 +32,7 @@ class Parser(argparse.ArgumentParser):
 
 def run_command(command: Callable[[], None]) -> None:
     """Run `command`; a user's mistake gives one message and exit status 2."""
-    backend.silence_framework_logs()
+    backend.take_over_process()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 from keras_transformer.cli import common
+from keras_transformer.config import Sampling
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
-from keras_transformer.errors import InputError, check_at_least
+from keras_transformer.errors import InputError, check_at_least, flag
 
 _LINES_AT_ONCE = 2_000
 
@@ -25,28 +26,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--n-best",
         type=int,
         metavar="N",
-        help='write each line as a JSON list of its N best {"text", "score"}',
+        help='write each line as a JSON list of its N best or sampled {"text", "score"}',
     )
-    sampling = parser.add_argument_group("sampling", "In place of the beam. Needs keras-nlp.")
-    sampling.add_argument("--top-k", type=int, metavar="K", help="among the K likeliest tokens")
-    sampling.add_argument("--top-p", type=float, metavar="P", help="among those that make up P")
+    sampling = parser.add_argument_group("sampling", "Draw each token at random, with no beam.")
+    sampling.add_argument("--temperature", type=float, metavar="T", help="divide the logits by T")
+    sampling.add_argument("--top-k", type=int, metavar="K", help="keep the K likeliest tokens")
+    sampling.add_argument(
+        "--top-p", type=float, metavar="P", help="keep the likeliest tokens that add up to P"
+    )
     sampling.add_argument("--seed", type=int, default=1, metavar="N", help="(%(default)s)")
 
 
-def _wants_sampling(options: argparse.Namespace) -> bool:
-    check_at_least(1, **{"--top-k": options.top_k})
-    check_at_least(0, **{"--seed": options.seed})
-    if options.top_p is not None and not 0 < options.top_p <= 1:
-        raise InputError(f"--top-p must be above 0 and at most 1, but is {options.top_p}.")
-    if (options.top_k or options.top_p) and options.n_best:
-        raise InputError("--n-best needs the beam. Leave out --top-k and --top-p.")
-    return bool(options.top_k or options.top_p)
+def _sampling(options: argparse.Namespace) -> Sampling:
+    try:
+        return Sampling(options.temperature, options.top_k, options.top_p, options.seed)
+    except InputError as error:  # The message starts with the option's name in Python.
+        name, _, rest = str(error).partition(" ")
+        raise InputError(f"{flag(name)} {rest}") from error
 
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    search = common.translation_options(options, 1 if options.n_best is None else options.n_best)
-    is_sampling = _wants_sampling(options)
+    sampling = _sampling(options)
+    check_at_least(1, **{"--n-best": options.n_best})
+    # The beam must hold all candidates, unless they are samples.
+    from_beam = 1 if sampling.is_on else options.n_best or 1
+    search = common.translation_options(options, from_beam) | vars(sampling)
     common.check_output(options)
     if options.input is None:
         blocks = line_blocks(stream_bytes(sys.stdin.buffer), "standard input")
@@ -58,15 +63,9 @@ def run(options: argparse.Namespace) -> None:
     else:
         raise InputError(f"--input {options.input} does not exist. Check the path.")
     model = options.model, options.source, options.target, options.precision, options.ensemble
-    translator = common.load_translator(
-        *model, count=1 if options.beam_size else options.n_best or 1
-    )
-    if is_sampling and ConvertedModel.is_in(options.model):
-        raise InputError("A CTranslate2 export cannot sample. Leave out --top-k and --top-p.")
-    if is_sampling:
-        from keras_transformer.decoding.sampling import make_sampler
-
-        search["sampler"] = make_sampler(options.top_k, options.top_p, options.seed)
+    if sampling.is_on and ConvertedModel.is_in(options.model):
+        raise InputError("A CTranslate2 export cannot sample. Leave out the sampling flags.")
+    translator = common.load_translator(*model, count=1 if options.beam_size else from_beam)
     search |= {"first_line": 1}
     with common.open_output(options.output) as output:
         for block in blocks:

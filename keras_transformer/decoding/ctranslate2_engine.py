@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from keras_transformer.config import penalty
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.tokenizer import Ids, Tokenizer
 from keras_transformer.decoding.options import (
     BATCH_SIZE,
     EXTRA_TOKENS,
     SCORING_BATCH_SIZE,
+    Keys,
     SearchOptions,
     is_loop,
-    penalty,
 )
 from keras_transformer.errors import require
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
@@ -47,10 +48,11 @@ class CTranslate2Engine:
         return min(ratio * source_length + EXTRA_TOKENS, self.longest_pair)
 
     def search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
     ) -> list[list[tuple[Ids, float]]]:
         """Each source's hypotheses with their scores, best first."""
-        # A call has one length limit. It follows from a sentence alone, whatever its neighbours.
+        # A call has one length limit. Grouping by length keeps that limit independent of the other
+        # sentences.
         groups = collections.defaultdict(list)
         for index, ids in enumerate(sources):
             groups[len(ids).bit_length(), UNKNOWN_ID in ids].append(index)
@@ -79,7 +81,7 @@ class CTranslate2Engine:
         for pieces, total in zip(result.hypotheses, result.scores, strict=True):
             ids = [index for piece in pieces if (index := self._ids[piece]) != END_ID]
             ids = ids[: self.limit(len(source)) - 1]
-            while is_loop(ids[:-1], source):  # Our own search would have ended it.
+            while is_loop(ids[:-1], source):  # Our search would have ended the loop earlier.
                 ids.pop()
             hypotheses.setdefault((*ids, END_ID), total / penalty(len(pieces), length_penalty))
         return sorted(((list(x), y) for x, y in hypotheses.items()), key=lambda each: -each[1])
@@ -114,5 +116,5 @@ class CTranslate2Engine:
             yield index, [np.pad(weights, [(0, 1), (0, 1)])[None, None]]
 
     def _pieces(self, sentences: list[Ids]) -> list[list[str]]:
-        """Without the end token, which CTranslate2 adds."""
+        """The sentences' pieces without the end token, which CTranslate2 adds."""
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]

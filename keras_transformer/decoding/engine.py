@@ -1,20 +1,22 @@
 """Lists of ids in, results out: batching, and the compiled functions of `Inference`."""
 
 import math
+import random
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_transformer.data.tokenizer import Ids, Tokenizer, pad
-from keras_transformer.decoding import sampling
-from keras_transformer.decoding.compiled import bucketed_batches, compile_for_backend
+from keras_transformer.decoding.batches import BatchSearch, bucketed_batches
 from keras_transformer.decoding.inference import Inference
-from keras_transformer.decoding.lanes import search_in_lanes
-from keras_transformer.decoding.options import SCORING_BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.scheduler import CompiledSearch
+from keras_transformer.decoding.options import SCORING_BATCH_SIZE, Keys, SearchOptions
 from keras_transformer.errors import InputError
+from keras_transformer.generation import sampling
+from keras_transformer.generation.compiled import compile_with
 from keras_transformer.model.transformer import Transformer
 
 _LONGEST_PAIR = 1024
@@ -29,30 +31,43 @@ class KerasEngine:
         self.max_length = inference.max_length
         self.longest_pair = inference.last_position or max(_LONGEST_PAIR, inference.longest_output)
         self._weights = [weight for model in models for weight in model.weights]
-        self.compiled_search = CompiledSearch(inference, self._weights)
-        self._log_probability = compile_for_backend(self._weights, inference.log_probability)
-        self._attention = compile_for_backend(self._weights, inference.attention)
+        self._batches = BatchSearch(inference)
+        self._log_probability = compile_with(inference.log_probability)
+        self._attention = compile_with(inference.attention)
 
     def limit(self, source_length: int) -> int:
         """The most tokens of a translation."""
         return min(self.inference.limit(source_length), self.inference.last_position or sys.maxsize)
 
     def up_to_date(self) -> "KerasEngine":
-        """A new engine if the models have other variables than were compiled, as LoRA adds."""
+        """This engine, or a new one if the models have gained variables, as they do with LoRA."""
         present = [weight for model in self.inference.models for weight in model.weights]
         if list(map(id, present)) == list(map(id, self._weights)):
             return self
         return KerasEngine(self.inference.models, self._tokenizer)
 
     def check_sampler(self, sampler: object) -> None:
-        """Refuse one that cannot take the place of the beam."""
-        sampling.check_sampler(sampler, self._tokenizer.vocabulary_size)
+        """Refuse a keras-nlp sampler that cannot take the place of the beam."""
+        sampling.check_keras_nlp_sampler(sampler, self._tokenizer.vocabulary_size)
 
     def search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
     ) -> list[list[tuple[Ids, float]]]:
-        """Each source's hypotheses with their scores, best first."""
-        found = search_in_lanes(self.compiled_search, sources, options, batch_size)
+        """Each source's hypotheses with their scores, best first. Samples are in no order."""
+        if not options.is_sampling:
+            found = self._batches.search(sources, options, batch_size, [])
+        else:
+            seed = options.sampling.seed
+            if options.sampler is not None:
+                seed = sampling.next_seed(options.sampler)
+            seed = random.getrandbits(63) if seed is None else seed
+            # Each sample is a search of its own, with a beam of 1.
+            count, single = options.count, replace(options, beam_size=1, count=1)
+            seeds = [[seed, *key, number] for key in keys for number in range(count)]
+            repeated = [ids for ids in sources for _ in range(count)]
+            samples = self._batches.search(repeated, single, batch_size, seeds)
+            groups = (samples[start : start + count] for start in range(0, len(samples), count))
+            found = [[each for sample in group for each in sample] for group in groups]
         if not all(found):
             raise InputError(
                 "The model's output is not finite. Use float32, or an earlier checkpoint."
@@ -90,4 +105,6 @@ class KerasEngine:
         lengths = [lengths[index] for index in fitting]
         for group, shape in bucketed_batches(lengths, SCORING_BATCH_SIZE, self.longest_pair):
             indices = [fitting[member] for member in group]
+            if keras.backend.backend() == "torch":  # It compiles nothing, so padding is pure waste.
+                shape = len(group), lengths[group[0]]
             yield indices, [pad([side[i] for i in indices], shape) for side in (sources, labels)]

@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from keras_transformer.config import penalty
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Ids, Tokenizer, check_sentences
-from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions, is_loop, penalty
+from keras_transformer.decoding.options import BATCH_SIZE, Keys, SearchOptions, is_loop
 from keras_transformer.errors import InputError, check_at_least, warn
 from keras_transformer.text import markup, projection, sentences, unknowns
 from keras_transformer.text.capitals import ordinary_spelling
@@ -27,24 +28,24 @@ class Candidate(NamedTuple):
 class Tokens(NamedTuple):
     """A sentence as the model saw or wrote it."""
 
-    ids: Ids  # With any prefix, and the end token.
+    ids: Ids  # They include any task prefix, and the end token.
     pieces: list[str]  # The text of each id.
 
 
 class Engine(Protocol):
     """Runs a model on lists of ids."""
 
-    max_length: int  # Of a source to translate.
-    longest_pair: int  # Of either side of a pair to score.
+    max_length: int  # The most tokens of a source to translate.
+    longest_pair: int  # The most tokens of either side of a pair to score.
 
     def up_to_date(self) -> "Engine":
-        """This engine or, if its model has changed in kind, a new one."""
+        """This engine, or a new one if its model has gained or lost variables."""
 
     def limit(self, source_length: int) -> int:
         """The most tokens of a translation."""
 
     def search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
     ) -> list[list[tuple[Ids, float]]]:
         """Each source's hypotheses with their scores, best first."""
 
@@ -58,12 +59,12 @@ class Engine(Protocol):
 
 
 class _Part(NamedTuple):
-    """What the model takes at once: a sentence or, of a long one, a piece."""
+    """What the model takes at once: a sentence, or a piece of a sentence that is too long."""
 
     text: str
     space_before: bool
-    spelling: str  # As the model reads it.
-    ids: Ids  # None at all for a part that stays as it is.
+    spelling: str  # The text as the model reads it, with capitals made ordinary.
+    ids: Ids  # Empty for a part that is copied and not translated.
 
 
 class _Hypothesis(NamedTuple):
@@ -74,7 +75,7 @@ class _Hypothesis(NamedTuple):
     problem: str | None = None
 
 
-_Translation = list[_Hypothesis]  # Of a line: one for each part.
+_Translation = list[_Hypothesis]  # A line's translation has one hypothesis for each part.
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ class TextPipeline:
             for n, own in blocks.items()
         }
         sources = [part.ids for own in parts.values() for part in own if part.ids]
-        searched = iter(self.engine.search(sources, options, self.batch_size))
+        keys = [(abs(n), i) for n, own in parts.items() for i, part in enumerate(own) if part.ids]
+        searched = iter(self.engine.search(sources, options, self.batch_size, keys))
         found = {}
         for number, own in parts.items():
             choices = [
@@ -145,7 +147,8 @@ class TextPipeline:
                 else [_Hypothesis(part, part.text)]
                 for part in own
             ]
-            found[number] = _best_combinations(choices, options.count)
+            combine = _sampled_combinations if options.is_sampling else _best_combinations
+            found[number] = combine(choices, options.count)
         return found
 
     def _parts(self, text: str, space_before: bool, line: int) -> Iterator[_Part]:
@@ -193,7 +196,7 @@ class TextPipeline:
         return unknowns.fill_gaps(*source, ids[:-1], self.tokenizer.pieces(ids[:-1]))[0]
 
     def _aligned(self, hypotheses: list[_Hypothesis]) -> Iterator[projection.Sentence]:
-        """Each with its cross attention, of which only a batch's worth is held at a time."""
+        """Add the cross attention to each hypothesis, in groups that keep memory small."""
         for start in range(0, len(hypotheses), 8 * self.batch_size):
             group = hypotheses[start : start + 8 * self.batch_size]
             run = [each for each in group if each.ids]
@@ -214,18 +217,38 @@ class TextPipeline:
         """Each pair's log-probability, divided by the length penalty."""
         check_at_least(0, length_penalty=length_penalty)
         sources = list(map(sentences.tidy, check_sentences(sources, "sources")))
-        targets = _cleaned(targets, len(sources))
-        source_ids, labels = self.tokenizer.encode_sources(sources), self.tokenizer.encode(targets)
-        longest = self.engine.longest_pair
-        for line, pair in enumerate(zip(source_ids, labels, strict=True), first_line):
+        pairs = enumerate(zip(sources, _cleaned(targets, len(sources)), strict=True), first_line)
+        parts = [(line, *each) for line, pair in pairs for each in self._paired(line, *pair)]
+        spellings = [ordinary_spelling(source, self.tokenizer) for _, source, _ in parts]
+        source_ids = self.tokenizer.encode_sources(spellings)
+        labels = self.tokenizer.encode([target for _, _, target in parts])
+        longest, scores = self.engine.longest_pair, [0.0] * len(sources)
+        totals = self.engine.log_probabilities(source_ids, labels)
+        for (line, _, _), total, *pair in zip(parts, totals, source_ids, labels, strict=True):
             if (length := max(map(len, pair))) > longest:
                 warn(f"Line {line} has {length} tokens, above the {longest} that can be scored.")
             elif any(UNKNOWN_ID in ids for ids in pair):
                 warn(
                     f"Line {line} has text that the model has no piece for, and scores as unknown."
                 )
-        totals = zip(self.engine.log_probabilities(source_ids, labels), labels, strict=True)
-        return [total / penalty(len(ids), length_penalty) for total, ids in totals]
+            scores[line - first_line] += total / penalty(len(pair[1]), length_penalty)
+        return scores
+
+    def _paired(self, line: int, source: str, target: str) -> list[tuple[str, str]]:
+        """The sentence pairs whose scores add up to the score of a line."""
+        sources = sentences.split_sentences(source, self.source_language)
+        if not self.split_sentences or len(sources) < 2:
+            return [(source, target)]
+        targets = sentences.split_sentences(target, self.target_language)
+        if len(sources) != len(targets):
+            warn(
+                f"Line {line} has {len(sources)} sentences, but its target has {len(targets)}. "
+                "The line is scored whole."
+            )
+            return [(source, target)]
+        return [
+            pair for pair in zip(sources, targets, strict=True) if sentences.has_letters(pair[0])
+        ]
 
     def encode_unsplit(
         self, sources: Iterable[str], targets: Iterable[str] | None, options: SearchOptions
@@ -252,7 +275,7 @@ class TextPipeline:
 
 
 def _parse_markup(lines: dict[int, str], keep_markup: bool) -> dict[int, markup.MarkedLine]:
-    """The lines that have any or, if it is not to be kept, a hint."""
+    """Parse each line's markup. If `keep_markup` is off, only warn."""
     counts = {number: count for number, line in lines.items() if (count := markup.count(line))}
     if counts and not keep_markup:
         warn(
@@ -290,6 +313,12 @@ def _joined(translation: _Translation) -> str:
 
 def _total(translation: _Translation) -> float:
     return sum(each.score for each in translation)
+
+
+def _sampled_combinations(choices: list[list[_Hypothesis]], count: int) -> list[_Translation]:
+    """The first sample of each part of a line, then the second, and so on, sorted by score."""
+    samples = [[own[number % len(own)] for own in choices] for number in range(count)]
+    return sorted(samples, key=_total, reverse=True)
 
 
 def _best_combinations(choices: list[list[_Hypothesis]], count: int) -> list[_Translation]:

@@ -65,7 +65,7 @@ def export_model(model: StoredModel, destination: Path, options: ExportOptions) 
         flags += [f"--n-best={count}", *(["--xla"] if options.xla else [])]
         flags += [] if options.split_sentences else ["--no-split-sentences"]
         return _run_command(model, destination, flags)
-    # Model folders open on every backend, and only this one makes a graph of plain ops.
+    # A model folder opens on every backend, but only TensorFlow makes a graph of plain ops.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     with without_start_up_noise():
         require("tensorflow_text", "A SavedModel", "tensorflow-text")

@@ -15,10 +15,10 @@ from keras_transformer.decoding.engine import KerasEngine
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.decoding.pipeline import TextPipeline
 from keras_transformer.errors import InputError, InputWarning
+from keras_transformer.export.output_table import untied
 from keras_transformer.export.server_files import write_server_files
 from keras_transformer.export.serving_search import xla_shapes
 from keras_transformer.export.signatures import serving_module
-from keras_transformer.model.weights import build_with_weights
 from keras_transformer.model_folder import StoredModel
 
 
@@ -30,7 +30,7 @@ def export_saved_model(
     split_sentences: bool = True,
 ) -> Path:
     """Returns the new version's folder, which appears only once it has passed its check."""
-    engine = KerasEngine([build_with_weights(model.config, model.weights)], model.tokenizer)
+    engine = KerasEngine([untied(model)], model.tokenizer)
     requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
     languages = model.source, model.target
     pipeline = TextPipeline(engine, model.tokenizer, *languages, split_sentences=split_sentences)
@@ -58,9 +58,9 @@ def _without_tf32() -> Iterator[None]:
 
 
 def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> list[list[str]]:
-    """Runs of the vocabulary's own words, which suit any language and any length limit.
+    """Requests made of the vocabulary's words, so that they suit any language and length limit.
 
-    For XLA, a request of each shape follows the first: one sentence fills the length.
+    For XLA, the first request is followed by one for each shape that the server will compile.
     """
     pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
     words = [piece[1:] for piece in pieces if piece.startswith("▁") and piece[1:].isalpha()]

@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.decoding.compiled import SMALL_BATCHES, bucket
-from keras_transformer.decoding.inference import Goal, Inference, Report
+from keras_transformer.decoding.batches import SMALL_BATCHES
+from keras_transformer.decoding.inference import Inference, Report, first_entries
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.scheduler import first_entries
-from keras_transformer.layers import served
+from keras_transformer.generation.compiled import bucket
+from keras_transformer.generation.options import GenerationOptions
 from keras_transformer.layers.common import State, Tensor, resize
 
 _ENTRIES_IN_A_STAGE = 24
@@ -22,7 +22,7 @@ def xla_shapes(max_length: int) -> tuple[list[int], list[int]]:
 
 
 class GraphSearch:
-    """With XLA, a compiled loop goes first, and plain ops go on with what it leaves open."""
+    """Searches in stages. With XLA, the first stage is compiled, and plain ops finish the rest."""
 
     def __init__(self, inference: Inference, options: SearchOptions, use_xla: bool) -> None:
         self._inference, self._options = inference, options
@@ -46,31 +46,27 @@ class GraphSearch:
                 report.scores,
             ]
 
-        def room_needed(report: Report) -> Tensor:
-            return report.entries_needed * tf.cast(report.is_open, "int32")
-
         def stage(
             needed: Tensor, rows: Tensor, search: State, found: list[Tensor]
         ) -> tuple[Any, ...]:
             kept = tf.cast(tf.where(needed)[:, 0], "int32")
             rows, entries = tf.gather(rows, kept), tf.reduce_max(needed) + _ENTRIES_IN_A_STAGE
             search = inference.regroup(search, kept, entries=entries)
-            # Dropping rows copies all others, so it waits until an eighth have finished.
+            # Dropping a row copies all other rows, so a stage runs until an eighth have finished.
             search, report = self._advance(search, (7 * tf.size(rows) - 1) // 8, count)
             pairs = zip(found, results(report), strict=True)
             found = [tf.tensor_scatter_nd_update(old, rows[:, None], new) for old, new in pairs]
-            return room_needed(report), rows, search, found
+            return report.entries_needed, rows, search, found
 
         if self._compiled_stage:
             search, report = self._compiled_stage(self._in_xla_shape(source_ids), count)
         else:
             search = inference.start(source_ids, beam_size=beam_size)
-            beams = search[1].beams
-            is_open = beams.can_improve(self._options.length_penalty, count)
-            needed = tf.fill((batch,), beam_size)
-            report = Report(is_open, needed, beams.finished_ids, beams.finished_scores)
-        start = room_needed(report), tf.range(tf.size(report.is_open)), search, results(report)
-        # A cache starts with no entries.
+            nothing = search[1].beams.finished
+            report = Report(tf.fill((batch,), beam_size), nothing.ids, nothing.scores)
+        rows = tf.range(tf.size(report.entries_needed))
+        start = report.entries_needed, rows, search, results(report)
+        # Only the axis of a cache's entries starts at size 0, and the loop must let it grow.
         shapes = tf.nest.map_structure(lambda x: tf.TensorShape(n or None for n in x.shape), start)
         *_, found = tf.while_loop(
             lambda needed, *_: tf.reduce_any(needed > 0), stage, start, shapes
@@ -78,19 +74,18 @@ class GraphSearch:
         return [each[:batch] for each in found]
 
     def _first_stage(self, source_ids: Tensor, count: Tensor) -> tuple[State, Report]:
-        batch, length = tf.unstack(tf.shape(source_ids))
-        inference, beam_size = self._inference, self._options.beam_size
+        (batch, length), beam_size = tf.unstack(tf.shape(source_ids)), self._options.beam_size
         entries = first_entries(length, beam_size, tf.maximum)
-        with served.for_xla():
-            search = inference.start(source_ids, beam_size=beam_size)
-            search = inference.regroup(search, tf.range(batch), entries=entries)
-            return self._advance(search, batch // 8, count)
+        search = self._inference.start(source_ids, beam_size=beam_size)
+        search = self._inference.regroup(search, tf.range(batch), entries=entries)
+        return self._advance(search, batch // 8, count)
 
     def _advance(self, search: State, may_stay_open: Tensor, count: Tensor) -> tuple[State, Report]:
-        sources, progress = search
-        goal = Goal(self._options.length_penalty, count, may_stay_open)
-        progress, report = self._inference.advance(progress, sources, goal)
-        return (sources, progress), report
+        sentences, progress = search
+        options, inputs = GenerationOptions(length_penalty=self._options.length_penalty).split()
+        inputs |= {"count": count, "may_stay_open": may_stay_open}
+        progress, report = self._inference.advance(progress, sentences, inputs, options=options)
+        return (sentences, progress), report
 
     def _in_xla_shape(self, source_ids: Tensor) -> Tensor:
         for axis, sizes in enumerate(xla_shapes(self._inference.max_length)):

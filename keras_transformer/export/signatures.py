@@ -9,6 +9,7 @@ from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.pipeline import TextPipeline
 from keras_transformer.export import serving_sentences, serving_text
+from keras_transformer.export.output_table import TransposedOutputTable
 from keras_transformer.export.serving_search import GraphSearch
 from keras_transformer.export.serving_text import (
     CHARACTERS_LOST,
@@ -18,7 +19,6 @@ from keras_transformer.export.serving_text import (
     TOO_LONG,
     GraphTokenizer,
 )
-from keras_transformer.layers import chunks, served
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text.sentences import LETTER, separator, splitting_rules
 
@@ -86,7 +86,8 @@ def serving_module(
 
         tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
         (source, status), (target, target_status) = map(serving_text.screen, (source, target))
-        sources = tokenizer.encode(serving_text.tidy(source), max_length, are_sources=True)
+        spelling = serving_sentences.ordinary_spelling(serving_text.tidy(source), tokenizer.cost)
+        sources = tokenizer.encode(spelling, max_length, are_sources=True)
         targets = tokenizer.encode(serving_text.clean(target), max_length, are_sources=False)
         for later in (sources.status, target_status, targets.status):
             status = tf.where(status == OK, later, status)
@@ -100,23 +101,16 @@ def serving_module(
         inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
         return tf.function(function, autograph=False).get_concrete_function(*inputs)
 
-    # `max_length` bounds the rows, and the groups bound the memory.
-    with served.tracing(), chunks.short_rows():
+    with TransposedOutputTable(inference.models[0]) as scope:
         signatures = {
             "serving_default": signature(translate, "text"),
             "n_best": signature(n_best, "text"),
             "score": signature(score, "source", "target"),
         }
-        # Not the Keras model: that would hide variables from the server's graph-mode loader.
-        module.weights = _variables_read_by(list(signatures.values()))
+    # The module holds plain variables, because a Keras model would hide them from the server's
+    # graph-mode loader.
+    module.weights = scope.variables
     return module, signatures
-
-
-def _variables_read_by(functions: list[Any]) -> list[tf.Variable]:
-    """A function also lists those that were only read to make its frozen weights."""
-    captured = {id(handle) for function in functions for handle in function.captured_inputs}
-    variables = {id(each.handle): each for function in functions for each in function.variables}
-    return [variable for handle, variable in variables.items() if handle in captured]
 
 
 def _in_groups(
@@ -126,7 +120,7 @@ def _in_groups(
     group_size: int,
     defaults: list[Tensor],
 ) -> list[Tensor]:
-    """Apply `function` to the wanted rows, a few of like length at a time, which bounds memory.
+    """Apply `function` to the wanted rows, in groups of similar length, which bounds memory.
 
     Every other row gets `defaults`.
     """

@@ -1,6 +1,6 @@
-"""Freezing, LoRA and quantisation of the layers within a layer, and keeping them through a file.
+"""Freezing, LoRA and quantisation of sublayers, in a way that survives saving and loading.
 
-Keras saves the config of a model's own layers, but not of the layers that those make.
+Keras saves the configs of a model's layers, but not those of the sublayers that they create.
 """
 
 import collections
@@ -23,7 +23,7 @@ class Adaptable(keras.layers.Layer):
         return []
 
     def part_options(self, name: str) -> dict[str, Any]:
-        """What a part inherits. Keras hands neither down to a layer that is made in `build`."""
+        """A part's options. Keras passes no dtype or `trainable` to layers made in `build`."""
         return {"name": name, "dtype": self.dtype_policy, "trainable": self.trainable}
 
     def enable_lora(self, rank: int, lora_alpha: float | None = None) -> None:
@@ -64,11 +64,11 @@ class Matrix(keras.layers.Layer):
     def quantize(
         self, mode: str | None = None, type_check: bool = True, config: Any = None
     ) -> None:
-        """Keras's own quantisation, which by default passes over subclasses."""
+        """Run Keras's quantisation, which by default refuses subclasses such as this one."""
         super().quantize(mode, type_check=False, config=config)
 
     def load_own_variables(self, store: Any) -> None:
-        """Keras saves LoRA merged, and loads both factors as zeros, from which neither learns."""
+        """Keep LoRA's first factor. Keras would zero both factors, and neither could learn."""
         factor = getattr(self, f"lora_{self.matrix_name}_a", None)
         before = None if factor is None else np.array(factor.numpy())
         super().load_own_variables(store)

@@ -8,14 +8,15 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_counts, check_fraction
-from keras_transformer.layers import common, dot_product, masks, served
+from keras_transformer.layers import common, dot_product, masks
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.axes import AttentionAxes
-from keras_transformer.layers.cache import KeysValues
+from keras_transformer.layers.cache import Cache, KerasNLPCache, KeysValues
 from keras_transformer.layers.common import Initializer, Shape, Tensor, serializable, width_of
 from keras_transformer.layers.dropout import Dropout
+from keras_transformer.layers.kernels import swap_axes
 from keras_transformer.layers.masks import Mask
-from keras_transformer.layers.projection import Projection, project_together
+from keras_transformer.layers.projection import Projection
 from keras_transformer.layers.rotary import Rotary, as_option, frequencies_of, rotate
 
 Regularizer: TypeAlias = keras.Regularizer | str | None
@@ -40,7 +41,7 @@ class MultiHeadAttention(Adaptable):
         sliding_window: A query sees only keys fewer than this many positions away.
         flash_attention: Has no effect: a fused kernel is used wherever there is one.
         kernel_initializer, bias_initializer, kernel_regularizer, bias_regularizer,
-            activity_regularizer, kernel_constraint, bias_constraint: Of each projection.
+            activity_regularizer, kernel_constraint, bias_constraint: They apply to each projection.
         use_gate: Multiply each head's output by a sigmoid of a projection of the query.
         seed: Seed of the dropout.
         num_key_value_heads: Fewer heads for keys and values: grouped-query attention.
@@ -54,13 +55,18 @@ class MultiHeadAttention(Adaptable):
         value: `(batch, keys, any width)`. Pass `query` again for self-attention.
         key: `(batch, keys, any width)`. Defaults to `value`.
         query_mask, value_mask, key_mask: `(batch, length)`, false at padding. Keras fills
-            these in from implicit masks.
+            these in from implicit masks. `query_mask=True` ignores the query's implicit mask.
         attention_mask: `(queries, keys)`, `(batch, queries, keys)` or
             `(batch, heads, queries, keys)`. True means attend.
         return_attention_scores: Also return the weights, `(batch, heads, queries, keys)`.
         use_causal_mask: Hide later keys from earlier queries.
         attention_bias: Added to the scores. Its shapes are those of `attention_mask`.
         relative_bias: What `RelativePositionBias` returns.
+        query_segment_ids, value_segment_ids: `(batch, length)`, for rows that hold several
+            sequences. A query attends to the keys with the same number, and 0 marks padding.
+        cache: In generation, the object that the calling block received as its `cache`. With
+            `use_causal_mask`, the inputs are then the newest tokens, and the layer also attends
+            to the earlier ones. Without it, the keys and values are computed only once.
 
     Example:
         >>> attention = MultiHeadAttention(num_heads=8, key_dim=64)
@@ -161,80 +167,58 @@ class MultiHeadAttention(Adaptable):
         *,
         attention_bias: Tensor | None = None,
         relative_bias: Tensor | None = None,
+        query_segment_ids: Tensor | None = None,
+        value_segment_ids: Tensor | None = None,
+        cache: Cache | KerasNLPCache | None = None,
     ) -> Tensor:
         """Attend from each query to the keys that the masks leave visible."""
-        keys = masks.first_given(value_mask, key_mask)
+        query_mask = None if query_mask is True else query_mask
+        visible_keys = masks.first_given(value_mask, key_mask)
         if value_mask is not None and key_mask is not None:
-            keys = ops.logical_and(value_mask, key_mask)
+            visible_keys = ops.logical_and(value_mask, key_mask)
         axes = None
         if ops.ndim(query) > 3:
             axes = AttentionAxes(self.attention_axes, ops.shape(query), ops.shape(value))
-            inputs = query, value, key, query_mask, keys
-            query, value, key, query_mask, keys = map(axes.fold, inputs)
+            inputs = query, value, key, query_mask, visible_keys
+            query, value, key, query_mask, visible_keys = map(axes.fold, inputs)
             attention_mask, attention_bias = map(axes.fold_pairs, (attention_mask, attention_bias))
         mask = Mask(
             masks.with_four_axes(attention_mask, "attention_mask"),
             query_mask,
-            keys,
+            visible_keys,
+            query_segment_ids,
+            value_segment_ids,
             causal=bool(use_causal_mask),
+            window=self.sliding_window,
             bias=masks.with_four_axes(attention_bias, "attention_bias"),
             relative_bias=relative_bias,
         )
-        keys_values = self.project_keys_values(value, key)
-        outputs, scores = self.attend(query, keys_values, mask, training, return_attention_scores)
+
+        def project(positions: Tensor | None) -> KeysValues:
+            keys = swap_axes(self.key_projection(value if key is None else key))
+            return self._rotated(keys, positions), swap_axes(self.value_projection(value))
+
+        (keys, values), mask = (
+            cache.keys_and_values(project, mask) if cache else (project(None), mask)
+        )
+        queries = self._rotated(swap_axes(self.query_projection(query)), mask.query_positions)
+        scale = self.key_dim**-0.5 if self.attention_scale is None else self.attention_scale
+        dropout = self.weights_dropout.draw() if training and self.dropout else None
+        heads, scores = dot_product.attention(
+            queries, keys, values, mask, scale, dropout, return_attention_scores
+        )
+        heads = swap_axes(heads)
+        if self.use_gate:
+            heads = heads * ops.sigmoid(self.gate_projection(query))
+        outputs = self.output_projection(heads)
+
         outputs = axes.unfold(outputs) if axes else outputs
         if not return_attention_scores:
             return outputs
         return outputs, ops.reshape(scores, axes.scores_shape(self.num_heads)) if axes else scores
 
-    def project_keys_values(
-        self, value: Tensor, key: Tensor | None = None, positions: Tensor | None = None
-    ) -> KeysValues:
-        """The first half of `call`, whose result decoding can keep."""
-        keys = _swap_axes(self.key_projection(value if key is None else key))
-        return KeysValues(self._rotated(keys, positions), _swap_axes(self.value_projection(value)))
-
-    def project_for_self_attention(
-        self, inputs: Tensor, positions: Tensor | None = None
-    ) -> tuple[Tensor, KeysValues]:
-        """The queries' heads, the keys and the values. A SavedModel takes one product for all."""
-        if not served.is_tracing() or self.key_dim != self.value_dim:
-            keys_values = self.project_keys_values(inputs, None, positions)
-            return self._query_heads(inputs, positions), keys_values
-        parts = self.query_projection, self.key_projection, self.value_projection
-        ends = [self.num_heads, self.num_heads + self.num_key_value_heads]
-        queries, keys, values = ops.split(_swap_axes(project_together(parts, inputs)), ends, axis=1)
-        return self._rotated(queries, positions), KeysValues(self._rotated(keys, positions), values)
-
-    def attend(
-        self,
-        query: Tensor,
-        keys_values: KeysValues,
-        mask: Mask,
-        training: bool | None,
-        need_scores: bool,
-        query_heads: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor | None]:
-        """The second half of `call`: the outputs and, if needed, the attention weights."""
-        attended, scores = dot_product.attention(
-            self._query_heads(query, mask.query_positions) if query_heads is None else query_heads,
-            keys_values.keys,
-            keys_values.values,
-            mask._replace(window=self.sliding_window),
-            self.key_dim**-0.5 if self.attention_scale is None else self.attention_scale,
-            self.weights_dropout.draw() if training and self.dropout else None,
-            need_scores,
-        )
-        attended = _swap_axes(attended)
-        if self.use_gate:
-            attended = attended * ops.sigmoid(self.gate_projection(query))
-        return self.output_projection(attended), scores
-
-    def _query_heads(self, query: Tensor, positions: Tensor | None) -> Tensor:
-        return self._rotated(_swap_axes(self.query_projection(query)), positions)
-
     def _rotated(self, heads: Tensor, positions: Tensor | None) -> Tensor:
-        """Queries or keys, `(batch, heads, length, key_dim)`, with any rotary positions."""
+        """Apply rotary positions, if the layer has them, to `(batch, heads, length, key_dim)`."""
         if self._frequencies is None:
             return heads
         positions = masks.positions_or_default(positions, ops.shape(heads)[2])
@@ -252,7 +236,8 @@ class MultiHeadAttention(Adaptable):
     output_dense = property(lambda self: self.output_projection)
 
     def __dir__(self) -> list[str]:
-        # A `.keras` file stores each layer under the first name that this lists for it.
+        # A `.keras` file stores each sublayer under its first name in `dir()`, so the aliases
+        # above must not appear there.
         return [name for name in super().__dir__() if not name.endswith("_dense")]
 
     def compute_output_shape(
@@ -302,13 +287,6 @@ def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
             f"num_heads ({num_heads}) must be a multiple of num_key_value_heads "
             f"({num_key_value_heads})."
         )
-
-
-def _swap_axes(heads: Tensor) -> Tensor:
-    """Between `(batch, length, heads, dim)` and `(batch, heads, length, dim)`."""
-    if served.runs_op_by_op() and None not in heads.shape[1:]:
-        return served.swap_axes_by_gathering(heads)
-    return ops.swapaxes(heads, 1, 2)
 
 
 def _as_list(sizes: int | Sequence[int] | None) -> list[int] | None:

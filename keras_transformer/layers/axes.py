@@ -30,7 +30,7 @@ class AttentionAxes:
         self._keys = [value_shape[axis] for axis in self.axes]
 
     def scores_shape(self, heads: int) -> Shape:
-        """As in Keras: the batch's axes, the heads, the queries' axes and the keys'."""
+        """The shape of the scores, as in Keras: batch axes, heads, query axes, key axes."""
         return (*self._batch, heads, *self._queries, *self._keys)
 
     def fold(self, tensor: Tensor | None) -> Tensor | None:
@@ -55,6 +55,6 @@ class AttentionAxes:
         return ops.reshape(whole, (batch, heads, queries, keys))
 
     def unfold(self, outputs: Tensor) -> Tensor:
-        """Outputs with the query's axes."""
+        """Give the outputs the axes of the query again."""
         outputs = ops.reshape(outputs, (*self._batch, *self._queries, *outputs.shape[2:]))
         return ops.moveaxis(outputs, list(range(len(self._order))), self._order)

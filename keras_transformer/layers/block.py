@@ -18,7 +18,7 @@ _SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
 
 
 class Block(Adaptable):
-    """`TransformerEncoder` documents the arguments. The positional ones are keras-nlp's."""
+    """The base class of both blocks. `TransformerEncoder` documents the arguments."""
 
     def __init__(
         self,
@@ -77,7 +77,8 @@ class Block(Adaptable):
                 f"A width of {width} cannot be shared among {self.num_heads} heads. "
                 "Lower `num_heads`, or pass `key_dim` and `value_dim`."
             )
-        is_self = name == "self_attention"  # Two sequences have no distance between them.
+        # Windows and rotary positions need distances, which only tokens of one sequence have.
+        is_self = name == "self_attention"
         attention = MultiHeadAttention(
             self.num_heads,
             self.key_dim or head_dim,
@@ -111,6 +112,25 @@ class Block(Adaptable):
             normalize_first=self.normalize_first,
             **self.part_options(f"{sublayer}_residual"),
         )
+
+    def _attend(
+        self, sublayer: str, hidden: Tensor, memory: Tensor | None, **options: Any
+    ) -> tuple[Tensor, Tensor | None]:
+        """An attention sublayer with its residual connection. Returns outputs and any weights.
+
+        The sublayer attends to `memory` or, if that is None, to its own input.
+        """
+        attention, residual = getattr(self, sublayer), getattr(self, f"{sublayer}_residual")
+        branch = residual.branch(hidden)
+        # A block hides padded keys, but still computes an output for each padded query.
+        result = attention(branch, branch if memory is None else memory, query_mask=True, **options)
+        update, scores = result if options["return_attention_scores"] else (result, None)
+        return residual(hidden, update, training=options["training"]), scores
+
+    def _feed_forward(self, hidden: Tensor, training: bool | None) -> Tensor:
+        """The feed-forward sublayer with its residual connection."""
+        update = self.feed_forward(self.feed_forward_residual.branch(hidden))
+        return self.feed_forward_residual(hidden, update, training=training)
 
     def _projection_options(self) -> dict[str, Any]:
         names = ("use_bias", "kernel_initializer", "bias_initializer")

@@ -1,11 +1,9 @@
-"""Attention over long rows, a few queries at a time, so that memory grows with the length.
+"""Attention over long rows, a few queries at a time, so that memory grows linearly.
 
 The backward pass computes each chunk again. Each backend has its own way to ask for that.
 """
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 from keras import ops
@@ -14,32 +12,20 @@ from keras_transformer.layers.common import Tensor
 
 LONGEST_WHOLE_ROW = 512
 QUERIES_PER_CHUNK = 128
-_ROWS_ARE_SHORT = contextvars.ContextVar("rows_are_short", default=False)
-
-
-@contextlib.contextmanager
-def short_rows() -> Iterator[None]:
-    """Trace a graph with no loop over chunks, for a caller that limits the lengths itself."""
-    before = _ROWS_ARE_SHORT.set(True)
-    try:
-        yield
-    finally:
-        _ROWS_ARE_SHORT.reset(before)
 
 
 def may_be_long(length: object) -> bool:
-    """Of an axis's static size, which on TensorFlow may be None."""
-    if length is None:
-        return not _ROWS_ARE_SHORT.get()
-    return isinstance(length, int) and length > LONGEST_WHOLE_ROW
+    """Whether an axis of this static size needs chunks. On TensorFlow the size may be None."""
+    return length is None or (isinstance(length, int) and length > LONGEST_WHOLE_ROW)
 
 
 def map_queries(
     function: Callable[..., Tensor], length: Tensor | int, tensors: Sequence[Tensor]
 ) -> Tensor:
-    """Join `function(indices of queries, *tensors)`, each `(batch, heads, queries, dim)`.
+    """Call `function(indices of queries, *tensors)` for each chunk, and join the results.
 
-    `tensors` are all that gradients flow to.
+    Each result has shape `(batch, heads, queries, dim)`. `tensors` must hold every input that
+    needs a gradient.
     """
     size: Tensor = QUERIES_PER_CHUNK
     if not isinstance(length, int):  # If the row turns out short, it is one chunk.
@@ -51,7 +37,7 @@ def map_queries(
         indices = ops.minimum(index * size + offsets, length - 1)
         return function(indices, *map(ops.cast, wide, dtypes))
 
-    # In float32, so that the chunks' gradients add up without loss.
+    # The inputs are cast to float32, so that the chunks' gradients add up without loss.
     wide = [ops.cast(x, keras.backend.result_type(x.dtype, "float32")) for x in tensors]
     loops = {"jax": _on_jax, "tensorflow": _on_tensorflow, "torch": _on_torch}
     count = (length + size - 1) // size
@@ -102,6 +88,6 @@ def _on_tensorflow(chunk: Callable[..., Tensor], count: Tensor, tensors: list[Te
 
         return after_first(write, ops.zeros((count, *ops.shape(first)), first.dtype)), gradient
 
-    # The first chunk keeps its weights, so that a row that turns out short is computed just once.
+    # The first chunk is not computed again in the backward pass, so short rows lose no time.
     first = chunk(0, *tensors)
     return tf.concat([first[None], later_chunks(*tensors)[1:]], axis=0)

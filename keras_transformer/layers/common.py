@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -13,19 +13,15 @@ Tensor = Any
 Shape = tuple[int | None, ...]
 # Tensors, nested in any way, that a search hands from step to step.
 State = Any
-# (tokens, parents, index, state) -> (log_probs, state). `beam_search` describes them.
-StepResult = tuple[Tensor, State]
-Step = Callable[[Tensor, Tensor, Tensor, State], StepResult]
 Initializer = str | keras.Initializer
 
 serializable = keras.saving.register_keras_serializable(package="keras_transformer")
-_WIDEST_BEAM = 8
 _DRAWS_WEIGHTS = contextvars.ContextVar("draws_weights", default=True)
 
 
 @contextlib.contextmanager
 def skip_initialization() -> Iterator[None]:
-    """Start weights at zero: random ones take seconds that a loaded model has no use for."""
+    """Start new weights at zero, because drawing them takes seconds that loading would waste."""
     before = _DRAWS_WEIGHTS.set(False)
     try:
         yield
@@ -34,7 +30,7 @@ def skip_initialization() -> Iterator[None]:
 
 
 def fresh_copy(initializer: keras.Initializer) -> keras.Initializer:
-    """An unseeded Keras initializer repeats its numbers, so each weight needs its own."""
+    """A new copy of an initializer, as one without a seed gives every weight the same numbers."""
     if not _DRAWS_WEIGHTS.get():
         return keras.initializers.Zeros()
     if not isinstance(initializer, keras.Initializer):  # A plain function.
@@ -50,39 +46,13 @@ def saved_options(owner: object, names: str) -> dict[str, Any]:
 
 
 def width_of(shape: Shape, name: str, any_rank: bool = False) -> int:
-    """The last axis of `(batch, length, width)`. `name` is the argument's, for the error."""
+    """The width of `(batch, length, width)`. The error message names the argument `name`."""
     if len(shape) < 3 or (len(shape) > 3 and not any_rank) or shape[-1] is None:
         raise ValueError(
             f"`{name}` must have shape (batch, length, width) with a known width, but has "
             f"shape {tuple(shape)}. Embed token ids first, with `PositionalEmbedding`."
         )
     return shape[-1]
-
-
-def select(values: Tensor, hypotheses: Tensor) -> Tensor:
-    """`values[row, hypotheses[row]]` for each row; values are `(batch, hypotheses, ...)`."""
-    values, hypotheses = ops.convert_to_tensor(values), ops.convert_to_tensor(hypotheses, "int32")
-    if keras.backend.backend() == "tensorflow":  # One node, where `ops.take` makes a dozen.
-        import tensorflow as tf
-
-        return tf.gather(values, hypotheses, batch_dims=1)
-    return values[ops.arange(len(values), dtype="int32")[:, None], hypotheses]
-
-
-def take(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[indices]`, for indices that are never negative."""
-    if keras.backend.backend() == "tensorflow":  # One node, where `ops.take` makes six.
-        import tensorflow as tf
-
-        return tf.gather(ops.convert_to_tensor(values), indices)
-    return ops.take(values, indices, axis=0)
-
-
-def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The `k` largest of each row, and their int32 indices."""
-    # On torch, `ops.top_k` sorts the whole row.
-    best, indices = values.topk(k) if keras.backend.backend() == "torch" else ops.top_k(values, k)
-    return best, ops.cast(indices, "int32")
 
 
 def resize(tensor: Tensor, axis: int, size: Tensor | int) -> Tensor:
@@ -93,12 +63,7 @@ def resize(tensor: Tensor, axis: int, size: Tensor | int) -> Tensor:
     return ops.pad(kept, padding, constant_values=ops.zeros((), tensor.dtype))
 
 
-def is_few(rows: object) -> bool:
-    """Of an axis's static size: whether it is like a step's, beside which a weight is huge."""
-    return isinstance(rows, int) and rows <= _WIDEST_BEAM
-
-
 def leading_axes(tensor: Tensor) -> tuple[Tensor | int, Tensor | int]:
-    """Batch and length, for a reshape. With a known length, a graph need not ask for the batch."""
+    """Batch and length, for a reshape. If the length is known, a graph needs no op for either."""
     batch, length = tensor.shape[:2]
     return (-1, length) if batch is None and length else ops.shape(tensor)[:2]

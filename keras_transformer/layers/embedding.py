@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_counts
-from keras_transformer.layers import common, served
+from keras_transformer.layers import common, kernels
 from keras_transformer.layers.adaptation import Adaptable, Matrix
 from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
 from keras_transformer.layers.positions import check_table_size, position_vectors
@@ -33,7 +33,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         inputs: Ids, `(batch, length)`. With `reverse`, `(batch, length, embedding_dim)`.
         start_index: Position of the first token, for decoding step by step.
         segment_ids: `(batch, length)`. Positions count from 0 within each segment of a row.
-        positions: `(batch, length)`: each token's position, in the place of those two.
+        positions: `(batch, length)`: each token's position, instead of the two options above.
         reverse: Project onto the vocabulary with the same matrix, giving float32 logits.
 
     Example:
@@ -106,7 +106,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
             self.bias = self.add_weight(shape, "zeros", autocast=False, name="bias")
 
     def add_weight(self, *args: Any, **options: Any) -> keras.Variable:
-        """Float tables are never cast down, so that a frequent token's gradients add up exactly."""
+        """Keep tables in full precision, so that a frequent token's gradients add up exactly."""
         if options.get("name") in ("embeddings", "position_embeddings") and "dtype" not in options:
             options |= {"initializer": fresh_copy(options["initializer"]), "autocast": False}
         return super().add_weight(*args, **options)
@@ -124,68 +124,46 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         if reverse:
             return self._logits(ops.cast(inputs, self.compute_dtype))
         _check_ids(inputs.shape)
-        if not self.add_positions:
-            return self.embed(inputs, None)
-        table, width, length = self.position_embeddings, self.embedding_dim, ops.shape(inputs)[1]
-        vectors = position_vectors(table, width, length, start_index, segment_ids, positions)
-        return self.embed(inputs, vectors)
+        vectors = self._look_up(ops.cast(inputs, "int32")) * self.embedding_dim**0.5
+        if self.add_positions:
+            table, length = self.position_embeddings, ops.shape(inputs)[1]
+            added = position_vectors(
+                table, self.embedding_dim, length, start_index, segment_ids, positions
+            )
+            vectors = vectors + ops.cast(added, vectors.dtype)
+        return ops.cast(vectors, self.compute_dtype)
 
     def quantized_call(self, *args: Any, **kwargs: Any) -> Tensor:
         """What Keras runs in the place of `call`, once the table is quantised."""
         return self.call(*args, **kwargs)
 
-    def embed(self, inputs: Tensor, positions: Tensor | None) -> Tensor:
-        """The scaled embeddings of ids, plus any given position vectors."""
-        tokens = self._look_up(ops.cast(inputs, "int32")) * self.embedding_dim**0.5
-        total = tokens if positions is None else tokens + ops.cast(positions, tokens.dtype)
-        return ops.cast(total, self.compute_dtype)
-
-    def position_table(self, length: Tensor | int) -> Tensor:
-        """The first `length` positions, or all learned ones, for a search to look up."""
-        if self.learned_positions:
-            return self.position_embeddings
-        return position_vectors(None, self.embedding_dim, length)
-
     def _look_up(self, ids: Tensor) -> Tensor:
         if self.quantization_mode:
             return super().quantized_call(ids)
-        if served.is_tracing():  # The ids are our tokenizer's.
-            return common.take(self.embeddings, ids)
         return ops.take(self.embeddings, ids, axis=0)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         rows = ops.reshape(hidden, (-1, self.embedding_dim))
         # Keras's own int8 product would pass no gradient back, and would leave LoRA out.
         table = self._dequantize() if self.quantization_mode else self.embeddings
-        table = ops.cast(table, self.compute_dtype)
-        if served.is_tracing():  # A second copy: in the table's own layout, a few rows are slow.
-            columns = served.frozen(self, "columns", lambda: ops.transpose(self.embeddings))
-            logits = ops.matmul(rows, columns)
-        elif keras.backend.backend() == "torch":  # Its `einsum` would take a batched product.
-            logits = ops.matmul(rows, ops.transpose(table))
-        elif common.is_few(rows.shape[0]):
-            # XLA would copy the table in each step. The factors keep it from turning this back.
-            logits = ops.transpose(ops.matmul(table, ops.transpose(rows) / 2) * 2)
-        else:
-            logits = ops.einsum("td,vd->tv", rows, table)
+        logits = kernels.logits_product(rows, ops.cast(table, self.compute_dtype))
         logits = ops.cast(logits, self.variable_dtype)
         if self.logit_bias:
             logits = logits + self.bias
-        leading = common.leading_axes(hidden) if ops.ndim(hidden) == 3 else ops.shape(hidden)[:-1]
-        return ops.reshape(logits, (*leading, self.vocabulary_size))
+        return ops.reshape(logits, (*ops.shape(hidden)[:-1], self.vocabulary_size))
 
     def _dequantize(self) -> Tensor:
         return self._look_up(ops.arange(self.vocabulary_size, dtype="int32"))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
-        """False at id 0, with `mask_zero`."""
+        """With `mask_zero`, a mask that is false wherever the id is 0."""
         is_reversed = len(inputs.shape) == 3
         if is_reversed or not self.mask_zero:
             return previous_mask
         return ops.not_equal(inputs, 0)
 
     def compute_output_shape(self, input_shape: Shape, reverse: bool = False) -> Shape:
-        """Of the embeddings or, with `reverse`, of the logits."""
+        """The shape of the embeddings or, with `reverse`, of the logits."""
         if reverse:
             return (*input_shape[:-1], self.vocabulary_size)
         _check_ids(input_shape)
@@ -209,7 +187,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
             embeddings_initializer embeddings_regularizer embeddings_constraint add_positions
             logit_bias"""
         config = keras.layers.Layer.get_config(self) | common.saved_options(self, names)
-        if self.quantization_mode:  # The build config quantises it again, as it does any part.
+        if self.quantization_mode:  # On loading, the build config quantises the layer again.
             config["dtype"] = self.dtype_policy.name.rpartition("_from_")[2]
         return config
 
@@ -224,7 +202,7 @@ def _default_initializer(width: int) -> keras.Initializer:
 
 
 def _suits_any_shape(initializer: keras.Initializer) -> bool:
-    """Pretrained vectors come as a `Constant` of an array, or as code of the user's own."""
+    """False if it may hold pretrained vectors: a `Constant` array, or a user's initializer."""
     is_keras = type(initializer).__module__.startswith("keras.")
     return is_keras and np.ndim(getattr(initializer, "value", 0)) == 0
 

@@ -34,7 +34,7 @@ class TransformerEncoder(Block):
         attention_mask: `(batch, length, length)`. True means attend.
         return_attention_scores: Also return the weights, `(batch, heads, length, length)`.
         segment_ids: `(batch, length)`, for rows that hold several sequences: the number, from 1,
-            of each token's sequence, and 0 at padding. Tokens attend within their own.
+            of each token's sequence, and 0 at padding. A token attends only within its sequence.
         attention_bias, relative_bias: As in `MultiHeadAttention`.
 
     Example:
@@ -47,7 +47,7 @@ class TransformerEncoder(Block):
     def build(self, inputs_shape: Shape) -> None:
         """Make the two sublayers and their residual connections."""
         width = width_of(inputs_shape, "inputs")
-        # This order is that of keras-nlp's weights.
+        # The order of creation gives `get_weights()` the same order as in keras-nlp.
         self.self_attention = self._make_attention("self_attention", width, inputs_shape)
         self.self_attention_residual = self._make_residual("self_attention", width)
         self.feed_forward_residual = self._make_residual("feed_forward", width)
@@ -64,32 +64,29 @@ class TransformerEncoder(Block):
         segment_ids: Tensor | None = None,
         attention_bias: Tensor | None = None,
         relative_bias: Tensor | None = None,
-        # Keras hands over the implicit mask by one name or the other.
+        # Keras hands over the implicit mask as `mask`, or as `inputs_mask` beside other tensors.
         mask: Tensor | None = None,
         inputs_mask: Tensor | None = None,
     ) -> Tensor:
         """Run the block on whole sequences."""
-        visible = masks.Mask(
-            masks.with_four_axes(attention_mask, "attention_mask"),
-            keys=masks.first_given(padding_mask, mask, inputs_mask),
-            query_segments=segment_ids,
-            key_segments=segment_ids,
-            bias=masks.with_four_axes(attention_bias, "attention_bias"),
+        hidden, scores = self._attend(
+            "self_attention",
+            inputs,
+            None,
+            value_mask=masks.first_given(padding_mask, mask, inputs_mask),
+            attention_mask=attention_mask,
+            query_segment_ids=segment_ids,
+            value_segment_ids=segment_ids,
+            attention_bias=attention_bias,
             relative_bias=relative_bias,
+            training=training,
+            return_attention_scores=return_attention_scores,
         )
-        branch = self.self_attention_residual.branch(inputs)
-        queries, keys_values = self.self_attention.project_for_self_attention(branch)
-        update, scores = self.self_attention.attend(
-            branch, keys_values, visible, training, return_attention_scores, queries
-        )
-        hidden = self.self_attention_residual(inputs, update, training=training)
-
-        update = self.feed_forward(self.feed_forward_residual.branch(hidden))
-        outputs = self.feed_forward_residual(hidden, update, training=training)
+        outputs = self._feed_forward(hidden, training)
         return (outputs, scores) if return_attention_scores else outputs
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
-        """That of the inputs."""
+        """The outputs have the shape of the inputs."""
         return tuple(inputs_shape)
 
     def compute_output_spec(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Any:

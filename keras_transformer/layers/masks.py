@@ -10,7 +10,7 @@ from keras_transformer.layers.relative_bias import bias_between
 
 
 class Mask(NamedTuple):
-    """The parts of an attention mask, kept apart so that long rows never need its whole square.
+    """The parts of an attention mask, kept apart so that long rows need no square tensor.
 
     True means attend. A part that is None hides nothing, and an axis of size 1 is broadcast.
     """
@@ -26,14 +26,13 @@ class Mask(NamedTuple):
     key_positions: Tensor | None = None  # (batch, keys)
     bias: Tensor | None = None  # (batch, heads, queries, keys)
     relative_bias: Tensor | None = None  # What `RelativePositionBias` returns.
-    may_be_empty: bool = True  # False promises that each query sees some key.
 
     def is_at_most_causal(self) -> bool:
-        """Whether a fused kernel needs to be told nothing but `causal`."""
+        """Whether the mask has no part other than `causal`, so that no tensor is needed for it."""
         return all(part is None or isinstance(part, bool) for part in self)
 
     def with_positions(self, query_count: Tensor | int, key_count: Tensor | int) -> "Mask":
-        """With the default positions filled in, if any part depends on them."""
+        """The mask with default positions filled in, if any of its parts depends on positions."""
         if not self.causal and not self.window and self.relative_bias is None:
             return self
         return self._replace(
@@ -42,7 +41,7 @@ class Mask(NamedTuple):
         )
 
     def of_queries(self, indices: Tensor) -> "Mask":
-        """The mask of those queries alone."""
+        """The mask for only the queries at `indices`."""
         axes = {"full": 2, "bias": 2, "queries": 1, "query_segments": 1, "query_positions": 1}
         parts = {}
         for name, axis in axes.items():
@@ -88,7 +87,7 @@ def positions_or_default(positions: Tensor | None, count: Tensor | int) -> Tenso
 
 
 def with_four_axes(tensor: Tensor | None, name: str) -> Tensor | None:
-    """A user's mask or bias as `(batch, heads, queries, keys)`. `name` is the argument's."""
+    """A user's mask or bias as `(batch, heads, queries, keys)`. Errors call it `name`."""
     if tensor is None or (rank := ops.ndim(tensor)) == 4:
         return tensor
     if rank not in (2, 3):

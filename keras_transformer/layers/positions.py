@@ -7,15 +7,17 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.errors import InputError, check_counts
-from keras_transformer.layers import chunks, common
+from keras_transformer.layers import common
 from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
+
+_CHUNK = 128
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """`(..., width)`: sin(pos / 10000^(2i / width)) in column 2i, the cosine in 2i + 1."""
     columns = np.arange(width)
     frequencies = (10_000.0 ** (-(columns - columns % 2) / width)).astype("float32")
-    # Always float32: in bfloat16 the angles are off by whole radians.
+    # The angles are always float32, because in bfloat16 they are off by whole radians.
     angles = ops.multiply(ops.cast(positions, "float32")[..., None], frequencies)
     return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
 
@@ -55,18 +57,19 @@ def check_table_size(learned_positions: bool, max_length: int | None) -> None:
 
 def _offsets(segments: Tensor) -> Tensor:
     """For each token, the number of earlier ones in its segment."""
-    indices, length = ops.arange(ops.shape(segments)[1], dtype="int32"), segments.shape[1]
+    segments, length = ops.convert_to_tensor(segments), ops.shape(segments)[1]
+    indices = ops.arange(length, dtype="int32")
 
-    def count(rows: slice) -> Tensor:
-        is_same = ops.equal(segments[:, rows, None], segments[:, None, :])
-        return ops.sum(
-            ops.cast(ops.logical_and(is_same, indices[rows, None] > indices), "int32"), -1
-        )
+    # The tokens are counted one chunk at a time, so that a long row needs no square tensor.
+    def add_chunk(number: Tensor, counts: Tensor) -> Tensor:
+        chunk = number * _CHUNK + ops.arange(_CHUNK, dtype="int32")
+        others = ops.take(segments, ops.minimum(chunk, length - 1), axis=1)
+        is_same = ops.equal(segments[:, :, None], others[:, None, :])
+        is_counted = ops.logical_and(is_same, chunk < indices[:, None])
+        return counts + ops.sum(ops.cast(is_counted, "int32"), axis=-1)
 
-    if not isinstance(length, int) or length <= chunks.LONGEST_WHOLE_ROW:
-        return count(slice(None))
-    size = chunks.LONGEST_WHOLE_ROW
-    return ops.concatenate([count(slice(i, i + size)) for i in range(0, length, size)], axis=1)
+    count = (length + _CHUNK - 1) // _CHUNK
+    return ops.fori_loop(0, count, add_chunk, ops.zeros_like(segments, "int32"))
 
 
 @serializable
@@ -127,7 +130,7 @@ class PositionalEncoding(keras.layers.Layer):
         return ops.cast(ops.cast(inputs, dtype) + ops.cast(vectors, dtype), self.compute_dtype)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
-        """That of the inputs."""
+        """The outputs have the shape of the inputs."""
         return tuple(inputs_shape)
 
     def get_config(self) -> dict[str, Any]:

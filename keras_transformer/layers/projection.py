@@ -2,13 +2,11 @@
 
 import math
 import string
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_transformer.layers import served
 from keras_transformer.layers.adaptation import Matrix
 from keras_transformer.layers.common import Tensor, fresh_copy, leading_axes
 
@@ -49,37 +47,13 @@ class Projection(Matrix, keras.layers.EinsumDense):
 
     def call(self, inputs: Tensor) -> Tensor:
         """Multiply by the kernel and add the bias."""
-        outputs = _affine(inputs, [self])
+        kernel = ops.reshape(self.kernel, (self.fan_in, self.fan_out))
+        outputs = ops.matmul(ops.reshape(inputs, (-1, self.fan_in)), kernel)
+        if self.bias is not None:
+            outputs = outputs + ops.reshape(self.bias, (self.fan_out,))
         return ops.reshape(outputs, (*leading_axes(inputs), *self.output_dims))
 
     def _dequantize(self) -> Tensor:
         identity = ops.reshape(ops.eye(self.fan_in), (1, self.fan_in, *self.input_dims))
         rows = ops.cast(self(identity), "float32") - (0 if self.bias is None else self.bias)
         return ops.reshape(rows, (*self.input_dims, *self.output_dims))
-
-
-def project_together(projections: Sequence[Projection], inputs: Tensor) -> Tensor:
-    """The heads of several projections in a row, from one product. They must be of one size."""
-    heads, dim = sum(x.output_dims[0] for x in projections), projections[0].output_dims[1]
-    outputs = _affine(inputs, projections)
-    return ops.reshape(outputs, (*leading_axes(inputs), heads, dim))
-
-
-def _affine(inputs: Tensor, parts: Sequence[Projection]) -> Tensor:
-    first = parts[0]
-
-    def joined(weight: str, *rows: int) -> Tensor:
-        def arrange() -> Tensor:
-            columns = [ops.reshape(getattr(x, weight), (*rows, x.fan_out)) for x in parts]
-            return ops.concatenate(columns, axis=-1) if len(columns) > 1 else columns[0]
-
-        return served.frozen(first, f"{weight}_of_{len(parts)}", arrange)
-
-    rows, kernel = ops.reshape(inputs, (-1, first.fan_in)), joined("kernel", first.fan_in)
-    if first.bias is None:
-        return ops.matmul(rows, kernel)
-    if keras.backend.backend() == "torch" and rows.dtype == kernel.dtype:
-        return joined("bias").addmm(rows, kernel)  # One kernel.
-    if served.runs_op_by_op() and math.prod(kernel.shape) <= served.LARGEST_CONSTANT:
-        return served.small_affine(rows, kernel, joined("bias"))
-    return ops.matmul(rows, kernel) + joined("bias")

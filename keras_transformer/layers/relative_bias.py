@@ -14,7 +14,6 @@ from keras_transformer.layers.common import (
     fresh_copy,
     saved_options,
     serializable,
-    take,
 )
 
 
@@ -88,7 +87,7 @@ class RelativePositionBias(keras.layers.Layer):
         """The result has no tokens to mask."""
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        """The same for every input."""
+        """The shape does not depend on the input."""
         return self.num_heads, 2 * self.max_distance + 1
 
     def get_config(self) -> dict[str, Any]:
@@ -98,7 +97,7 @@ class RelativePositionBias(keras.layers.Layer):
 
 
 def bias_between(by_distance: Tensor, distances: Tensor) -> Tensor:
-    """`(batch, heads, queries, keys)` from the layer's result and `(batch, queries, keys)`."""
+    """Look up distances `(batch, queries, keys)`, giving `(batch, heads, queries, keys)`."""
     reach = by_distance.shape[1] // 2
     columns = ops.clip(distances, -reach, reach) + reach
-    return ops.transpose(take(ops.transpose(by_distance), columns), (0, 3, 1, 2))
+    return ops.transpose(ops.take(ops.transpose(by_distance), columns, axis=0), (0, 3, 1, 2))

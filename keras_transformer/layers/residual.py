@@ -3,9 +3,7 @@
 from typing import Any
 
 import keras
-from keras import ops
 
-from keras_transformer.layers import served
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.common import Tensor
 from keras_transformer.layers.dropout import Dropout
@@ -13,21 +11,11 @@ from keras_transformer.layers.dropout import Dropout
 NORMS = {"layer": keras.layers.LayerNormalization, "rms": keras.layers.RMSNormalization}
 
 
-def normalize(norm: keras.Layer, inputs: Tensor) -> Tensor:
-    """Call one of the `NORMS`. A SavedModel has its weights as constants, and takes fewer ops."""
-    if not served.is_tracing():
-        return norm(inputs)
-    scale, *offset = (served.frozen(norm, x.name, x.numpy) for x in norm.weights)
-    if offset:
-        inputs = inputs - ops.mean(inputs, axis=-1, keepdims=True)
-    variance = ops.mean(ops.square(inputs), axis=-1, keepdims=True)
-    return sum(offset, inputs * ops.rsqrt(variance + norm.epsilon) * scale)
-
-
 class Residual(Adaptable):
-    """Used as `residual(x, sublayer(residual.branch(x)))`.
+    """Dropout, the sum and the norm around a sublayer.
 
-    That is the paper's LayerNorm(x + Dropout(Sublayer(x))) or, with `normalize_first`,
+    It is used as `residual(x, sublayer(residual.branch(x)))`. That is the paper's
+    LayerNorm(x + Dropout(Sublayer(x))) or, with `normalize_first`,
     x + Dropout(Sublayer(LayerNorm(x))).
     """
 
@@ -60,9 +48,9 @@ class Residual(Adaptable):
 
     def branch(self, inputs: Tensor) -> Tensor:
         """The sublayer's input."""
-        return normalize(self.norm, inputs) if self.normalize_first else inputs
+        return self.norm(inputs) if self.normalize_first else inputs
 
     def call(self, inputs: Tensor, update: Tensor, training: bool | None = None) -> Tensor:
         """Add the sublayer's output, `update`, to `inputs`."""
         total = inputs + self.update_dropout(update, training=training)
-        return total if self.normalize_first else normalize(self.norm, total)
+        return total if self.normalize_first else self.norm(total)

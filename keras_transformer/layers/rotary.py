@@ -14,7 +14,7 @@ Rotary = float | Sequence[float]
 
 
 def as_option(rotary: Rotary | None) -> Rotary | None:
-    """Plain numbers, which a config can hold."""
+    """Check `rotary`, and convert it to plain numbers that a config can hold."""
     if rotary is None:
         return None
     if np.ndim(rotary) == 0 and not np.asarray(rotary) > 1:
@@ -38,7 +38,7 @@ def frequencies_of(rotary: Rotary, key_dim: int) -> np.ndarray:
 def rotate(heads: Tensor, positions: Tensor, frequencies: np.ndarray) -> Tensor:
     """Turn `(batch, heads, length, dim)`. With n frequencies, column i pairs with column n + i."""
     count, dtype = len(frequencies), keras.backend.result_type(heads.dtype, "float32")
-    # Never in half precision, where the angles are off by whole radians.
+    # The angles are at least float32, because in half precision they are off by whole radians.
     angles = ops.multiply(ops.cast(positions, dtype)[:, None, :, None], frequencies)
     cos, sin, wide = ops.cos(angles), ops.sin(angles), ops.cast(heads, dtype)
     first, second, rest = wide[..., :count], wide[..., count : 2 * count], wide[..., 2 * count :]

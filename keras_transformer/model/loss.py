@@ -23,24 +23,19 @@ def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor
 def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) -> Tensor:
     """`(batch, length)` losses."""
     logits = ops.cast(logits, "float32")
-    if keras.backend.backend() == "torch":  # One kernel there, and `logsumexp` is several.
+    if keras.backend.backend() == "torch":  # On torch, `log_softmax` is the faster kernel.
         return -_target_logit(labels, ops.log_softmax(logits), label_smoothing)
     return ops.logsumexp(logits, axis=-1) - _target_logit(labels, logits, label_smoothing)
 
 
 def fused_cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float) -> Tensor:
-    """The same, with its gradient spelled out: the probabilities minus the smoothed target.
+    """`cross_entropy` with a written-out gradient: the probabilities minus the smoothed target.
 
-    That is one pass or a few, where autodiff scatters into zeros as large as the logits.
+    XLA computes that in one pass, whereas autodiff scatters into zeros as large as the logits.
     """
     size = logits.shape[-1]
-    if size is None:
+    if size is None or keras.backend.backend() == "torch":  # torch's own gradient is as fast.
         return cross_entropy(labels, logits, label_smoothing)
-    if keras.backend.backend() == "torch":
-        from keras_transformer.model.torch_loss import CrossEntropy
-
-        inputs = ops.cast(logits, "float32"), ops.cast(labels, "int64")
-        return CrossEntropy.apply(*inputs, label_smoothing)
 
     @ops.custom_gradient
     def losses(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

@@ -6,11 +6,12 @@ import keras
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.layers.block import Block
+from keras_transformer.layers.cache import Cache
 from keras_transformer.layers.common import Shape, Tensor, serializable
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.relative_bias import RelativePositionBias
-from keras_transformer.layers.residual import NORMS, normalize
+from keras_transformer.layers.residual import NORMS
 
 BlockType = TypeVar("BlockType", bound=Block)
 _BLOCK_OPTIONS = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
@@ -24,10 +25,11 @@ def gelu_tanh(inputs: Tensor) -> Tensor:
 
 
 class Stack(Generic[BlockType]):
-    """Not a Keras layer: its layers stand directly in the model, where stored files look for them.
+    """The layers of an encoder or a decoder, and the order in which they run.
 
-    Each layer draws its seeds as it is made and built. A resumed run gets its dropout seeds in
-    that way, so the order here is part of the checkpoint format.
+    A stack is not itself a Keras layer, because stored files expect its layers directly in the
+    model. Each layer draws its seeds when it is created and built, and a resumed run gets its
+    dropout seeds in that way. So the order of creation is part of the checkpoint format.
     """
 
     def __init__(
@@ -67,27 +69,27 @@ class Stack(Generic[BlockType]):
         segments: Tensor,
         training: bool | None,
         need_scores: bool,
+        cache: Cache | None = None,
         **context: Tensor,
     ) -> tuple[Tensor, list[Tensor]]:
         """The outputs and, if needed, each attention's `(batch, layers, heads, queries, keys)`."""
         # In a functional graph, even `training=None` would override `fit`'s.
         mode = {} if training is None else {"training": training}
-        hidden = self.dropout(self.embedding(ids, segment_ids=segments), **mode)
+        if cache is None:
+            hidden = self.embedding(ids, segment_ids=segments)
+        else:
+            hidden = self.embedding(ids, positions=cache.count_earlier(segments))
+            context["cache"] = cache
+        hidden = self.dropout(hidden, **mode)
         if self._relative_bias:
-            context["relative_bias"] = self.relative_bias(hidden)
+            context["relative_bias"] = self._relative_bias(hidden)
         scores = []
         for block in self.blocks:
             hidden = block(hidden, **context, **mode, return_attention_scores=need_scores)
             if need_scores:
                 hidden, *block_scores = hidden
                 scores.append(block_scores)
+        if self._final_norm:  # Only a pre-norm stack ends with a norm.
+            hidden = self._final_norm(hidden)
         by_kind = zip(*scores, strict=True)
-        return self.normalize(hidden), [keras.ops.stack(list(kind), axis=1) for kind in by_kind]
-
-    def relative_bias(self, inputs: Tensor) -> Tensor | None:
-        """What the blocks share, if positions are relative."""
-        return self._relative_bias(inputs) if self._relative_bias else None
-
-    def normalize(self, hidden: Tensor) -> Tensor:
-        """The norm that ends a pre-norm stack. The paper's stack has none."""
-        return normalize(self._final_norm, hidden) if self._final_norm else hidden
+        return hidden, [keras.ops.stack(list(kind), axis=1) for kind in by_kind]

@@ -13,6 +13,10 @@ from keras_transformer.layers.common import serializable
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import TokenAccuracy
 
+_ids = keras.Input((1,), name="ids")
+# Keras does not export the class of functional models, so it is taken from an instance.
+Functional: Any = type(keras.Model(_ids, _ids, name="identity"))
+
 
 @dataclass
 class StepOptions:
@@ -39,14 +43,15 @@ class TokenModel(keras.Model):
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "TokenModel":
-        """With `inputs` and `outputs`, an instance of a subclass that can become functional."""
+        """Calling `TokenModel` itself, with `inputs` and `outputs`, makes a functional model."""
         return super().__new__(FunctionalTokenModel if cls is TokenModel else cls, *args, **kwargs)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         is_functional = len(args) + len(kwargs.keys() & {"inputs", "outputs"}) >= 2
-        if is_functional and not isinstance(self, _functional_class()):
-            # Keras would make every base class functional, and so break the other subclasses.
-            type(self).__bases__ += (_functional_class(),)
+        if is_functional and not isinstance(self, Functional):
+            # Keras would rewrite the bases of the user's class and of this one, which breaks all
+            # other subclasses. Instead, this one instance moves to a functional subclass.
+            object.__setattr__(self, "__class__", _functional_subclass(type(self)))
         super().__init__(*args, **kwargs)
 
     def compile(
@@ -60,9 +65,10 @@ class TokenModel(keras.Model):
     ) -> None:
         """Keras's `compile`, with two more arguments.
 
-        `micro_batches` runs each replica's batch in so many passes, to save memory. The update is
-        that of the whole batch. `r_drop` runs each sentence under two dropout masks, and adds so
-        much of the divergence between the two predictions: alpha in R-Drop (arXiv 2106.14448).
+        `micro_batches` splits each replica's batch into that many passes, to save memory. The
+        update is still that of the whole batch. `r_drop` runs each sentence under two dropout
+        masks, and adds the divergence between the two predictions to the loss. Its value is the
+        weight alpha of R-Drop (arXiv 2106.14448).
         """
         check_at_least(0, r_drop=r_drop)
         check_at_least(1, micro_batches=micro_batches)
@@ -132,7 +138,7 @@ class TokenModel(keras.Model):
         super()._maybe_symbolic_build(iterator=iterator, data_batch=data_batch)
 
     def _sample_batch(self, iterator: Any) -> Any:
-        """On TensorFlow, the first batch, if anything needs it."""
+        """The first batch, if TensorFlow needs one to build the model or its metrics."""
         is_tensorflow = keras.backend.backend() == "tensorflow"
         if not is_tensorflow or (self.built and not _steps().is_distributed(self)):
             return None
@@ -144,7 +150,7 @@ class TokenModel(keras.Model):
         config = super().get_compile_config()
         if not config:
             return config
-        # Saved under a strategy, XLA was on although Keras was told otherwise.
+        # Under a strategy we compile each replica's step ourselves, and tell Keras that XLA is off.
         options = self.step_options
         xla = {"jit_compile": "auto"} if options.xla_within_replicas else {}
         return config | xla | {"micro_batches": options.micro_batches, "r_drop": options.r_drop}
@@ -160,7 +166,7 @@ class TokenModel(keras.Model):
 
 
 @serializable
-class FunctionalTokenModel(TokenModel):
+class FunctionalTokenModel(TokenModel, Functional):
     """What `TokenModel(inputs, outputs)` makes."""
 
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
@@ -168,10 +174,14 @@ class FunctionalTokenModel(TokenModel):
 
 
 @functools.cache
-def _functional_class() -> type:
-    """Keras does not export it."""
-    ids = keras.Input((1,), name="ids")
-    return type(keras.Model(ids, ids, name="identity"))
+def _functional_subclass(cls: type) -> type:
+    """A functional subclass of `cls`, which Keras saves under the name of `cls`."""
+    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    subclass = type(cls.__name__, (cls, Functional), names)
+    package, _, name = keras.saving.get_registered_name(cls).rpartition(">")
+    for each in (subclass, cls) if package else ():  # Loading finds the one registered last.
+        keras.saving.register_keras_serializable(package, name)(each)
+    return subclass
 
 
 def _steps() -> ModuleType:

@@ -1,5 +1,6 @@
 """The encoder-decoder model (section 3, figure 1)."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -9,26 +10,18 @@ from keras import ops
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
-from keras_transformer.layers import served
+from keras_transformer.generation.generator import Generated
 from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
-from keras_transformer.layers.cache import KeysValues
-from keras_transformer.layers.common import (
-    Shape,
-    State,
-    Step,
-    StepResult,
-    Tensor,
-    serializable,
-    take,
-)
+from keras_transformer.layers.cache import Cache
+from keras_transformer.layers.common import Shape, Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder
 from keras_transformer.layers.embedding import PositionalEmbedding
 from keras_transformer.layers.encoder import TransformerEncoder
-from keras_transformer.layers.history import Context, History
-from keras_transformer.layers.masks import Mask
 from keras_transformer.model.stack import Stack
-from keras_transformer.model.token_model import TokenModel
+from keras_transformer.model.target_generator import TargetGenerator
+from keras_transformer.model.token_model import Functional, TokenModel
 from keras_transformer.presets import find_preset
+from keras_transformer.tokens import END_ID
 
 Inputs = dict[str, Tensor]
 _IDS = ("source_ids", "target_ids")
@@ -36,7 +29,7 @@ _SEGMENTS = ("source_segments", "target_segments")
 
 
 @serializable
-class Transformer(TokenModel, Adaptable):
+class Transformer(TokenModel, Adaptable, Functional):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
 
     The arguments are the fields of `TransformerConfig`, and the model keeps them as `config`.
@@ -115,14 +108,16 @@ class Transformer(TokenModel, Adaptable):
             embedding.build()
         self._decoder.output_embedding = embedding
 
-        # The graph has no optional inputs, which Keras can neither nest nor clone: see `call`.
+        # The segments are not inputs of the graph, because Keras can neither nest nor clone a
+        # model with optional inputs. `call` takes them instead.
         inputs = {key: keras.Input((None,), dtype="int32", name=key) for key in _IDS}
         super().__init__(inputs=inputs, outputs=self.call(inputs), name=name)
         self.input_spec = None  # `__call__` checks the inputs, which may hold segments.
         self.trainable = trainable
-        # `compile` adds loss scaling by the model's own policy.
+        # `compile` reads the model's policy to decide whether the loss needs scaling.
         self.dtype_policy = embedding.dtype_policy
         repeat_changes(self, changes or {})
+        self._generator = TargetGenerator(self)
 
     @property
     def config(self) -> TransformerConfig:
@@ -163,11 +158,14 @@ class Transformer(TokenModel, Adaptable):
         target_segments: Tensor | None = None,
         training: bool | None = None,
         return_attention_scores: bool = False,
+        cache: Cache | None = None,
     ) -> Tensor:
         """The logits of each next token, given the result of `encode`.
 
         `source_mask`, `(batch, source length)`, is false at the source's padding.
         `return_attention_scores` adds the weights of self-attention and of cross-attention.
+        In generation there is a `cache`, and `target_ids` are only the newest tokens. A subclass
+        that overrides this method should pass `cache` on, or generation is much slower.
         """
         _check_segments(source_segments, target_segments)
         source = _segments(source_mask, source_segments)
@@ -177,6 +175,7 @@ class Transformer(TokenModel, Adaptable):
             target,
             training,
             return_attention_scores,
+            cache,
             encoder_sequence=memory,
             decoder_segment_ids=target,
             encoder_segment_ids=source,
@@ -184,40 +183,25 @@ class Transformer(TokenModel, Adaptable):
         logits = self._decoder.output_embedding(hidden, reverse=True)
         return (logits, *scores) if return_attention_scores else logits
 
-    def start_decoding(self, memory: Tensor, beam_size: int) -> tuple[list[KeysValues], History]:
-        """What `cached_step` starts from: each block's view of `memory`, and an empty history."""
-        blocks = self._decoder.blocks
-        sources = [block.cross_attention.project_keys_values(memory) for block in blocks]
-        return sources, History.empty(blocks, ops.shape(memory)[0], beam_size)
+    def generate(
+        self,
+        source_ids: Any,
+        *,
+        prompts: Any = None,
+        end_ids: Sequence[int] = (END_ID,),
+        **options: Any,
+    ) -> Generated:
+        """Generate a target for each source, with the options of `Generator.generate`.
 
-    def cached_step(
-        self, sources: list[KeysValues], source_mask: Tensor, max_length: Tensor | int
-    ) -> Step:
-        """`decode` one token at a time, as a step for `beam_search` whose state is a `History`.
+        `source_ids` are lists of ids, or an array or tensor that is padded with 0. `prompts`, in
+        the same form, are the first tokens of each target. They are not part of the result.
 
-        Its `index` may differ between rows. The history must have room for the step.
+        Example:
+            >>> model = Transformer.from_preset("tiny", vocabulary_size=100)
+            >>> len(model.generate([[7, 8, 3]], max_new_tokens=5, min_new_tokens=5).ids[0])
+            5
         """
-        stack, embedding = self._decoder, self._decoder.embedding
-        # A row of nothing but padding sees all of it, which spares every step a check.
-        is_empty = ops.logical_not(ops.any(source_mask, axis=1, keepdims=True))
-        mask = Mask(Mask(keys=ops.logical_or(source_mask, is_empty)).visible(), may_be_empty=False)
-        context = Context(stack.blocks, sources, mask, stack.relative_bias(source_mask))
-        # Within the loop, XLA would work the sines out again for every hypothesis.
-        table = embedding.position_table(max_length) if embedding.add_positions else None
-        last = max_length - 1 if table is None else ops.shape(table)[0] - 1
-
-        def step(tokens: Tensor, parents: Tensor, index: Tensor, history: State) -> StepResult:
-            position = ops.reshape(ops.minimum(index, last), (-1, 1))
-            vectors = None if table is None else take(table, position)
-            hidden = embedding.embed(tokens, vectors)
-            hidden, history = context.step(hidden, parents, position, history)
-            logits = stack.output_embedding(stack.normalize(hidden), reverse=True)
-            if keras.backend.backend() == "torch" or served.runs_op_by_op():
-                return ops.log_softmax(logits), history
-            # XLA would fuse `log_softmax` with the product above into a slow CPU kernel.
-            return logits - ops.logsumexp(logits, axis=-1, keepdims=True), history
-
-        return step
+        return self._generator.translate(source_ids, prompts, end_ids=end_ids, **options)
 
     def __call__(self, inputs: Inputs, *args: Any, **kwargs: Any) -> Tensor:
         """The logits for a dictionary of inputs, in which the segments may be left out."""
@@ -260,7 +244,7 @@ class Transformer(TokenModel, Adaptable):
         return asdict(self.config) | own
 
     def get_build_config(self) -> None:
-        """None: the constructor builds the model."""
+        """There is no build config, because the constructor builds the model."""
 
     @classmethod
     def from_config(
@@ -271,7 +255,7 @@ class Transformer(TokenModel, Adaptable):
 
 
 def _segments(ids: Tensor, segments: Tensor | None) -> Tensor:
-    """Each token's sentence: 0 where `ids` or a mask is 0, and 1 throughout an unpacked row."""
+    """Each token's sentence number: 0 at padding, and otherwise 1 in a row that is not packed."""
     is_real = ops.cast(ops.cast(ids, "bool"), "int32")
     return is_real if segments is None else is_real * ops.cast(segments, "int32")
 

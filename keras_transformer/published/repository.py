@@ -19,10 +19,17 @@ _INDEX = ".index.json"
 
 
 class Repository:
-    """`hf://OWNER/NAME`, maybe with `@REVISION`, or a folder in Hugging Face's layout.
+    """The files of a published model: `hf://OWNER/NAME[@REVISION]`, or a folder in that layout.
 
     Each file is downloaded by its name when it is first needed. The repository is never listed,
-    because a mirror of the hub may refuse that.
+    because a mirror of the hub may refuse that. A missing or damaged file raises `InputError`.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = Path(folder, "config.json").write_text('{"model_type": "gpt2"}')
+        ...     Repository(folder).json("config.json")
+        {'model_type': 'gpt2'}
     """
 
     def __init__(self, name: str) -> None:
@@ -67,7 +74,7 @@ class Repository:
         return (self._folder / filename).is_file()
 
     def read(self, filename: str, reader: Callable[[Path], Content]) -> Content:
-        """What `reader` makes of a file that must be there."""
+        """Call `reader` with the path of a file that the model must have, and return its result."""
         path = self._folder / filename
         if not self.has(filename):
             raise InputError(f"{self.name} has no {filename}. Get the whole model again.")

@@ -1,4 +1,4 @@
-"""The model, its optimizer (section 5.3) `fit` and validation."""
+"""The model, its optimizer (section 5.3), `fit` and validation."""
 
 import contextlib
 import dataclasses
@@ -52,7 +52,7 @@ class Fitter:
             self.model = Transformer(**dataclasses.asdict(config), dtype=precision)
             if settings.lora_rank:
                 self.model.enable_lora(settings.lora_rank)
-            optimizer = cluster.adam_class()(
+            optimizer = keras.optimizers.Adam(
                 self.schedule,
                 beta_1=0.9,
                 beta_2=0.98,

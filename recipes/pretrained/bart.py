@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 from checkpoint import Checkpoint, command_line, learned_positions, load, table
-from generation import greedy
+from published_rules import greedy
 
 import keras_transformer as kt
 
@@ -24,27 +24,10 @@ class BART(keras.Model):
         else:
             tables = [table(checkpoint.tensor(name, "shared.weight")) for name in names]
         self.source_tokens, self.target_tokens, self.head = tables
-        has_bias = checkpoint.has("final_logits_bias")
-        self.head_bias = checkpoint.tensor("final_logits_bias") if has_bias else 0.0
+        self.head_bias = checkpoint.weights.get("final_logits_bias", 0.0)
 
         def stack(side: str, block_type: type, *input_shapes: tuple[Any, ...]) -> tuple[Any, ...]:
-            blocks = []
-            for name in (f"{side}.layers.{index}" for index in range(config[f"{side}_layers"])):
-                weights = []
-                for attention in ("self_attn", "encoder_attn")[: len(input_shapes)]:
-                    parts = (f"{name}.{attention}.{part}_proj" for part in ("q", "k", "v", "out"))
-                    weights += checkpoint.linear(*parts)
-                    weights += checkpoint.norm(f"{name}.{attention}_layer_norm")
-                feed_forward = checkpoint.linear(f"{name}.fc1", f"{name}.fc2")
-                norm = checkpoint.norm(f"{name}.final_layer_norm")
-                weights += norm + feed_forward if side == "encoder" else feed_forward + norm
-                block = block_type(
-                    config[f"{side}_ffn_dim"],
-                    config[f"{side}_attention_heads"],
-                    activation=checkpoint.activation("activation_function"),
-                    kernel_initializer="zeros",
-                )
-                blocks.append(load(block, weights, *input_shapes))
+            blocks = checkpoint.bart_blocks(side, block_type, input_shapes)
             positions = checkpoint.tensor(f"{side}.embed_positions.weight")[2:]  # Two are unused.
             norm = checkpoint.norm(f"{side}.layernorm_embedding")
             norm_layer = load(keras.layers.LayerNormalization(epsilon=1e-5), norm, shape)
@@ -62,10 +45,10 @@ class BART(keras.Model):
             hidden = block(hidden)
         return hidden
 
-    def embed(self, ids: Any, start_index: int = 0) -> Any:
+    def embed(self, ids: Any, positions: Any = None) -> Any:
         """The first decoder block's input."""
         tokens = self.target_tokens(ids) * self.scale
-        return self.target_norm(self.target_positions(tokens, start_index=start_index))
+        return self.target_norm(self.target_positions(tokens, positions=positions))
 
     def logits(self, hidden: Any) -> Any:
         """The logits for the last decoder block's output."""

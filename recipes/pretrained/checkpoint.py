@@ -3,16 +3,13 @@
 import argparse
 import contextlib
 import functools
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import keras
 import numpy as np
-import safetensors
 import tokenizers
 
 import keras_transformer as kt
@@ -23,52 +20,32 @@ for _name in ("gelu_new", "gelu_fast", "gelu_pytorch_tanh"):
 
 
 class Settings(dict[str, Any]):
-    """A JSON file's entries."""
+    """A JSON file's entries. Reading one that is missing gives a clear error."""
 
     def __missing__(self, key: str) -> Any:
         raise kt.InputError(f"The checkpoint's configuration lacks {key!r}. Use a whole one.")
 
 
-class Checkpoint:
+class Checkpoint(kt.Repository):
     """`hf://OWNER/NAME` or a folder, whose `model_type` must be one of `families`."""
 
     def __init__(self, name: str, *families: str) -> None:
-        self.name = name
         if not name.startswith("hf://") and not Path(name).is_dir():
             raise kt.InputError(f"{name} is no folder. For a model on the hub, write hf://{name}.")
+        super().__init__(name)
         self.config = self.settings("config.json")
         if (family := self.config.get("model_type")) not in families:
             raise kt.InputError(f"{name} is a {family} model. Give a {' or '.join(families)} one.")
 
-    def find(self, filename: str) -> Path | None:
-        """A file of the checkpoint, downloaded if need be; None if it has no such file."""
-        if not self.name.startswith("hf://"):
-            return path if (path := Path(self.name, filename)).is_file() else None
-        try:
-            return Path(huggingface_hub.hf_hub_download(self.name.removeprefix("hf://"), filename))
-        except huggingface_hub.errors.EntryNotFoundError as error:
-            if filename == "config.json":
-                raise kt.InputError(
-                    f"Cannot get {self.name}. Check the name and the network."
-                ) from error
-            return None
-        except (OSError, ValueError) as error:
-            raise kt.InputError(f"Cannot get {self.name}: {str(error).splitlines()[0]}") from error
-
-    def read(self, filename: str, reader: Callable[[str], Any]) -> Any:
-        """What `reader` makes of a file that must be there."""
-        if not (path := self.find(filename)):
-            raise kt.InputError(
-                f"{self.name} has no {filename}. transformers' save_pretrained writes one."
-            )
-        try:
-            return reader(str(path))
-        except Exception as error:  # tokenizers raises nothing more exact.
-            raise kt.InputError(f"{path} is damaged ({error}). Get it again.") from error
-
     def settings(self, filename: str) -> Settings:
-        """A JSON file."""
-        return self.read(filename, lambda path: Settings(json.loads(Path(path).read_bytes())))
+        """A JSON file's entries."""
+        return Settings(self.json(filename))
+
+    @functools.cached_property
+    def generation_settings(self) -> Settings:
+        """The publisher's rules for generation. Older checkpoints have them in config.json."""
+        name = "generation_config.json"
+        return self.settings(name) if self.has(name) else self.config
 
     def activation(self, key: str) -> Any:
         """The activation that the config names under `key`, for Keras."""
@@ -78,8 +55,8 @@ class Checkpoint:
 
     @functools.cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
-        """It neither pads nor cuts a text short."""
-        tokenizer = self.read("tokenizer.json", tokenizers.Tokenizer.from_file)
+        """The checkpoint's tokenizer, set so that it neither pads nor truncates."""
+        tokenizer = self.read("tokenizer.json", lambda x: tokenizers.Tokenizer.from_file(str(x)))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
@@ -92,25 +69,14 @@ class Checkpoint:
         return ids
 
     @functools.cached_property
-    def _tensors(self) -> dict[str, Callable[[], np.ndarray]]:
-        shards, index = {"model.safetensors"}, "model.safetensors.index.json"
-        if not self.find("model.safetensors") and self.find(index):
-            shards = set(self.settings(index)["weight_map"].values())
-        files = [self.read(each, lambda path: safetensors.safe_open(path, "np")) for each in shards]
-        return {
-            _plain_name(name): functools.partial(file.get_tensor, name)
-            for file in files
-            for name in file.keys()  # noqa: SIM118  It is no dictionary.
-        }
-
-    def has(self, name: str) -> bool:
-        """Whether there is such a tensor. Names leave out the model's own prefix."""
-        return name in self._tensors
+    def weights(self) -> dict[str, np.ndarray]:
+        """All tensors, by names that leave out the model's prefix, such as "bert."."""
+        return {_plain_name(name): values for name, values in self.tensors().items()}
 
     def tensor(self, *names: str) -> np.ndarray:
-        """The first of these tensors that exists, in float32. Tied ones are stored just once."""
-        for name in filter(self.has, names):
-            return self._tensors[name]().astype("float32", copy=False)
+        """The first of these tensors that exists. Tied tensors are stored under only one name."""
+        for name in (name for name in names if name in self.weights):
+            return self.weights[name]
         raise kt.InputError(f"{self.name} has no tensor {names[0]}. Give a model for this task.")
 
     def norm(self, name: str) -> list[np.ndarray]:
@@ -123,11 +89,34 @@ class Checkpoint:
         for name in names:
             weights.append(kernel := self.tensor(f"{name}.weight").T)
             if use_bias:
-                has_bias = self.has(f"{name}.bias")
+                has_bias = f"{name}.bias" in self.weights
                 weights.append(
                     self.tensor(f"{name}.bias") if has_bias else np.zeros(kernel.shape[1])
                 )
         return weights
+
+    def bart_blocks(
+        self, side: str, block_type: type, input_shapes: tuple[Any, ...], **options: Any
+    ) -> list[keras.Layer]:
+        """The blocks of the "encoder" or the "decoder", for a model that names them as BART does."""
+        blocks = []
+        for name in (f"{side}.layers.{index}" for index in range(self.config[f"{side}_layers"])):
+            weights = []
+            for attention in ("self_attn", "encoder_attn")[: len(input_shapes)]:
+                parts = (f"{name}.{attention}.{part}_proj" for part in ("q", "k", "v", "out"))
+                weights += self.linear(*parts) + self.norm(f"{name}.{attention}_layer_norm")
+            feed_forward = self.linear(f"{name}.fc1", f"{name}.fc2")
+            norm = self.norm(f"{name}.final_layer_norm")
+            weights += norm + feed_forward if side == "encoder" else feed_forward + norm
+            block = block_type(
+                self.config[f"{side}_ffn_dim"],
+                self.config[f"{side}_attention_heads"],
+                activation=self.activation("activation_function"),
+                kernel_initializer="zeros",
+                **options,
+            )
+            blocks.append(load(block, weights, *input_shapes))
+        return blocks
 
 
 def _plain_name(name: str) -> str:
@@ -154,7 +143,7 @@ def table(values: np.ndarray) -> keras.layers.ReversibleEmbedding:
 
 
 def learned_positions(values: np.ndarray) -> kt.PositionalEncoding:
-    """A layer that adds these rows."""
+    """A layer that adds the rows of `values` as learned positions."""
     layer = kt.PositionalEncoding(learned_positions=True, max_length=len(values))
     return load(layer, [values], (None, None, values.shape[1]))
 

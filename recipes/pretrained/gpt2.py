@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 from checkpoint import Checkpoint, command_line, learned_positions, load, table
-from generation import greedy
+from published_rules import greedy
 
 import keras_transformer as kt
 
@@ -45,9 +45,9 @@ class GPT2(keras.Model):
         is_tied = config.get("tie_word_embeddings", True)
         self.head = self.tokens if is_tied else table(checkpoint.tensor("lm_head.weight"))
 
-    def embed(self, ids: Any, start_index: int = 0) -> Any:
+    def embed(self, ids: Any, positions: Any = None) -> Any:
         """The first block's input."""
-        return self.positions(self.tokens(ids), start_index=start_index)
+        return self.positions(self.tokens(ids), positions=positions)
 
     def logits(self, hidden: Any) -> Any:
         """The logits for the last block's output."""

@@ -5,13 +5,13 @@ from typing import Any
 import keras
 import numpy as np
 from checkpoint import Checkpoint, Settings, command_line, load, table
-from generation import greedy
+from published_rules import greedy
 
 import keras_transformer as kt
 
 
 def rotary_frequencies(config: Settings, key_dim: int) -> np.ndarray:
-    """The usual ones or, in a model that was stretched to longer texts, slower ones."""
+    """The rotary frequencies. A model that was adapted to longer texts has lower ones."""
     rope = Settings(config.get("rope_parameters") or config.get("rope_scaling") or {})
     base = rope.get("rope_theta") or config.get("rope_theta", 10_000)
     frequencies = float(base) ** -(np.arange(0, key_dim, 2) / key_dim)
@@ -20,7 +20,7 @@ def rotary_frequencies(config: Settings, key_dim: int) -> np.ndarray:
         return frequencies
     if kind == "linear":
         return frequencies / rope["factor"]
-    if kind == "llama3":  # Only waves that turned few times within the first length slow down.
+    if kind == "llama3":  # It lowers only the frequencies with few turns in the original length.
         turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
         edges = rope["low_freq_factor"], rope["high_freq_factor"]
         return frequencies * np.interp(turns, edges, (1 / rope["factor"], 1))
@@ -70,8 +70,8 @@ class Llama(keras.Model):
         is_tied = config.get("tie_word_embeddings", False)
         self.head = self.tokens if is_tied else table(checkpoint.tensor("lm_head.weight"))
 
-    def embed(self, ids: Any, start_index: int = 0) -> Any:
-        """The first block's input. The positions are the attention's business."""
+    def embed(self, ids: Any, positions: Any = None) -> Any:
+        """The first block's input. The attention layers apply the rotary positions."""
         return self.tokens(ids)
 
     def logits(self, hidden: Any) -> Any:

@@ -129,7 +129,7 @@ def edit_config(folder, **changes):
         (lambda f: edit_config(f, n_inner=7), ["a"], "does not fit the weights"),
         (lambda f: edit_config(f, n_layer=3), ["a"], "has no tensor h.2"),
         (lambda f: edit_config(f, activation_function="mish"), ["a"], "'mish'"),
-        (lambda f: (f / "model.safetensors").unlink(), ["a"], "has no model.safetensors"),
+        (lambda f: (f / "model.safetensors").unlink(), ["a"], "neither model.safetensors nor"),
         (lambda f: (f / "model.safetensors").write_text("x"), ["a"], "is damaged"),
         (lambda f: (f / "tokenizer.json").write_text("x"), ["a"], "tokenizer.json is damaged"),
         (str, [""], "TEXT has 0 tokens"),

@@ -56,12 +56,6 @@ class Cluster:
         """The context in which to build and fit the model."""
         return contextlib.nullcontext()
 
-    def adam_class(self) -> Any:
-        """The optimizer's class."""
-        import keras
-
-        return keras.optimizers.Adam
-
     def dataset(self, steps: Steps) -> Any:
         """This process's share of the steps, in a form that `fit` takes."""
         return (self.batch(rows) for rows in steps())

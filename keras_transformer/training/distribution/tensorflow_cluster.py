@@ -15,7 +15,6 @@ from keras_transformer.data.packing import ModelBatch, model_batch
 from keras_transformer.errors import InputError
 from keras_transformer.training.distribution import cluster
 from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus
-from keras_transformer.training.fused_adam import FusedAdam
 
 
 @dataclass
@@ -27,10 +26,6 @@ class TensorFlowCluster(Cluster):
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """The strategy's scope."""
         return self.strategy.scope() if self.strategy else super().scope()
-
-    def adam_class(self) -> Any:
-        """Under a strategy, one that needs no XLA to be quick."""
-        return FusedAdam if self.strategy else super().adam_class()
 
     def dataset(self, steps: Steps) -> Any:
         """`tf.data` pipelines that give each local replica one batch in each step."""
