@@ -21,7 +21,7 @@ Engine = Callable[[list[Ids], list[int] | None], int]
 
 
 def forced_batches(sources: list[Ids], lengths: list[int]) -> Iterator[tuple[list[Ids], int]]:
-    """The peers force one length on a batch, so all engines get its references' mean."""
+    """Batches, each with the mean length of its references, which every engine must produce."""
     order = iter(sorted(range(len(sources)), key=lambda index: len(sources[index])))
     while batch := list(itertools.islice(order, BATCH_SIZE)):
         yield [sources[i] for i in batch], round(np.mean([lengths[i] for i in batch]))
@@ -40,21 +40,19 @@ def ours(folder: Path, precision: str) -> Engine:
     """Our search, on the backend of this process."""
     from keras_transformer.cli.common import load_translator
     from keras_transformer.decoding.engine import KerasEngine
-    from keras_transformer.decoding.lanes import search_in_lanes
 
     translator = load_translator(folder, precision=precision)
     engine = KerasEngine([translator.model], translator.tokenizer)
 
     def translate(sources: list[Ids], lengths: list[int] | None) -> int:
-        limits = None
-        if lengths is not None:
-            engine.inference.bans[END_ID] = -1e4  # So a hypothesis ends only at its limit.
-            forced = [(x, n) for batch, n in forced_batches(sources, lengths) for x in batch]
-            sources, limits = [ids for ids, _ in forced], [length for _, length in forced]
-        found = search_in_lanes(
-            engine.compiled_search, sources, SearchOptions(), BATCH_SIZE, limits
+        if lengths is None:
+            found = engine.search(sources, SearchOptions(), BATCH_SIZE)
+            return sum(len(best[0][0]) for best in found)
+        options = {"beam_size": BEAM_SIZE, "end_ids": []}
+        return sum(
+            sum(map(len, translator.model.generate(batch, max_new_tokens=length, **options).ids))
+            for batch, length in forced_batches(sources, lengths)
         )
-        return sum(len(best[0][0]) for best in found)
 
     return translate
 

@@ -36,7 +36,9 @@ def _ours(name: str, prompts: list[list[int]], tokens: int) -> Callable[[], list
     return lambda: generator.generate(prompts, max_new_tokens=tokens).ids
 
 
-def _transformers(name: str, prompts: list[list[int]], tokens: int) -> Callable[[], list[list[int]]]:
+def _transformers(
+    name: str, prompts: list[list[int]], tokens: int
+) -> Callable[[], list[list[int]]]:
     import torch
     import transformers
 
@@ -60,7 +62,9 @@ def main() -> None:
     harness.print_machine()
     for name in options.only:
         arguments = name, options.model, options.batch_size, options.tokens, options.repeats
-        harness.print_row(name, harness.in_own_process(measure, *arguments, backend=name.split()[-1]))
+        harness.print_row(
+            name, harness.in_own_process(measure, *arguments, backend=name.split()[-1])
+        )
 
 
 if __name__ == "__main__":

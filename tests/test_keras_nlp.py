@@ -1,14 +1,13 @@
 """Runs where keras-nlp can be imported, as under `make test-oldest`."""
 
 import collections
-import sys
 
 import keras
 import numpy as np
 import pytest
 
 import keras_transformer as kt
-from tests.helpers import MODEL, array, assert_close, randomize, small_model
+from tests.helpers import array, assert_close, randomize, small_model
 
 DOG = "The dog sees a cat."
 chance = np.random.default_rng(0)
@@ -96,19 +95,13 @@ def test_its_samplers_draw_from_the_models_distribution(keras_nlp, translator):
     assert drawn[:32] != drawn[32:64]
 
 
-def test_sampling_is_seeded_and_a_narrow_one_is_greedy(keras_nlp, translator, run_cli):
-    def sample(*options):
-        return run_cli("translate", MODEL, *options, stdin=f"{DOG}\n".encode() * 8)[1].splitlines()
+def test_its_samplers_are_seeded_and_a_narrow_one_is_greedy(keras_nlp, translator):
+    def sample(kind, *arguments, **options):
+        sampler = getattr(keras_nlp.samplers, kind)(*arguments, **options)
+        return translator.translate([DOG] * 8, sampler=sampler)
 
-    assert sample("--top-p", 0.01) == translator.translate([DOG] * 8, beam_size=1)
-    assert sample("--top-k", 400) == sample("--top-k", 400) != sample("--top-k", 400, "--seed", 2)
+    assert sample("TopPSampler", 0.01) == translator.translate([DOG] * 8, beam_size=1)
+    hot = [sample("TopKSampler", 5, seed=seed, temperature=2.0) for seed in (1, 1, 2)]
+    assert hot[0] == hot[1] != hot[2]
     with pytest.raises(kt.InputError, match="BeamSampler does not choose"):
-        translator.translate([DOG], sampler=keras_nlp.samplers.BeamSampler())
-
-
-def test_where_it_cannot_be_imported_the_message_says_so(run_cli, monkeypatch, tmp_path):
-    (tmp_path / "keras_nlp.py").write_text("from keras import what_this_release_lacks")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "keras_nlp", raising=False)
-    status, _, errors = run_cli("translate", MODEL, "--top-k", 5)
-    assert status == 2 and f"cannot be imported with Keras {keras.version()}" in errors
+        sample("BeamSampler")

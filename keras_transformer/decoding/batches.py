@@ -65,7 +65,7 @@ class BatchSearch:
     def _run(
         self, source_ids: np.ndarray, options: SearchOptions, seeds: list[list[int]]
     ) -> list[Hypotheses]:
-        """Search one batch, in stages. Between two stages the batch may shrink or its caches grow."""
+        """Search one batch in stages, between which the batch shrinks or its caches grow."""
         inference, (size, length) = self._inference, source_ids.shape
         sampling = vars(options.sampling)
         fixed, inputs = GenerationOptions(length_penalty=options.length_penalty, **sampling).split()

@@ -208,7 +208,7 @@ class Generator:
     def _start(
         self, prompts: Tensor, context: State, limit: Tensor, *, beam_size: int, room: int
     ) -> tuple[Sources, Progress]:
-        prompts = padding_first(prompts)
+        prompts = padding_first(ops.cast(prompts, "int32"))
         sources, history = self._stepper.start(prompts, self._encode(context), beam_size)
         beams = Beams.start(prompts, ops.zeros_like(prompts[:, 0]) + limit, beam_size, room)
         return sources, (beams, history.resized(ops.shape(prompts)[1] + beam_size * room))

@@ -110,7 +110,7 @@ class Stepper(NamedTuple):
         rows = lengths.shape[1]
         # Positions stop at a sequence's last token, as a table of learned ones may end there.
         indices = ops.arange(ops.shape(sequences)[1], dtype="int32")
-        positions = ops.clip(indices, 0, ops.maximum(ops.reshape(lengths, (-1, 1)) - 1, 0))
+        positions = ops.minimum(indices, ops.maximum(ops.reshape(lengths, (-1, 1)) - 1, 0))
         context = map_tensors(lambda tensor: ops.repeat(tensor, rows, axis=0), context)
         outputs = self.decode(sequences, positions, context)
         newest = select(outputs, ops.repeat(cache.positions, rows, axis=0))

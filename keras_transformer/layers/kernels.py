@@ -25,7 +25,8 @@ def select(values: Tensor, indices: Tensor) -> Tensor:
         import tensorflow as tf
 
         return tf.gather(values, indices, batch_dims=1)
-    return values[ops.arange(len(values), dtype="int32")[:, None], indices]
+    rows = ops.arange(len(values), dtype="int32")
+    return values[ops.reshape(rows, (-1, *[1] * (indices.ndim - 1))), indices]
 
 
 def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -98,7 +98,7 @@ class Checkpoint(kt.Repository):
     def bart_blocks(
         self, side: str, block_type: type, input_shapes: tuple[Any, ...], **options: Any
     ) -> list[keras.Layer]:
-        """The blocks of the "encoder" or the "decoder", for a model that names them as BART does."""
+        """The blocks of the "encoder" or the "decoder", for a model with BART's tensor names."""
         blocks = []
         for name in (f"{side}.layers.{index}" for index in range(self.config[f"{side}_layers"])):
             weights = []

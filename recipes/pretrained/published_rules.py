@@ -59,7 +59,7 @@ def ban_at(position: int, tokens: Sequence[int]) -> Callable[[Any, Any], Any]:
 
 
 def allow_only_at(position: int, tokens: Sequence[int] | int) -> Callable[[Any, Any], Any]:
-    """A rule that forces one of these tokens at one position, even if another rule has banned it."""
+    """A rule that forces one of these tokens at one position, even if another rule bans it."""
 
     def rule(ids: Any, logits: Any) -> Any:
         is_allowed = np.isin(np.arange(logits.shape[-1]), tokens)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding.compiled import bucketed_batches
+from keras_transformer.decoding.batches import bucketed_batches
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.text.sentences import split_to_fit
 from tests.helpers import (
@@ -75,6 +75,43 @@ def test_no_output_is_empty_or_holds_a_line_break(translator):
     norm.assign(np.ones(8))  # Now the model wants nothing but those ids.
     for candidate in kt.Translator(model, tokenizer).candidates([DOG])[0]:
         assert candidate.text and not set(candidate.text) & set("\n\r⁇")
+
+
+@backend_free
+def test_score_reads_a_line_as_the_search_does(translator):
+    lines = [f"{DOG} {CAT}", DOG.upper()]
+    best = [each[0] for each in translator.candidates(lines)]
+    texts, options = [each.text for each in best], {"split_sentences": True, "length_penalty": 0.6}
+    expected = [each.score for each in best]
+    assert translator.score(lines, texts, **options) == pytest.approx(expected, abs=1e-4)
+    with pytest.warns(kt.InputWarning, match="Line 1 has 2 sentences, but its target has 1"):
+        uneven = translator.score(lines[:1], ["Hund"], split_sentences=True)
+    assert uneven == translator.score(lines[:1], ["Hund"])
+
+
+@pytest.mark.filterwarnings("ignore::keras_transformer.InputWarning")
+def test_a_lines_samples_depend_on_the_seed_and_its_number_alone(translator):
+    options = {"temperature": 2.5, "top_k": 5, "top_p": 0.99}
+    drawn = translator.translate([DOG] * 6, seed=1, **options)
+    assert len(set(drawn)) > 2 and drawn != translator.translate([DOG] * 6, seed=2, **options)
+    assert drawn[3:] == translator.translate([DOG] * 3, seed=1, first_line=4, **options)
+    (found,) = translator.candidates([DOG], count=7, seed=1, **options)
+    scores = [each.score for each in found]
+    assert len(found) == 7 and scores == sorted(scores)[::-1] and drawn[0] in dict(found)
+
+
+@backend_free
+def test_the_command_samples_without_an_extra(translator, run_cli):
+    from tests.helpers import MODEL
+
+    def sample(*options):
+        return run_cli("translate", MODEL, *options, stdin=f"{DOG}\n".encode() * 8)[1].splitlines()
+
+    assert sample("--top-p", 0.01) == translator.translate([DOG] * 8, beam_size=1)
+    hot = "--temperature", 2, "--top-k", 5
+    assert sample(*hot) == sample(*hot) != sample(*hot, "--seed", 2)
+    assert sample(*hot, "--n-best", 5)[0].count('"score"') == 5
+    assert "--top-p must be above 0" in run_cli("translate", MODEL, "--top-p", 2)[2]
 
 
 @backend_free

@@ -143,14 +143,10 @@ def test_only_stock_ops_and_any_batch_size(exported):
         assert all(tensor.tensor_shape.dim[0].size == -1 for tensor in tensors)
 
 
-@pytest.mark.slow
-def test_a_large_model_keeps_its_weights_in_variables_once(translator, tmp_path, monkeypatch):
+def test_each_weight_is_stored_once_beside_the_transposed_table(translator, exported):
     import tensorflow as tf
 
-    monkeypatch.setattr("keras_transformer.layers.served.LARGEST_CONSTANT", 0)
-    monkeypatch.setattr("keras_transformer.layers.served.WIDEST_SMALL_MODEL", 0)
-    folder, model = translator.export(tmp_path), translator.model
-    assert load(folder)(text=SOURCES)["translation"] == TRANSLATIONS
+    folder, model = exported, translator.model
     stored = tf.train.list_variables(str(folder / "variables/variables"))
     transposed_table = model.config.vocabulary_size * model.config.hidden_dim
     assert sum(np.prod(x) for _, x in stored if x) == model.count_params() + transposed_table

@@ -113,8 +113,7 @@ def test_a_block_equals_numpy(name):
 
 
 @each_option
-def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name, monkeypatch):
-    monkeypatch.setattr("keras_transformer.layers.cached_decoder._STEPS_IN_A_STAGE", 1)
+def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name):
     blocks = [block_with(name, seed) for seed in range(2)]
 
     def uncached(sequences):

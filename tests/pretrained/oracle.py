@@ -18,7 +18,7 @@ CLASSES = {"gpt2": "GPT2", "llama": "Llama", "bert": "BERT", "vit": "ViT", "bart
 TASKS = {"bert": "MaskedLM", "vit": "ImageClassification", "bart": "Seq2SeqLM"}
 
 
-def run_recipe(family, *arguments):
+def run_recipe(family, *arguments, run_name="__main__"):
     """What the script printed, and its names."""
     output = io.StringIO()
     with (
@@ -26,7 +26,7 @@ def run_recipe(family, *arguments):
         mock.patch.object(sys, "path", [str(RECIPES), *sys.path]),
         contextlib.redirect_stdout(output),
     ):
-        names = runpy.run_path(str(RECIPES / f"{family}.py"), run_name="__main__")
+        names = runpy.run_path(str(RECIPES / f"{family}.py"), run_name=run_name)
     return output.getvalue(), names
 
 

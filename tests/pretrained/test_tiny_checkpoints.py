@@ -69,13 +69,6 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def oracle():
-    from tests.pretrained import oracle
-
-    return oracle
-
-
 def write_checkpoint(case, folder, oracle):
     import tokenizers
 

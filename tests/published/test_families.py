@@ -77,28 +77,13 @@ def test_scores_with_the_real_tokenizers_of_opus_mt(name, languages, tmp_path):
 def test_cached_search_scores_are_uncached_ones(name, tmp_path):
     _, ours, _ = made(name, tmp_path)
     source = np.array(ours.tokenizer.encode_sources(SOURCES[:1]), "int32")
-    memory = ours.model.encode(source)
-    projected, history = ours.model.start_decoding(memory, beam_size=3)
-    step, state = ours.model.cached_step(projected, source != 0, 20), history.resized(60)
-
-    def without_padding(*arguments):
-        log_probs, state = step(*arguments)
-        return keras.ops.where(np.arange(log_probs.shape[-1]) == 0, -1e9, log_probs), state
-
-    ids, scores = kt.beam_search(
-        without_padding,
-        state,
-        start_ids=np.array([2]),
-        end_id=3,
-        max_length=20,
-        beam_size=3,
-        length_penalty=0,
+    (labels,), (scores,) = ours.model.generate(
+        source, max_new_tokens=20, min_new_tokens=13, beam_size=3, banned_ids=[0]
     )
-    labels = [x for x in array(ids)[0, 0].astype(int) if x]
-    logits = ours.model.decode(np.array([[2, *labels[:-1]]]), memory, source != 0)
+    logits = ours.model({"source_ids": source, "target_ids": np.array([[2, *labels[:-1]]])})
     log_probs = array(keras.ops.log_softmax(logits))[0, np.arange(len(labels)), labels]
     assert len(labels) > 12
-    assert_close(scores[0, 0], log_probs.sum(), 1e-3)
+    assert_close(np.array(scores), log_probs, 1e-3)
 
 
 @slow_if_compiled

@@ -1,4 +1,4 @@
-"""Refilled rows, reused entries and traced steps change no result, and spare work."""
+"""Dropped rows, growing caches, lanes and traced steps change no result."""
 
 import threading
 
@@ -6,25 +6,12 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
+from keras_transformer.decoding.batches import BatchSearch
 from keras_transformer.decoding.options import SearchOptions, is_loop
-from keras_transformer.decoding.scheduler import Scheduler
-from tests.helpers import backend_free, expected_of_stored, slow_if_compiled, weights_of
+from tests.helpers import backend_free, expected_of_stored, weights_of
 from tests.paper import PaperModel
 
 SOURCES = expected_of_stored()["sources"]
-
-
-@pytest.fixture
-def batches(monkeypatch):
-    """The rows, source length and entries of each call of the compiled search."""
-    seen, advance = [], Scheduler._advance
-
-    def spy(self, **until):
-        seen.append((len(self._owners), *self._shape.values()))
-        return advance(self, **until)
-
-    monkeypatch.setattr(Scheduler, "_advance", spy)
-    return seen
 
 
 def plain_search(model, source, bans, count):
@@ -53,19 +40,27 @@ def plain_search(model, source, bans, count):
 @backend_free
 def test_results_are_those_of_a_search_without_a_cache(translator):
     sources, engine = translator.tokenizer.encode(SOURCES[:3]), translator._engine
-    expected = [plain_search(translator.model, x, engine.inference.bans, 3) for x in sources]
+    bans = np.zeros(translator.tokenizer.vocabulary_size)
+    bans[translator.tokenizer.banned_ids()] = -np.inf
+    expected = [plain_search(translator.model, x, bans, 3) for x in sources]
     assert engine.search(sources, SearchOptions(count=3), 2) == expected
 
 
-@slow_if_compiled
-def test_rows_that_are_refilled_and_caches_that_grow_score_as_the_paper(
-    translator, batches, monkeypatch
-):
-    monkeypatch.setattr("keras_transformer.decoding.scheduler.first_entries", lambda *_: 1)
-    monkeypatch.setattr("keras_transformer.decoding.scheduler._PATIENCE", 1)
+def test_batches_that_shrink_and_caches_that_grow_score_as_the_paper(translator, monkeypatch):
+    """This is not marked as slow, so that CI runs it through XLA on both compiled backends."""
+    monkeypatch.setattr("keras_transformer.decoding.batches.first_entries", lambda *_: 1)
+    monkeypatch.setattr("keras_transformer.decoding.batches._SHORTEST_TO_SHRINK", 0)
+    engine, shapes = kt.Translator(translator.model, translator.tokenizer)._engine, []
+    regroup = engine.inference.regroup
+
+    def spy(search, rows, entries):
+        shapes.append((rows.shape[0], entries))
+        return regroup(search, rows, entries=entries)
+
+    engine.inference.regroup = spy
     sources = translator.tokenizer.encode([*SOURCES, " ".join(SOURCES[:3])])
-    found = translator._engine.search(sources, SearchOptions(count=2), 12)
-    assert all(len(set(axis)) > 1 for axis in zip(*batches, strict=True))
+    found = engine.search(sources, SearchOptions(count=2), 32)
+    assert all(len(set(axis)) > 1 for axis in zip(*shapes, strict=True))
     oracle = PaperModel(weights_of(translator.model), pre_norm=True)
     for source, hypotheses in zip(sources, found, strict=True):
         for ids, score in hypotheses:
@@ -76,23 +71,12 @@ def test_rows_that_are_refilled_and_caches_that_grow_score_as_the_paper(
 
 
 @backend_free
-def test_a_long_search_does_not_hold_up_a_whole_batch(translator, batches, monkeypatch):
-    """On torch, each call is one step."""
-    other = kt.Translator(translator.model, translator.tokenizer)._engine
-    other.inference.bans[3] = -1e4  # So each ends at its limit.
-    limits = [50] + [4] * 63
-    found = Scheduler(other.compiled_search, [[9, 3]] * 64, SearchOptions(), 32, limits).run()
-    assert [len(ids) for ((ids, _),) in found] == limits
-    assert sum(rows for rows, *_ in batches) <= 3 * sum(limits) < 32 * 50
-
-
-@backend_free
 def test_a_traced_step_sees_new_weights_and_a_new_penalty(translator, monkeypatch):
     from tests.helpers import MODEL
 
     def search(calls_before_tracing):
         monkeypatch.setattr(
-            "keras_transformer.decoding.compiled.CALLS_BEFORE_TRACING", calls_before_tracing
+            "keras_transformer.generation.compiled.CALLS_BEFORE_TRACING", calls_before_tracing
         )
         own = kt.Translator.load(MODEL)
         before = own.candidates(SOURCES[:1])
@@ -105,7 +89,7 @@ def test_a_traced_step_sees_new_weights_and_a_new_penalty(translator, monkeypatc
 @pytest.mark.only_on("jax", "tensorflow")
 def test_a_new_length_penalty_or_count_compiles_nothing(translator, monkeypatch):
     (first,) = translator.candidates(SOURCES[:1])
-    monkeypatch.setattr(translator.model, "cached_step", None)  # A new trace would call it.
+    monkeypatch.setattr(translator.model, "decode", None)  # A new trace would call it.
     ((other,),) = translator.candidates(SOURCES[:1], length_penalty=0.0, count=1)
     assert other.text == first[0].text and other.score < first[0].score
 
@@ -113,8 +97,10 @@ def test_a_new_length_penalty_or_count_compiles_nothing(translator, monkeypatch)
 @pytest.mark.slow
 @pytest.mark.only_on("jax", "tensorflow")
 def test_lanes_find_what_one_batch_finds(translator, monkeypatch):
-    threads, run = set(), Scheduler.run
-    monkeypatch.setattr(Scheduler, "run", lambda x: threads.add(threading.get_ident()) or run(x))
+    threads, run = set(), BatchSearch._run
+    monkeypatch.setattr(
+        BatchSearch, "_run", lambda *x: threads.add(threading.get_ident()) or run(*x)
+    )
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     assert translator.translate(SOURCES, batch_size=1) == expected_of_stored()["translations"]
     assert len(threads - {threading.get_ident()}) == 2
@@ -122,16 +108,17 @@ def test_lanes_find_what_one_batch_finds(translator, monkeypatch):
 
 @backend_free
 def test_an_error_in_one_lane_ends_the_others(translator, monkeypatch):
-    steps, advance = [], Scheduler._advance
+    batches = []
 
-    def fail_on_the_longest(self, **until):
-        steps.append(self)
-        if len(self._sources[0]) == 3:
+    def fail_on_the_longest(self, source_ids, *_):
+        batches.append(source_ids)
+        if source_ids[0, 2]:
             raise MemoryError
-        return advance(self, **until)
+        threading.Event().wait(0.01)
+        return [[]]
 
-    monkeypatch.setattr(Scheduler, "_advance", fail_on_the_longest)
-    monkeypatch.setattr("keras_transformer.decoding.lanes._lane_count", lambda *_: 2)
+    monkeypatch.setattr(BatchSearch, "_run", fail_on_the_longest)
+    monkeypatch.setattr("keras_transformer.decoding.batches._lane_count", lambda: 2)
     with pytest.raises(MemoryError):
         translator._engine.search([[9, 3]] * 999 + [[9, 9, 3]], SearchOptions(), 1)
-    assert len(steps) < 500
+    assert len(batches) < 500

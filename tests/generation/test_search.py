@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from keras import ops
 
-from keras_transformer.decoding.search import beam_search, best_continuations
-from keras_transformer.layers.cached_decoder import CachedDecoder
-from keras_transformer.layers.common import select
+from keras_transformer import CachedDecoder, beam_search
+from keras_transformer.generation.search import best_continuations
+from keras_transformer.layers.kernels import select
 from tests.helpers import array, assert_close, small_model
 from tests.paper import log_softmax
 
@@ -75,8 +75,7 @@ def test_places_without_a_hypothesis_score_minus_infinity():
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
-def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm, monkeypatch):
-    monkeypatch.setattr("keras_transformer.layers.cached_decoder._STEPS_IN_A_STAGE", 1)
+def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm):
     model = small_model(num_layers=2, normalize_first=pre_norm, key_dim=3, value_dim=5)
     blocks = [model.get_layer(f"decoder_{index}") for index in range(2)]
     chance = np.random.default_rng(0)
@@ -109,12 +108,9 @@ def test_the_best_by_blocks_equal_sorting(size):
     values, so_far = (chance.normal(size=x).astype("float32") for x in ((4, 3, size), (4, 3)))
     values[1].sort()  # All of the best in the last blocks.
     values[2, :, :-2] = -np.inf
-    must_end = np.zeros((4, 3), bool)
-    must_end[3, 1], so_far[3, 1] = True, 9
-    inputs = map(ops.convert_to_tensor, (so_far, values, must_end))
-    best, parents, tokens = map(ops.convert_to_numpy, best_continuations(*inputs, END, 8))
+    inputs = map(ops.convert_to_tensor, (so_far, values))
+    best, parents, tokens = map(ops.convert_to_numpy, best_continuations(*inputs, 8))
 
     totals = values + so_far[:, :, None]
-    totals[3, 1, np.arange(size) != END] = -np.inf
     assert (best == -np.sort(-totals.reshape(4, -1))[:, :8]).all() and tokens.max() < size
     assert (totals[np.arange(4)[:, None], parents, tokens] == best)[np.isfinite(best)].all()

@@ -1,0 +1,40 @@
+"""A small language model, and generation by running it on whole sequences again and again."""
+
+import keras
+import numpy as np
+
+import keras_transformer as kt
+from tests.helpers import array, randomize
+from tests.paper import log_softmax
+
+WIDTH = 8
+
+
+class LanguageModel:
+    def __init__(self, blocks=None, size=12, memory_width=None, **options):
+        self.embedding = kt.PositionalEmbedding(size, WIDTH, **options)
+        self.blocks = blocks or [kt.TransformerDecoder(12, 2)]
+        self.head = keras.layers.Dense(size)
+        memory = np.ones((1, 2, memory_width), "float32") if memory_width else None
+        self.whole([[1]], memory)
+        layers = [self.embedding, self.head, *self.blocks]
+        for seed, layer in enumerate(x for x in layers if isinstance(x, keras.Layer)):
+            randomize(layer, seed, scale=0.6)
+        self.generator = kt.Generator(self.embed, self.blocks, self.head)
+
+    def embed(self, ids, positions):
+        return self.embedding(ids, positions=positions)
+
+    def whole(self, ids, memory=None):
+        hidden = self.embedding(np.array(ids))
+        for block in self.blocks:
+            hidden = block(hidden) if memory is None else block(hidden, memory)
+        return array(self.head(hidden))
+
+    def check_greedy(self, prompts, found, memories=None):
+        """One pass over each finished sequence shows whether every token was the likeliest."""
+        for row, (prompt, ids, log_probs) in enumerate(zip(prompts, *found, strict=True)):
+            memory = None if memories is None else memories[row]
+            expected = log_softmax(self.whole([prompt + ids], memory)[0, len(prompt) - 1 : -1])
+            assert ids and ids == expected.argmax(axis=1).tolist()
+            np.testing.assert_allclose(log_probs, expected.max(axis=1), atol=1e-4)
