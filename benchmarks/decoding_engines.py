@@ -1,5 +1,6 @@
 """The engines of `benchmarks.decoding`: each turns sentences of ids into a count of tokens."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -48,10 +49,11 @@ def ours(folder: Path, precision: str) -> Engine:
         if lengths is None:
             found = engine.search(sources, SearchOptions(), BATCH_SIZE)
             return sum(len(best[0][0]) for best in found)
-        options = {"beam_size": BEAM_SIZE, "end_ids": []}
+        generate = functools.partial(translator.model.generate, beam_size=BEAM_SIZE, end_ids=[])
         return sum(
-            sum(map(len, translator.model.generate(batch, max_new_tokens=length, **options).ids))
+            len(ids)
             for batch, length in forced_batches(sources, lengths)
+            for ids in generate(batch, max_new_tokens=length).ids
         )
 
     return translate

@@ -1,15 +1,11 @@
 """Starting Keras quietly, on a backend that is installed."""
 
-import atexit
 import contextlib
 import importlib.util
 import json
 import logging
 import os
-import shlex
-import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +16,6 @@ from keras_transformer.errors import InputError
 BACKENDS = ("tensorflow", "jax", "torch")
 PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
 _HIDES_LOGS = threading.Event()
-_XLA_CACHE_FLAG = "--tf_xla_persistent_cache_directory"
 
 
 def start_backend() -> str:
@@ -45,18 +40,6 @@ def enable_compilation_cache(folder: Path) -> None:
         if jax.config.jax_compilation_cache_dir is None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def share_compiled_code() -> None:
-    """Let TensorFlow's devices load the code that one compiled. Call it before they start.
-
-    Each process gets a new folder, because compiled code suits only one processor and release.
-    """
-    flags = os.environ.get("TF_XLA_FLAGS", "")
-    if _XLA_CACHE_FLAG not in flags:
-        folder = tempfile.mkdtemp()
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        os.environ["TF_XLA_FLAGS"] = f"{_XLA_CACHE_FLAG}={shlex.quote(folder)} {flags}"
 
 
 def take_over_process() -> None:

@@ -40,6 +40,10 @@ def multi30k(
         data_dir: Read the publisher's files from this folder: `train`, `val` and
             `test_2016_flickr`, each as `.en` and `.de` or `.fr`, optionally with `.gz`.
         cache_dir: Where downloads go; by default `~/.cache/keras-transformer`.
+
+    Example:
+        >>> multi30k("de").valid.name
+        'Multi30k val'
     """
     _check_target(target)
     if data_dir:

@@ -10,11 +10,25 @@ from tqdm import tqdm
 
 
 class InputError(ValueError):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """A mistake that the user can mend. The message names the cause and the remedy.
+
+    Example:
+        >>> import keras_transformer as kt
+        >>> try:
+        ...     kt.TransformerConfig(8000, num_layers=0)
+        ... except InputError as error:
+        ...     print(error)
+        num_layers must be at least 1, but is 0.
+    """
 
 
 class InputWarning(UserWarning):
-    """Something about the user's input that they should know, though work goes on."""
+    """A problem in the user's input that does not stop the work.
+
+    Example:
+        >>> with warnings.catch_warnings(action="error", category=InputWarning):
+        ...     pass  # Within this block, such a warning is raised as an exception.
+    """
 
 
 def say(message: str) -> None:

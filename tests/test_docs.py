@@ -11,9 +11,20 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.cli.main import build_parser
 from keras_transformer.cli.recipe import recipe_parser
+from keras_transformer.generation.options import GenerationOptions
 from tests.helpers import MODEL, ROOT, backend_free, training_options
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+# The methods whose arguments the reference must list, beside those of each constructor.
+METHODS = {
+    "CachedDecoder": "prefill",
+    "Generator": "generate stream",
+    "Repository": "has read json tensors",
+    "Tokenizer": "train load save encode encode_sources decode pieces encode_pairs",
+    "Transformer": "from_preset encode decode generate",
+    "Translator": " ".join(name for name in vars(kt.Translator) if name[0] != "_"),
+}
+UNDOCUMENTED_ARGUMENTS = {"self", "kwargs", "name", "options"}
 OPTIONAL = ("keras_nlp", "tensorflow_serving", "ctranslate2")
 
 
@@ -71,16 +82,28 @@ def test_the_commands_parse_and_the_links_exist(page):
 
 
 @backend_free
-def test_the_reference_names_every_argument():
-    reference = PAGES["reference.md"].read_text("utf-8")
-    methods = [getattr(kt.Translator, name) for name in vars(kt.Translator) if name[0] != "_"]
-    classes = (kt.MultiHeadAttention, kt.TransformerEncoder, kt.PositionalEmbedding, kt.Transformer)
-    classes += (kt.PositionalEncoding, kt.RelativePositionBias)
-    for member in (
-        *methods,
-        *(each.__init__ for each in classes),
-        kt.CachedDecoder,
-        kt.beam_search,
-    ):
-        names = set(inspect.signature(member).parameters) - {"self", "kwargs", "trainable"}
-        assert not [name for name in names if name not in reference]
+@pytest.mark.parametrize("name", kt.__all__)
+def test_the_reference_names_every_argument_in_the_section_of_its_owner(name):
+    sections = re.split("^#+ ", PAGES["reference.md"].read_text("utf-8"), flags=re.MULTILINE)
+    owner = rf"`kt\.{name}\b"
+    found = [x for x in sections if re.search(owner, x.partition("\n")[0])]
+    found = found or [x for x in sections if re.search(owner, x)]
+    words = set(re.findall(r"\w+", " ".join(re.findall("`([^`]+)`", found[0]))))
+    member = getattr(kt, name)
+    functions = [member] if inspect.isfunction(member) else []
+    if name not in ("TrainingSettings", "Transformer", "TokenModel") and inspect.isclass(member):
+        functions += filter(inspect.isfunction, [member.__init__])
+    for method in METHODS.get(name, "").split():
+        assert method in words
+        functions.append(getattr(member, method))
+    arguments = {x for each in functions for x in inspect.signature(each).parameters}
+    if name == "Generator":
+        arguments |= vars(GenerationOptions()).keys()
+    assert arguments - UNDOCUMENTED_ARGUMENTS <= words
+
+
+@backend_free
+def test_generation_with_a_gpt_and_with_a_speech_model_takes_ten_lines_at_most():
+    examples = [x for x in blocks("generating.md", "python") if "kt.Generator(" in x]
+    assert len(examples) >= 2 and all(len(x.splitlines()) <= 10 for x in examples[:2])
+    assert "encoder_sequence" in examples[1]

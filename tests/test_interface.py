@@ -1,4 +1,4 @@
-"""The public interface: what release 1.0.0 offered, and the commands' work from Python."""
+"""The public interface: what each release offered, and the commands' work from Python."""
 
 import ast
 import dataclasses
@@ -14,31 +14,36 @@ from keras_transformer.config import SearchSettings
 from tests.helpers import ROOT, STORED, backend_free, synthetic, training_options, write_corpus
 
 pytestmark = backend_free
-RELEASED = json.loads((STORED / "interface.json").read_text())
 
 
-@pytest.mark.parametrize("name", RELEASED["calls"])
-def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name):
+def released(kind):
+    for path in sorted(STORED.parent.glob("*/interface.json")):
+        for name, words in json.loads(path.read_text())[kind].items():
+            yield pytest.param(name, words, id=f"{path.parent.name} {name}")
+
+
+@pytest.mark.parametrize(("name", "signature"), list(released("calls")))
+def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name, signature):
     present = inspect.signature(operator.attrgetter(name)(kt)).parameters
     positional = [
         n for n, p in present.items() if p.kind == p.POSITIONAL_OR_KEYWORD and n != "self"
     ]
-    released = re.findall(r"(\*?)(\w+)(?:=(\S+))?", RELEASED["calls"][name])
-    for position, (keyword_only, argument, default) in enumerate(released):
+    arguments = re.findall(r"(\*?)(\w+)(?:=(\S+))?", signature)
+    for position, (keyword_only, argument, default) in enumerate(arguments):
         assert argument in present and (keyword_only or positional[position] == argument)
         now = present[argument].default
-        if now is None:  # The model's own search, which for a released folder is the released one.
+        if now is None and default != "None":  # None now stands for the search of the model folder.
             now = getattr(SearchSettings, argument, None)
-        is_corrected = argument == "split_sentences"  # Off, it lost sentences.
+        is_corrected = (argument, default) == ("split_sentences", "False")  # That lost sentences.
         assert not default or is_corrected or repr(now) == default
     required = {n for n, p in present.items() if p.default is p.empty and "VAR" not in p.kind.name}
-    assert required <= {"self", *(argument for _, argument, default in released if not default)}
+    assert required <= {"self", *(argument for _, argument, default in arguments if not default)}
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_a_command_keeps_its_released_flags(command, run_cli):
+@pytest.mark.parametrize(("command", "flags"), list(released("flags")))
+def test_a_command_keeps_its_released_flags(command, flags, run_cli):
     shown = re.findall(r"-[\w-]+", run_cli(command, "--help")[1])
-    assert set(RELEASED["flags"][command].split()) <= set(shown)
+    assert set(flags.split()) <= set(shown)
 
 
 def test_no_recipe_imports_an_inner_module():

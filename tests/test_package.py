@@ -1,6 +1,8 @@
 import ast
 import doctest
-import inspect
+import json
+import operator
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import keras
 import pytest
 
 import keras_transformer as kt
+from keras_transformer import backend
 from tests.helpers import MODEL, ROOT, STORED, backend_free, train_arguments
 
 PACKAGE = ROOT / "keras_transformer"
@@ -48,13 +51,56 @@ def test_parts_import_one_way_and_only_public_keras():
                 assert ORDER.index(used) <= ORDER.index(part), f"{path} imports {name}"
 
 
+def public_names():
+    names = {*kt.__all__, *(f"datasets.{name}" for name in kt.datasets.__all__)} - {"datasets"}
+    for name in sorted(names):
+        yield pytest.param(name, marks=[backend_free] * (name in ("train", "run_recipe")))
+
+
 @pytest.mark.slow_on("jax")
-@pytest.mark.parametrize("name", kt.__all__)
-def test_public_names_are_documented_with_examples_that_run(name):
-    member = getattr(kt, name)
-    assert member.__doc__
-    assert f"kt.{name}" in (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    assert not doctest.testmod(inspect.getmodule(member)).failed
+@pytest.mark.parametrize("name", list(public_names()))
+def test_each_public_name_has_an_example_that_uses_it_and_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [])  # An example may replace it.
+    member, runner = operator.attrgetter(name)(kt), doctest.DocTestRunner()
+    own, *of_methods = doctest.DocTestFinder(exclude_empty=False).find(member)
+    assert member.__name__ in "".join(example.source for example in own.examples)
+    assert not any(runner.run(each).failed for each in (own, *of_methods))
+
+
+@backend_free
+def test_only_a_command_tunes_the_allocator_and_hides_logs():
+    python(
+        "import os, sys; from keras_transformer import allocator\n"
+        "calls = []; allocator.keep_freed_memory = lambda: calls.append(1)\n"
+        "del os.environ['TF_CPP_MIN_LOG_LEVEL']; import keras_transformer as kt\n"
+        "kt.Translator.load(sys.argv[1]).translate(['A dog.'])\n"
+        "assert not calls and os.environ.get('TF_CPP_MIN_LOG_LEVEL') != '3'\n"
+        "from keras_transformer.cli.main import main; main(['translate', sys.argv[1]])\n"
+        "assert calls",
+        MODEL,
+    )
+
+
+@backend_free
+@pytest.mark.parametrize(
+    ("in_keras_json", "expected"), [("torch", None), ("jax", None), ("tensorflow", "jax")]
+)
+def test_without_tensorflow_the_backend_of_keras_json_is_kept(
+    in_keras_json, expected, tmp_path, monkeypatch
+):
+    (tmp_path / "keras.json").write_text(json.dumps({"backend": in_keras_json}))
+    monkeypatch.setattr(os, "environ", {"KERAS_HOME": str(tmp_path)})
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name != "tensorflow")
+    backend._choose_backend()
+    assert os.environ.get("KERAS_BACKEND") == expected
+
+
+@backend_free
+def test_the_layers_know_no_export_and_ask_for_the_backend_in_two_files():
+    texts = {path.name: path.read_text("utf-8") for path in (PACKAGE / "layers").glob("*.py")}
+    assert not [x for x in texts if re.search("export|SavedModel|serving|server", texts[x], re.I)]
+    assert {x for x in texts if "backend.backend()" in texts[x]} == {"kernels.py", "chunks.py"}
 
 
 @backend_free

@@ -1,4 +1,4 @@
-"""What release 1.0.0 stored must open for ever. Never make these fixtures again: add others."""
+"""What a release stored must open for ever. Never make these fixtures again: add others."""
 
 import csv
 import json
@@ -14,6 +14,8 @@ from keras_transformer.training.plan import Plan
 from tests.helpers import STORED, assert_close, backend_free, expected_of_stored, train, weights_of
 
 MORE = json.loads((STORED / "expected-more.json").read_text())
+LATER = STORED.with_name("b614d56")
+LATER_RESULTS = json.loads((LATER / "expected.json").read_text("utf-8"))
 IDS = np.array([[5, 6, 3]])
 
 
@@ -82,6 +84,32 @@ def test_a_model_folder_of_version_2():
         assert translator.beam_size == expected[name]["beam_size"]
         scores = translator.score(expected["sources"], expected["targets"])
         assert scores == pytest.approx(expected[name]["scores"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("model", marks=pytest.mark.slow_on("tensorflow", "jax")),
+        pytest.param("ctranslate2", marks=backend_free),
+        pytest.param("ctranslate2-marian", marks=backend_free),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::keras_transformer.InputWarning")
+def test_a_folder_of_b614d56_gives_the_same_candidates_and_scores(name):
+    if name.startswith("ctranslate2"):
+        pytest.importorskip("ctranslate2")
+    translator, expected = kt.Translator.load(LATER / name), LATER_RESULTS[name]
+    sources, targets = LATER_RESULTS["sources"], LATER_RESULTS["targets"]
+    assert translator.score(sources, targets) == pytest.approx(expected["scores"], abs=1e-3)
+    for found, stored in zip(
+        translator.candidates(sources, count=2), expected["candidates"], strict=True
+    ):
+        assert found == [(text, pytest.approx(score, abs=1e-3)) for text, score in stored]
+
+
+def test_a_keras_file_of_b614d56_with_later_options_and_lora():
+    model = keras.saving.load_model(LATER / "layers.keras")
+    assert_close(model.predict_on_batch(IDS)[0], LATER_RESULTS["layers_outputs"], 1e-4)
 
 
 @backend_free

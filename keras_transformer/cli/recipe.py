@@ -55,6 +55,17 @@ def run_recipe(
         paper_bleu: The paper's result for each preset. Ours is printed beside it if the user
             changed neither the data nor the settings.
         lower_cased_bleu: Also print the BLEU of lower-cased Moses tokens, as used for Multi30k.
+
+    Example:
+        >>> import sys
+        >>> import keras_transformer as kt
+        >>> def experiment(options):
+        ...     splits = kt.datasets.multi30k("de", data_dir=options.data_dir)._asdict()
+        ...     return TrainingSettings(source="en", target="de", output="run", **splits)
+        >>> sys.argv = ["my_recipe.py", "--preset", "tiny", "--dry-run"]
+        >>> run_recipe(experiment, argparse.ArgumentParser())  # doctest: +ELLIPSIS
+        --source                en
+        ...
     """
     options = recipe_parser(parser).parse_args()
 

@@ -62,6 +62,11 @@ class Tokenizer:
 
     Args:
         model: The bytes of a SentencePiece model that reserves those ids.
+
+    Example:
+        >>> tokenizer = Tokenizer.train(["A dog", "Ein Hund"], vocabulary_size=400, exact=False)
+        >>> tokenizer.decode(tokenizer.encode(["Ein Bär!"]))
+        ['Ein Bär!']
     """
 
     def __init__(self, model: bytes) -> None:

@@ -94,7 +94,7 @@ class BatchSearch:
             while not has_few_open and not is_full:  # Only torch needs more than one round.
                 progress, report = advance(progress, sentences, inputs)
                 needed, ids, scores = map(ops.convert_to_numpy, report)
-                has_few_open = np.count_nonzero(needed) <= may_stay_open
+                has_few_open = int(np.count_nonzero(needed)) <= may_stay_open
                 is_full = needed.max() > entries
             for row, owner in enumerate(owners):
                 found[owner] = _hypotheses(ids[row, : options.count], scores[row])

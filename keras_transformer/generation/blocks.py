@@ -59,7 +59,12 @@ def check_built(blocks: Blocks) -> None:
 def implicit_mask(tensor: Tensor) -> Tensor | None:
     """The implicit Keras mask of a tensor, if it has one."""
     masks = []
-    _layer(lambda inputs, mask=None: masks.append(mask) or inputs)(tensor)
+
+    def record(inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        masks.append(mask)
+        return inputs
+
+    _layer(record)(tensor)
     return masks[-1]
 
 

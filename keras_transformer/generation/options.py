@@ -45,7 +45,8 @@ class GenerationOptions:
         for name in given.keys() & {"end_ids", "banned_ids"}:
             given[name] = _token_ids(name, given[name])
         functions = given.get("rules", ())
-        self = cls(**given | {"rules": (functions,) if callable(functions) else tuple(functions)})
+        given["rules"] = (functions,) if callable(functions) else tuple(functions)
+        self = cls(**given)
         SearchSettings(self.beam_size, self.length_penalty)
         check_at_least(0, min_new_tokens=self.min_new_tokens)
         check_counts(no_repeat_ngram_size=self.no_repeat_ngram_size or None)
@@ -62,7 +63,7 @@ class GenerationOptions:
         """Whether tokens are drawn at random."""
         return Sampling(self.temperature, self.top_k, self.top_p, self.seed).is_on
 
-    def split(self) -> tuple["GenerationOptions", dict[str, np.ndarray]]:
+    def split(self) -> tuple["GenerationOptions", dict[str, Tensor]]:
         """The options that shape the compiled search, and the numbers that it takes as inputs."""
         given = {name: value for name in _NUMBERS if (value := getattr(self, name)) is not None}
         fixed = {name: x for name, x in vars(self).items() if name not in (*_NUMBERS, "seed")}
@@ -89,6 +90,6 @@ class GenerationOptions:
 
 def _token_ids(name: str, given: Any) -> tuple[int, ...]:
     ids = tuple(given) if np.iterable(given) else (given,)
-    if not all(isinstance(each, numbers.Integral) and each >= 0 for each in ids):
+    if not all(isinstance(each, numbers.Integral) and int(each) >= 0 for each in ids):
         raise InputError(f"{name} must be a list of token ids, such as [3], but is {given!r}.")
     return tuple(map(int, ids))

@@ -14,10 +14,10 @@ Condition = Callable[[Beams], Tensor]
 
 def ban(ids: Sequence[int], when: Condition | None = None) -> Rule:
     """Make these tokens impossible, always or only `when` a condition holds."""
-    ids = ops.convert_to_tensor(ids, "int32")
+    banned = ops.convert_to_tensor([[ids]], "int32")
 
     def rule(beams: Beams, scores: Tensor) -> Tensor:
-        is_banned = _is_among(ids[None, None], scores.shape[-1])
+        is_banned = _is_among(banned, scores.shape[-1])
         if when:
             is_banned = ops.logical_and(is_banned, when(beams)[:, :, None])
         return ops.where(is_banned, IMPOSSIBLE, scores)

@@ -97,7 +97,7 @@ class Search(NamedTuple):
 
     end_ids: Sequence[int]
     length_penalty: Tensor | float
-    count: Tensor | int = 1  # The number of finished hypotheses that each row needs.
+    hypotheses_wanted: Tensor | int = 1  # The number of finished hypotheses that each row needs.
     rules: Sequence[Rule] = ()
     # Takes the place of the argmax for a beam of 1. It gives the tokens, `(batch, 1)`.
     sample: Callable[[Beams, Tensor], Tensor] | None = None
@@ -115,13 +115,13 @@ class Search(NamedTuple):
         return ops.while_loop(goes_on, lambda *both: self.one_step(step, *both), (beams, state))
 
     def is_open(self, beams: Beams) -> Tensor:
-        """`(batch,)`: whether a live hypothesis could still be among the `count` best."""
+        """`(batch,)`: whether a live hypothesis could still be among the best that are wanted."""
         # A sum of log-probabilities never rises. So no continuation can score more than the
         # present sum divided by the penalty for the greatest length.
         longest = penalty(ops.cast(beams.limits, "float32"), self.length_penalty)
         bound = beams.live.scores[:, :1] / longest
         unbeaten = ops.sum(ops.cast(beams.finished.scores >= bound, "int32"), axis=1)
-        return ops.logical_and(unbeaten < self.count, bound[:, 0] > IMPOSSIBLE)
+        return ops.logical_and(unbeaten < self.hypotheses_wanted, bound[:, 0] > IMPOSSIBLE)
 
     def one_step(self, step: Step, beams: Beams, state: State) -> tuple[Beams, State]:
         """Add one token to each live hypothesis."""

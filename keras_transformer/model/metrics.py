@@ -32,7 +32,13 @@ class _TokenMean(keras.metrics.Metric):
 
 @serializable
 class Perplexity(_TokenMean, keras.metrics.SparseCategoricalCrossentropy):
-    """exp of the mean cross-entropy per token, without label smoothing, from logits."""
+    """exp of the mean cross-entropy per token, without label smoothing, from logits.
+
+    Example:
+        >>> labels, logits = ops.array([[3, 0]]), ops.zeros((1, 2, 10))
+        >>> round(float(Perplexity()(labels, logits)))  # All 10 tokens are equally likely.
+        10
+    """
 
     def __init__(self, *, name: str = "perplexity", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
@@ -47,7 +53,13 @@ class Perplexity(_TokenMean, keras.metrics.SparseCategoricalCrossentropy):
 
 @serializable
 class TokenAccuracy(_TokenMean, keras.metrics.SparseCategoricalAccuracy):
-    """The share of non-padding tokens for which the correct id has the highest logit."""
+    """The share of non-padding tokens for which the correct id has the highest logit.
+
+    Example:
+        >>> labels, logits = ops.array([[3, 4, 0]]), ops.one_hot(ops.array([[3, 5, 5]]), 10)
+        >>> float(TokenAccuracy()(labels, logits))
+        0.5
+    """
 
     def __init__(self, *, name: str = "accuracy", **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)

@@ -51,7 +51,8 @@ class TokenModel(keras.Model):
         if is_functional and not isinstance(self, Functional):
             # Keras would rewrite the bases of the user's class and of this one, which breaks all
             # other subclasses. Instead, this one instance moves to a functional subclass.
-            object.__setattr__(self, "__class__", _functional_subclass(type(self)))
+            users_class: type = type(self)
+            object.__setattr__(self, "__class__", _functional_subclass(users_class))
         super().__init__(*args, **kwargs)
 
     def compile(

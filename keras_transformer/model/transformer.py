@@ -1,7 +1,9 @@
 """The encoder-decoder model (section 3, figure 1)."""
 
+import functools
+import inspect
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import keras
@@ -28,6 +30,14 @@ _IDS = ("source_ids", "target_ids")
 _SEGMENTS = ("source_segments", "target_segments")
 
 
+def _listing_the_fields_of_the_config(constructor: Any) -> Any:
+    """Make `help` and `inspect` show the fields of `TransformerConfig` instead of `**fields`."""
+    self, _, *others, _ = inspect.signature(constructor).parameters.values()
+    fields = inspect.signature(TransformerConfig).parameters.values()
+    constructor.__signature__ = inspect.Signature([self, *fields, *others])
+    return constructor
+
+
 @serializable
 class Transformer(TokenModel, Adaptable, Functional):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
@@ -51,60 +61,35 @@ class Transformer(TokenModel, Adaptable, Functional):
         (1, 2, 100)
     """
 
+    @_listing_the_fields_of_the_config
     def __init__(
         self,
         vocabulary_size: int,
         *,
-        num_layers: int = 6,
-        hidden_dim: int = 512,
-        intermediate_dim: int = 2048,
-        num_heads: int = 8,
-        key_dim: int | None = None,
-        value_dim: int | None = None,
-        dropout: float = 0.1,
-        attention_dropout: float = 0.0,
-        activation: str = "relu",
-        normalize_first: bool = False,
-        learned_positions: bool = False,
-        max_length: int = 256,
-        num_decoder_layers: int | None = None,
-        normalization: str = "layer",
-        layer_norm_epsilon: float = 1e-5,
-        gated: bool = False,
-        use_bias: bool = True,
-        relative_buckets: int | None = None,
-        relative_max_distance: int = 128,
-        tie_embeddings: bool = True,
-        logit_bias: bool = False,
         dtype: str | keras.DTypePolicy | None = None,
         name: str = "transformer",
         trainable: bool = True,
         changes: Changes | None = None,
+        **fields: Any,
     ) -> None:
-        arguments, names = locals(), [field.name for field in fields(TransformerConfig)]
-        self._config = TransformerConfig(**{name: arguments[name] for name in names})
-        embedding = PositionalEmbedding(
-            vocabulary_size,
-            hidden_dim,
-            learned_positions=learned_positions,
-            max_length=max_length,
-            mask_zero=False,  # The segments say where the padding is.
-            add_positions=not relative_buckets,
-            logit_bias=logit_bias and tie_embeddings,
-            dtype=dtype,
+        self._config = config = TransformerConfig(vocabulary_size, **fields)
+        # The segments say where the padding is, so the embeddings make no Keras mask.
+        table = functools.partial(
+            PositionalEmbedding, vocabulary_size, config.hidden_dim, mask_zero=False, dtype=dtype
+        )
+        embedding = table(
+            learned_positions=config.learned_positions,
+            max_length=config.max_length,
+            add_positions=not config.relative_buckets,
+            logit_bias=config.logit_bias and config.tie_embeddings,
             name="embedding",
         )
         embedding.build()
-        shape: Shape = (None, None, hidden_dim)
-        self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, self.config)
-        self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, self.config)
-        if not tie_embeddings:
-            options: dict[str, Any] = {
-                "logit_bias": logit_bias,
-                "dtype": dtype,
-                "name": "output_embedding",
-            }
-            embedding = PositionalEmbedding(vocabulary_size, hidden_dim, mask_zero=False, **options)
+        shape: Shape = (None, None, config.hidden_dim)
+        self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, config)
+        self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, config)
+        if not config.tie_embeddings:
+            embedding = table(logit_bias=config.logit_bias, name="output_embedding")
             embedding.build()
         self._decoder.output_embedding = embedding
 

@@ -22,14 +22,24 @@ def train(settings: TrainingSettings) -> "Translator":
     """Train a model, or resume its run, then translate and score the test set if there is one.
 
     Everything is written to `settings.output`. Returns the final, averaged model.
+
+    Example:
+        >>> with open("pairs.csv", "w") as file:
+        ...     for row in ("en,de", "A dog.,Ein Hund.", "A cat.,Eine Katze."):
+        ...         print(row, file=file)
+        >>> settings = TrainingSettings(
+        ...     source="en", target="de", train=["pairs.csv"], output="run", preset="tiny", steps=1
+        ... )
+        >>> len(train(settings).translate(["A dog."]))
+        1
     """
     return run_plan(Plan(settings))[0]
 
 
 def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
-    """`train`, which also says where this process stands in the cluster."""
+    """`train` for a plan. It also returns the cluster, which knows if this process is the chief."""
     cluster = _start(plan)
-    from keras_transformer.training.loop import TrainingLoop  # The backend has started, quietly.
+    from keras_transformer.training.loop import TrainingLoop  # Only now may Keras be imported.
 
     try:
         with contextlib.ExitStack() as held:
@@ -48,7 +58,7 @@ def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
 
 
 def dry_run(plan: Plan) -> str:
-    """What the run would do. No text is read, and nothing is written."""
+    """Describe the run that the plan would start. No text is read, and nothing is written."""
     cluster = _start(plan)
     from keras_transformer.model.transformer import Transformer
     from keras_transformer.training.fitting import step_shape

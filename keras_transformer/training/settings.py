@@ -31,6 +31,13 @@ class TrainingSettings:
 
     `train`, `valid` and `test` are lists of files, as on the command line, or splits from
     `datasets`. Without `valid`, a seeded sample of `train` is held out.
+
+    Example:
+        >>> settings = TrainingSettings(
+        ...     source="en", target="de", train=["memory.tmx"], output="runs/en-de", steps=1000
+        ... )
+        >>> settings.preset
+        'base'
     """
 
     source: str

@@ -135,6 +135,21 @@ def test_a_users_model_is_built_by_fit_and_survives_a_file(make, tmp_path):
     assert_close(loaded(IDS), array(model(IDS)), 1e-6)
 
 
+@keras.saving.register_keras_serializable("tests")
+class UsersFunctionalModel(kt.TokenModel):
+    pass
+
+
+def test_a_functional_subclass_keeps_its_bases_and_survives_a_file(tmp_path):
+    model = functional(UsersFunctionalModel)
+    assert UsersFunctionalModel.__bases__ == (kt.TokenModel,)
+    assert kt.TokenModel.__bases__ == (keras.Model,)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert isinstance(model, UsersFunctionalModel) and isinstance(loaded, UsersFunctionalModel)
+    assert_close(loaded(IDS), array(model(IDS)), 1e-6)
+
+
 @slow_on_tensorflow
 def test_a_layer_that_changes_its_own_weights_is_refused():
     model = functional(middle=keras.layers.BatchNormalization())

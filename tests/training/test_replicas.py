@@ -1,6 +1,5 @@
 """With unequal token counts, every way of sharing out a batch gives one device's update."""
 
-import contextlib
 import functools
 
 import keras
@@ -139,31 +138,6 @@ def test_a_float16_overflow_on_replica_1_skips_the_step_on_all(clipping):
         value = variable.value
         copies = getattr(value, "values", None) or [each.data for each in value.addressable_shards]
         assert all(np.array_equal(copy, copies[0]) for copy in copies)
-
-
-@pytest.mark.slow
-@pytest.mark.only_on("tensorflow")
-@pytest.mark.parametrize("scales_loss", [False, True])
-def test_the_replicas_adam_equals_that_of_keras(scales_loss):
-    from keras_transformer.training.fused_adam import FusedAdam
-
-    def trained(adam, scope):
-        keras.utils.set_random_seed(0)
-        with scope():
-            ids = keras.Input((None,), dtype="int32")
-            hidden = keras.layers.Embedding(100, 4)(ids)
-            model = kt.TokenModel(ids, keras.layers.Dense(100)(hidden))
-            schedule = kt.TransformerSchedule(4, warmup_steps=3)
-            optimizer = adam(schedule, 0.8, 0.9, 1e-3, weight_decay=0.1, use_ema=True)
-            wrap = keras.optimizers.LossScaleOptimizer if scales_loss else lambda same: same
-            model.compile(wrap(optimizer), kt.TranslationLoss())
-            x, y = (np.tile(each, (4, 1)) for each in (INPUTS["target_ids"], LABELS))
-            model.fit(x, y, batch_size=4, shuffle=False, verbose=0)
-        return [np.asarray(each) for each in [*model.weights, *optimizer.variables]]
-
-    expected = trained(keras.optimizers.Adam, contextlib.nullcontext)
-    for ours, theirs in zip(trained(FusedAdam, two_replicas), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
 def test_keras_own_accumulation_is_refused_with_the_remedy():

@@ -3,14 +3,12 @@
 import importlib
 
 from keras_transformer import gpus
-from keras_transformer.backend import share_compiled_code, start_backend
+from keras_transformer.backend import start_backend
 from keras_transformer.training.distribution.cluster import Cluster
 
 
 def start_cluster(devices: int | None) -> Cluster:
     """Start the backend, and its way of using several devices."""
-    if (devices or 1) > 1 and not gpus.on_machine():  # GPUs compile side by side on the cores.
-        share_compiled_code()
     backend = start_backend()
     if devices:
         gpus.keep_first(devices, backend)
