@@ -123,6 +123,7 @@ def test_help_and_scoring_load_no_backend():
         "keras_transformer, keras",
         "keras, keras_transformer",
         "keras_transformer.layers.block, keras",
+        "keras_transformer.generation.generator, keras",
     ],
 )
 def test_importing_the_package_is_enough_to_load_a_model(imports):

@@ -18,9 +18,7 @@ from keras_transformer.generation.compiled import bucket, compile_with
 from keras_transformer.generation.options import GenerationOptions
 
 SMALL_BATCHES = (1, 8)
-# The last few open rows of a batch go on as a small batch. A batch of short sentences ends too
-# soon afterwards to repay compiling that shape.
-_FEW, _SHORTEST_TO_SHRINK = SMALL_BATCHES[-1], 64
+_SHORTEST_TO_SHRINK = 64
 _MOST_LANES = 4  # Each lane holds a batch in memory.
 Hypotheses = list[tuple[Ids, float]]
 Batch = tuple[list[int], tuple[int, int]]
@@ -75,7 +73,8 @@ class BatchSearch:
             for draws, seed in zip(inputs["draws"], seeds, strict=False):
                 np.random.default_rng(seed).random(dtype="float32", out=draws)
         # torch can trace a step, but neither a loop nor the random state of keras-nlp's samplers.
-        by_steps = keras.backend.backend() == "torch" and options.sampler is None
+        # Only a single sentence repays the trace, because a batch keeps changing its shape.
+        by_steps = keras.backend.backend() == "torch" and size == 1 and options.sampler is None
         how = {"options": fixed, "sampler": options.sampler, "just_one_step": by_steps}
         advance = self._compiled(inference.advance, True, by_steps, **how)
 
@@ -88,10 +87,10 @@ class BatchSearch:
             owners = owners[kept]
             if seeds:
                 inputs["draws"] = inputs["draws"][kept]
-            may_stay_open = _FEW if len(owners) > _FEW and length >= _SHORTEST_TO_SHRINK else 0
+            may_stay_open = _next_batch_size(len(owners), length)
             inputs["may_stay_open"] = np.int32(may_stay_open)
             has_few_open = is_full = False
-            while not has_few_open and not is_full:  # Only torch needs more than one round.
+            while not has_few_open and not is_full:  # Only `by_steps` needs more than one round.
                 progress, report = advance(progress, sentences, inputs)
                 needed, ids, scores = map(ops.convert_to_numpy, report)
                 has_few_open = int(np.count_nonzero(needed)) <= may_stay_open
@@ -102,7 +101,15 @@ class BatchSearch:
                 return found
             search, entries = (sentences, progress), 2 * entries if is_full else entries
             open_first = np.argsort(needed == 0, kind="stable").astype("int32")
-            kept = open_first[:_FEW] if has_few_open else open_first
+            kept = open_first[:may_stay_open] if has_few_open else open_first
+
+
+def _next_batch_size(size: int, length: int) -> int:
+    """The batch shrinks to this size once its open rows fit. With 0, the batch never shrinks."""
+    if keras.backend.backend() == "torch":  # torch compiles nothing, so a new shape is free.
+        return 3 * size // 4
+    # A batch of short sentences ends too soon after shrinking to repay compiling another shape.
+    return SMALL_BATCHES[-1] if size > SMALL_BATCHES[-1] and length >= _SHORTEST_TO_SHRINK else 0
 
 
 def _lane_count() -> int:

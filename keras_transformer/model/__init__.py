@@ -1,4 +1,5 @@
 """The functional model, and what it is compiled with."""
 
-# Importing Keras imports these modules, to register them. Doing that first avoids a cycle.
+# Our import hook imports these modules as soon as Keras is imported, to register the model.
+# Importing Keras here, before any of them, avoids an import cycle.
 import keras  # noqa: F401

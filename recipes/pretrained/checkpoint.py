@@ -136,9 +136,22 @@ def load(layer: keras.Layer, weights: list[np.ndarray], *input_shapes: tuple[Any
     return layer
 
 
-def table(values: np.ndarray) -> keras.layers.ReversibleEmbedding:
+class _UnscaledEmbedding(kt.PositionalEmbedding):
+    """Looks tokens up without the paper's factor sqrt(width).
+
+    Keras's `ReversibleEmbedding` computes the same, but its logits are several times slower in a
+    compiled decoding step on TensorFlow.
+    """
+
+    def call(self, inputs: Any, *, reverse: bool = False) -> Any:  # type: ignore[override]
+        if reverse:
+            return super().call(inputs, reverse=True)
+        return keras.ops.take(self.embeddings, inputs, axis=0)
+
+
+def table(values: np.ndarray) -> keras.Layer:
     """An embedding with these rows. With `reverse=True` it gives logits."""
-    layer = keras.layers.ReversibleEmbedding(*values.shape, embeddings_initializer="zeros")
+    layer = _UnscaledEmbedding(*values.shape, mask_zero=False, embeddings_initializer="zeros")
     return load(layer, [values])
 
 
