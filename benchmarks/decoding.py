@@ -106,7 +106,9 @@ def main() -> None:
     parser.add_argument("test", nargs=2, metavar="FILE", help="sources and references")
     parser.add_argument("--also", nargs="+", default=[], metavar="FILE", help="other sources")
     parser.add_argument("--train", nargs=2, metavar="FILE", help="text for a preset's vocabulary")
-    parser.add_argument("--sentences", type=int, default=10**9, help="an even sample of so many")
+    parser.add_argument(
+        "--sentences", type=int, default=10**9, help="use an even sample of this size"
+    )
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=ENGINES, default=ENGINES)
@@ -118,10 +120,10 @@ def main() -> None:
         options |= harness.in_own_process(prepare, options, scratch)
         if "failed" in options:
             parser.error(options["failed"])
-        os.environ["XDG_CACHE_HOME"] = scratch  # Nothing is compiled yet.
+        os.environ["XDG_CACHE_HOME"] = scratch  # An empty cache holds no compiled code.
         for name in options["only"]:
             if name == "hugging face" and options["model"] not in PRESETS:
-                continue  # It cannot take our weights.
+                continue  # This engine is built with random weights only.
             backend = name.split()[-1] if name.startswith("ours") else "torch"
 
             def run(

@@ -22,9 +22,10 @@ def in_own_process(
     python: str | None = None,
     keeps_memory: bool = True,
 ) -> Figures:
-    """Call a function of a benchmark, with JSON arguments. A failure gives a figure too.
+    """Call `function` in a new process. If it fails, the result is `{"failed": message}`.
 
-    With `keeps_memory` the process has our allocator's settings, so that the peers get them too.
+    With `keeps_memory`, the process gets the allocator settings of our commands, whichever
+    contestant it runs.
     """
     module = f"benchmarks.{Path(function.__code__.co_filename).stem}"
     code = (
@@ -55,12 +56,12 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def device() -> str:
-    """A framework without its CUDA build falls back to the CPU silently, so a row has to say."""
+    """The kind of device in use. Without its CUDA build, a framework silently uses the CPU."""
     return "CPU" if _peak_gpu_megabytes() is None else "GPU"
 
 
 def peak_megabytes() -> int:
-    """Of the GPU, if this process has used one; else of the process."""
+    """The peak memory of the GPU if this process has used one, and otherwise of the process."""
     if (peak := _peak_gpu_megabytes()) is not None:
         return peak
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (

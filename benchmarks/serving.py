@@ -45,7 +45,7 @@ def prepare(options: dict, scratch: str) -> harness.Figures:
 
 
 def _speed(translate: Translate, ours: harness.Figures, options: dict) -> harness.Figures:
-    """Times one at a time, in batches and from eight threads, and how the text compares."""
+    """Time single sentences, batches and eight threads, and count the changed lines."""
     sources, few = ours["sources"], ours["sources"][: options["alone"]]
     alone: list[str] = []
     batched: list[str] = []
@@ -126,9 +126,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_model_argument(parser)
     parser.add_argument("test", nargs=2, metavar="FILE", help="sources and references")
-    parser.add_argument("--sentences", type=int, default=10**9, help="an even sample of so many")
-    parser.add_argument("--alone", type=int, default=200, help="of them, also one at a time")
-    parser.add_argument("--requests", type=int, default=10_000, help="for the memory figure")
+    parser.add_argument(
+        "--sentences", type=int, default=10**9, help="use an even sample of this size"
+    )
+    parser.add_argument("--alone", type=int, default=200, help="sentences to send one at a time")
+    parser.add_argument(
+        "--requests",
+        type=int,
+        default=10_000,
+        help="requests to send before measuring memory again",
+    )
     parser.add_argument("--only", nargs="+", choices=EXPORTS, default=list(EXPORTS))
     options = vars(parser.parse_args())
     harness.print_machine()

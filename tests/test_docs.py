@@ -47,7 +47,8 @@ def programs():
             else:
                 plain += block
         if plain:
-            yield pytest.param(plain, None, id=page, marks=backend_free)
+            where = pytest.mark.only_on("tensorflow") if "tf.function" in plain else backend_free
+            yield pytest.param(plain, None, id=page, marks=where)
 
 
 @pytest.mark.parametrize(("code", "needs"), list(programs()))

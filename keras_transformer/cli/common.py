@@ -42,7 +42,8 @@ def run_command(command: Callable[[], None]) -> None:
             warnings.showwarning = _warning_printer()
             command()
             sys.stdout.flush()
-    except BrokenPipeError:  # As in `| head`. Python would complain again on its way out.
+    except BrokenPipeError:  # The reader of our output has gone, as with `| head`.
+        # Redirect stdout, or Python would report the error again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (InputError, OSError) as error:
@@ -58,7 +59,7 @@ def _warning_printer() -> Callable[..., None]:
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, InputWarning):
             say_once(f"warning: {message}")
-        elif sys.warnoptions:  # The frameworks' warnings, for those who ask with -W.
+        elif sys.warnoptions:  # Other warnings are shown only if Python was started with -W.
             say_once(f"{category.__name__}: {message}")
 
     return show
@@ -66,7 +67,7 @@ def _warning_printer() -> Callable[..., None]:
 
 def add_model_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
     """Add the model, and the flags that choose among its languages."""
-    # Not a `Path`, which would drop a slash of hf://.
+    # The argument stays a string, because a `Path` would drop one slash of hf://.
     parser.add_argument(
         "model",
         metavar="MODEL",
@@ -158,7 +159,7 @@ def check_output(options: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def open_output(path: Path | None) -> Iterator[TextIO]:
-    """Yield stdout, or a file that takes its place only once it is whole."""
+    """Yield stdout, or a scratch file that is moved to `path` once it is complete."""
     if path is None:
         yield sys.stdout
         return
@@ -178,9 +179,9 @@ def load_translator(
     ensemble: Sequence[str] = (),
     count: int = 1,
 ) -> Translator:
-    """`Translator.load`, which starts the backend quietly, and only once the files are read.
+    """Open a model for a command. The slow start of the backend comes after all checks.
 
-    The model's own beam must give `count` candidates.
+    One check is that the model's saved beam size is at least `count`.
     """
     if ConvertedModel.is_in(name) and not ensemble:
         translator = Translator.load(name, source=source, target=target, precision=precision)
@@ -198,6 +199,6 @@ def load_translator(
 
 
 def warn_if_synthetic(synthetic: bool) -> None:
-    """Keep users from taking the demo's model for a real one."""
+    """Warn that a model is the demo's, so that nobody mistakes it for a real one."""
     if synthetic:
         warn("This model was trained on the demo's synthetic corpus, and knows only its words.")

@@ -52,8 +52,8 @@ def run_recipe(
         experiment: Takes the parsed flags and returns `TrainingSettings`. The user's flags then
             override those.
         parser: The script's description, and any flags of its own.
-        paper_bleu: The paper's result for each preset. Ours is printed beside it if the user
-            changed neither the data nor the settings.
+        paper_bleu: The paper's result for each preset. The run's BLEU is printed beside it if
+            the user changed neither the data nor the settings.
         lower_cased_bleu: Also print the BLEU of lower-cased Moses tokens, as used for Multi30k.
 
     Example:
@@ -99,11 +99,11 @@ def recipe_parser(own: argparse.ArgumentParser) -> Parser:
 
 
 def plan_recipe(experiment: Experiment, options: argparse.Namespace, given: dict[str, Any]) -> Plan:
-    """The experiment or its demo, with the `given` settings in the place of its own."""
+    """Plan the experiment or its demo. The `given` settings override the experiment's."""
     settings = experiment(options)
     if options.demo:
         source, target = settings.source, settings.target
-        # The demo's own sizes suit only its own preset.
+        # The demo's sizes and rates suit only the preset tiny.
         sizes = _DEMO_SETTINGS if given.get("preset", "tiny") == "tiny" else {"max_length": 32}
         output, data = f"runs/synthetic-{source}-{target}", synthetic_splits(target)._asdict()
         settings = TrainingSettings(source=source, target=target, output=output, **data, **sizes)

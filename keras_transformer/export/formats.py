@@ -76,7 +76,7 @@ def export_model(model: StoredModel, destination: Path, options: ExportOptions) 
 
 
 def _run_command(model: StoredModel, destination: Path, flags: list[str]) -> Path:
-    """A process cannot change its backend, so the command exports in another."""
+    """Export in a second process, because this process cannot change its Keras backend."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryDirectory() as folder:
         model.write_files(Path(folder))

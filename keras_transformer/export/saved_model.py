@@ -29,13 +29,13 @@ def export_saved_model(
     use_xla: bool = False,
     split_sentences: bool = True,
 ) -> Path:
-    """Returns the new version's folder, which appears only once it has passed its check."""
+    """Write the next version, and return its folder. It appears only if it passes `_check`."""
     engine = KerasEngine([untied(model)], model.tokenizer)
     requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
     languages = model.source, model.target
     pipeline = TextPipeline(engine, model.tokenizer, *languages, split_sentences=split_sentences)
     module, signatures = serving_module(engine.inference, pipeline, options, use_xla)
-    with files.locked(destination / ".lock"):  # Two exports must not take one number.
+    with files.locked(destination / ".lock"):  # Two exports must not get the same version.
         taken = [int(path.name) for path in destination.iterdir() if path.name.isdecimal()]
         folder = destination / str(max(taken, default=0) + 1)
         with files.atomic_folder(folder) as scratch:
@@ -48,7 +48,7 @@ def export_saved_model(
 
 @contextlib.contextmanager
 def _without_tf32() -> Iterator[None]:
-    """A GPU's float32 products keep ten bits, so two graphs of one model would seem to differ."""
+    """Switch off a GPU's TF32 products, whose rounding would make two equal graphs disagree."""
     was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
@@ -79,12 +79,13 @@ def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> li
 def _check(
     folder: Path, pipeline: TextPipeline, options: SearchOptions, sentences: list[str]
 ) -> None:
+    """Raise an error unless the saved graph translates the sentences as the pipeline does."""
     served = tf.saved_model.load(str(folder)).signatures["serving_default"]
     outputs = served(text=tf.constant(sentences))
     best = SearchOptions(options.beam_size, options.length_penalty)
     for row, (expected,) in enumerate(pipeline.search(sentences, best)):
         text, score = outputs["translation"][row].numpy().decode(), float(outputs["score"][row])
-        # Other text can be right only in a tie.
+        # A different text is acceptable only if its score ties with the expected one.
         tolerance = 1e-2 if text == expected.text else 1e-4
         if not math.isclose(score, expected.score, rel_tol=tolerance, abs_tol=tolerance):
             raise InputError(

@@ -16,7 +16,7 @@ _SHORTEST_XLA_LENGTH = 32
 
 
 def xla_shapes(max_length: int) -> tuple[list[int], list[int]]:
-    """The numbers of rows and the lengths that XLA gets, in any combination."""
+    """The batch sizes and the source lengths for which XLA compiles the search."""
     lengths = (max(bucket(length), _SHORTEST_XLA_LENGTH) for length in range(1, max_length + 1))
     return [*SMALL_BATCHES, BATCH_SIZE], sorted({min(each, max_length) for each in lengths})
 
@@ -32,7 +32,7 @@ class GraphSearch:
             return tf.function(function, input_signature=inputs, autograph=False, **more)
 
         self._compiled_stage = traced(self._first_stage, jit_compile=True) if use_xla else None
-        # Takes source ids and a count. Gives `(batch, beam, longest output)` ids, and their scores.
+        # `search(source_ids, count)` gives ids, `(batch, beam, longest output)`, and their scores.
         self.search = traced(self._search)
 
     def _search(self, source_ids: Tensor, count: Tensor) -> list[Tensor]:

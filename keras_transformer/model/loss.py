@@ -21,7 +21,7 @@ def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor
 
 
 def cross_entropy(labels: Tensor, logits: Tensor, label_smoothing: float = 0.0) -> Tensor:
-    """`(batch, length)` losses."""
+    """Each token's loss, of shape `(batch, length)`."""
     logits = ops.cast(logits, "float32")
     if keras.backend.backend() == "torch":  # On torch, `log_softmax` is the faster kernel.
         return -_target_logit(labels, ops.log_softmax(logits), label_smoothing)
@@ -60,7 +60,7 @@ def _target_logit(labels: Tensor, logits: Tensor, label_smoothing: float) -> Ten
 
 
 def symmetric_divergence(first_logits: Tensor, second_logits: Tensor) -> Tensor:
-    """`(batch, length)`: KL(p || q) + KL(q || p). The softmaxes' constants cancel out."""
+    """`(batch, length)`: KL(p || q) + KL(q || p). The logits stand in for log p and log q."""
     difference = ops.softmax(first_logits) - ops.softmax(second_logits)
     return ops.sum(difference * (first_logits - second_logits), axis=-1)
 

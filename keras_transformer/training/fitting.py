@@ -93,11 +93,12 @@ class Fitter:
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
-        """Between two steps, let the model hold the moving average of its weights, if any."""
+        """Within this block, the model holds the moving average of its weights, if any."""
         if self._plan.settings.moving_average:
             self._unaveraged = read_values(self._weights)
             self.model.optimizer.finalize_variable_values(self.model.trainable_weights)
-            # Weights and averages now share buffers, which JAX would donate twice.
+            # The weights now share their buffers with the averages. Copy them, because JAX's
+            # step frees its inputs, and would free each shared buffer twice.
             assign_values(self._weights, read_values(self._weights))
         yield
         if self._unaveraged:
@@ -106,7 +107,7 @@ class Fitter:
     def validation_loss(self, corpus: PreparedCorpus) -> float:
         """Cross-entropy per target token, without label smoothing.
 
-        Not by `evaluate`, which would open and close an input pipeline each time.
+        This avoids `model.evaluate`, which would open and close an input pipeline each time.
         """
         total = 0.0
         with self._cluster.scope(), self._explaining_out_of_memory():
@@ -125,21 +126,21 @@ class Fitter:
         return float_weights(self.model) if self._lora else read_values(self._weights)
 
     def set_weights(self, weights: Arrays) -> None:
-        """Assign what `weights` gave. LoRA's updates become zero."""
+        """Assign a result of `weights()`, and reset LoRA's updates to zero."""
         factors = read_values(self._lora)
         nothing = {name: 0 * x if name.endswith("_b") else x for name, x in factors.items()}
         assign_values(self._weights, weights | nothing)
 
     def state(self) -> Arrays:
-        """What training needs beside the step and `weights()` or, with LoRA, the initial ones."""
+        """The optimizer's variables, LoRA's factors, and any weights before averaging."""
         unaveraged = {_UNAVERAGED + name: value for name, value in self._unaveraged.items()}
         return read_values(self._optimizer_variables() | self._lora) | unaveraged
 
     def set_state(self, state: Arrays) -> None:
-        """Assign what `state` gave."""
+        """Assign a result of `state()`."""
         names = [name for name in state if name.startswith(_UNAVERAGED)]
         self._unaveraged = {name.removeprefix(_UNAVERAGED): state[name] for name in names}
-        # With `auto` precision, only some of a run's machines may scale the loss.
+        # With `auto` precision, a run may move between machines with and without a loss scale.
         variables = {
             name: variable
             for name, variable in (self._optimizer_variables() | self._lora).items()
@@ -148,7 +149,7 @@ class Fitter:
         assign_values(variables, {name: state[name] for name in variables.keys() & state.keys()})
 
     def _optimizer_variables(self) -> dict[str, keras.Variable]:
-        """By names of our own, such as `momentum/embedding/embeddings`, on every backend."""
+        """The variables, by names such as `momentum/embedding/embeddings` on every backend."""
         ours = {
             f"{weight.path.replace('/', '_')}_{slot}": f"{slot}/{name}"
             for name, weight in self._weights.items()

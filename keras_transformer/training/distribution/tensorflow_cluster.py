@@ -19,7 +19,7 @@ from keras_transformer.training.distribution.cluster import Cluster, Steps, firs
 
 @dataclass
 class TensorFlowCluster(Cluster):
-    """Any number of devices. One alone has no strategy."""
+    """Any number of TensorFlow devices. A single device needs no strategy."""
 
     strategy: Any = None
 
@@ -38,7 +38,7 @@ class TensorFlowCluster(Cluster):
             first = tf.nest.map_structure(tf.constant, next(batches()))
             signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, first)
             dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
-            # Closing a pipeline can wait a minute for the thread that tunes it.
+            # With autotuning on, closing a pipeline can block for a minute.
             options = tf.data.Options()
             options.autotune.enabled = False
             return dataset.prefetch(2 * len(self.device_names[replicas])).with_options(options)
@@ -48,7 +48,8 @@ class TensorFlowCluster(Cluster):
         distribute = self.strategy.distribute_datasets_from_function
         if self.workers > 1:  # This strategy takes only one pipeline for each worker.
             return distribute(lambda _: pipeline(slice(None)))
-        # Otherwise TensorFlow adds a pipeline for each device, and tunes it whatever we ask.
+        # Without these options, TensorFlow adds a prefetching stage for each device, whose
+        # autotuning cannot be switched off.
         per_replica = tf.distribute.InputOptions(
             experimental_fetch_to_device=False,
             experimental_replication_mode=tf.distribute.InputReplicationMode.PER_REPLICA,
@@ -59,7 +60,7 @@ class TensorFlowCluster(Cluster):
         )
 
     def batch(self, rows: np.ndarray) -> Any:
-        """With a part for each local replica."""
+        """This process's share of one step, divided among its replicas."""
         local = map(model_batch, self._local_rows(rows))
         batches = [tf.nest.map_structure(tf.constant, each) for each in local]
         if not self.strategy:
@@ -73,7 +74,7 @@ class TensorFlowCluster(Cluster):
         return np.split(ours, len(self.device_names))
 
     def any_worker(self, flag: bool) -> bool:
-        """An all-reduce of the workers' flags."""
+        """Whether `flag` is true on any worker."""
         if self.workers == 1:
             return flag
         flags = self.strategy.run(lambda: tf.constant(float(flag)))
@@ -81,7 +82,7 @@ class TensorFlowCluster(Cluster):
 
 
 def start(devices: int | None) -> Cluster:
-    """The cluster of at most `devices` GPUs or, without one, of so many CPU devices."""
+    """A cluster of at most `devices` GPUs or, if there is no GPU, of `devices` CPU devices."""
     workers, worker = _place_in_cluster()
     gpus = tf.config.get_visible_devices("GPU")
     if gpus:
@@ -104,9 +105,9 @@ def start(devices: int | None) -> Cluster:
 
 @functools.cache
 def _strategy(workers: int, kind: str, devices: int) -> Any:
-    """Made once: the all-reduces of two strategies in one process take the same keys, and fail."""
+    """The strategy is cached, as the all-reduces of two strategies in one process collide."""
     if workers > 1:
-        # Left to itself, TensorFlow may send the GPUs' gradients round a ring of gRPC calls.
+        # Ask for NCCL, because TensorFlow may otherwise sum the GPUs' gradients over gRPC.
         all_reduce = tf.distribute.experimental.CommunicationImplementation[
             "NCCL" if kind == "GPU" else "AUTO"
         ]
@@ -127,7 +128,7 @@ def _split_cpu(count: int) -> None:
 
 
 def _place_in_cluster() -> tuple[int, int]:
-    """The number of workers, and ours. A task named chief comes first."""
+    """The number of workers, and this process's index among them. The chief has index 0."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         if not config:
