@@ -37,9 +37,9 @@ def perplexities(output):
 
 
 def test_the_language_model_learns_and_its_cached_search_follows_it(run_recipe, captions):
-    names, output = run_recipe("language_model.py", *captions)
+    names, output = run_recipe("language_model.py", *captions, "--epochs", 8)
     ours, bigram = perplexities(output)
-    assert ours < 1.5 * bigram and re.search(r"^A dog \w+ .*\.$", output, re.MULTILINE)
+    assert ours < bigram and re.search(r"^A dog \w+ .*\.$", output, re.MULTILINE)
     assert names["bigram_table"](names["captions"]).sum(axis=1) == pytest.approx(1)
 
 

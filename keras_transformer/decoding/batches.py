@@ -19,7 +19,8 @@ from keras_transformer.generation.options import GenerationOptions
 
 SMALL_BATCHES = (1, 8)
 _SHORTEST_TO_SHRINK = 64
-_MOST_LANES = 4  # Each lane holds a batch in memory.
+# A lane is a thread that searches one batch. Each further lane needs memory for its batch.
+_MOST_LANES = 4
 Hypotheses = list[tuple[Ids, float]]
 Batch = tuple[list[int], tuple[int, int]]
 
@@ -73,7 +74,8 @@ class BatchSearch:
             for draws, seed in zip(inputs["draws"], seeds, strict=False):
                 np.random.default_rng(seed).random(dtype="float32", out=draws)
         # torch can trace a step, but neither a loop nor the random state of keras-nlp's samplers.
-        # Only a single sentence repays the trace, because a batch keeps changing its shape.
+        # Tracing pays off only for a batch of one sentence. A larger batch shrinks as its rows
+        # finish, and each new shape would need a new trace.
         by_steps = keras.backend.backend() == "torch" and size == 1 and options.sampler is None
         how = {"options": fixed, "sampler": options.sampler, "just_one_step": by_steps}
         advance = self._compiled(inference.advance, True, by_steps, **how)
@@ -105,7 +107,10 @@ class BatchSearch:
 
 
 def _next_batch_size(size: int, length: int) -> int:
-    """The batch shrinks to this size once its open rows fit. With 0, the batch never shrinks."""
+    """The size to shrink the batch to, once no more than that many rows are unfinished.
+
+    A result of 0 means that the batch does not shrink.
+    """
     if keras.backend.backend() == "torch":  # torch compiles nothing, so a new shape is free.
         return 3 * size // 4
     # A batch of short sentences ends too soon after shrinking to repay compiling another shape.

@@ -1,6 +1,6 @@
 """Noticing a hypothesis that repeats itself, so that its search can end there.
 
-These functions are `options.is_loop` for tensors.
+These functions apply the same test as `options.is_loop`, but to tensors.
 """
 
 from keras import ops
@@ -13,7 +13,11 @@ _PERIODS = len(LOOP_TOKENS)
 
 
 def longest_runs(source_ids: Tensor) -> Tensor:
-    """`(batch, 1, periods)`: how many repeats in a row make a loop, given each source's repeats."""
+    """`(batch, 1, periods)`: the number of consecutive repeated tokens that counts as a loop.
+
+    A period is the length of the repeated phrase. The number is higher for a source that itself
+    repeats tokens.
+    """
     repeats = ops.sum(ops.cast(_repeats(source_ids[:, None]), "int32"), axis=2)
     return 2 * ops.max(repeats, axis=-1, keepdims=True) + ops.array(LOOP_TOKENS, "int32")
 

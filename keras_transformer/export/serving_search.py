@@ -66,7 +66,8 @@ class GraphSearch:
             report = Report(tf.fill((batch,), beam_size), nothing.ids, nothing.scores)
         rows = tf.range(tf.size(report.entries_needed))
         start = report.entries_needed, rows, search, results(report)
-        # Only the axis of a cache's entries starts at size 0, and the loop must let it grow.
+        # A cache's axis of entries may start with size 0, and no other axis does. Declaring such an
+        # axis as unknown lets the loop enlarge the cache.
         shapes = tf.nest.map_structure(lambda x: tf.TensorShape(n or None for n in x.shape), start)
         *_, found = tf.while_loop(
             lambda needed, *_: tf.reduce_any(needed > 0), stage, start, shapes

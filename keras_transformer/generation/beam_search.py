@@ -32,7 +32,7 @@ def beam_search(
         start_ids: `(batch,)`: the first `tokens`.
         end_id: The token that finishes a hypothesis. It is forced at a row's limit.
         max_length: The most tokens of any hypothesis, its end included.
-        limits: `(batch,)`: a lower limit for each row. A row with limit 0 is skipped.
+        limits: `(batch,)`: each row's own maximum length. A row whose limit is 0 is skipped.
         beam_size: Live hypotheses in each row. 1 is greedy search.
         length_penalty: alpha, at least 0, in the score log P / ((5 + length) / 6) ** alpha.
         count: Hypotheses to return for each row, at most `beam_size`.

@@ -1,5 +1,6 @@
 """Calling a user's decoder blocks in generation, with the masks that they had in training."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -44,6 +45,15 @@ def run_blocks(blocks: Blocks, hidden: Tensor, encoded: Encoded, **options: Any)
             named["encoder_padding_mask"] = encoded.padding_mask
         hidden = block(hidden, *memory, **named, **options)
     return hidden
+
+
+def layers_of(part: object) -> list[keras.Layer]:
+    """The part if it is a layer, the layer whose method it is, or the layers that it names."""
+    found = [part, getattr(part, "__self__", None)]
+    if inspect.isfunction(part):
+        names = inspect.getclosurevars(part)
+        found += [*names.nonlocals.values(), *names.globals.values()]
+    return [each for each in found if isinstance(each, keras.Layer)]
 
 
 def check_built(blocks: Blocks) -> None:

@@ -1,4 +1,4 @@
-"""Decoder blocks as a step function, for users who write a loop or call `beam_search`."""
+"""Running decoder blocks token by token, for users who write a loop or a step function."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

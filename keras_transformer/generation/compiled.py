@@ -13,7 +13,7 @@ from keras_transformer.layers.common import State, Tensor
 
 _BACKEND = keras.backend.backend()
 _SHORTEST_BUCKET = 16
-CALLS_BEFORE_TRACING = 30  # Tracing a step on torch takes about as long as this many steps.
+CALLS_BEFORE_TRACING = 30  # On torch, tracing a step costs about as much as 30 runs of it.
 Function = Callable[..., Any]
 
 
@@ -23,8 +23,9 @@ def compile_with(
     """Compile a function of nested tensors, with `fixed` as its other arguments.
 
     The compiled function always sees the present values of the weights. With `consumes_first`, its
-    results may reuse the memory of its first argument. torch compiles nothing, but traces a
-    function that `is_step`: one that is called for every token, and has no loop or branch.
+    results may reuse the memory of its first argument. On torch nothing is compiled, but with
+    `is_step` the function is traced and replayed. Set that only for a function that runs once for
+    each token, and has no loop or branch.
     """
     function = functools.partial(function, **fixed)
     if _BACKEND == "jax":

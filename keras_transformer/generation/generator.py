@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_transformer.errors import InputError, check_counts
 from keras_transformer.generation import compiled
-from keras_transformer.generation.blocks import Blocks, Encoded, check_built, run_blocks
+from keras_transformer.generation.blocks import Blocks, Encoded, check_built, layers_of, run_blocks
 from keras_transformer.generation.options import GenerationOptions
 from keras_transformer.generation.prompts import padded_ids, padding_first
 from keras_transformer.generation.search import IMPOSSIBLE, NO_TOKEN, Beams
@@ -29,7 +29,7 @@ class Generated(NamedTuple):
     """
 
     ids: Any
-    log_probs: Any  # The model's own, before any rule or temperature.
+    log_probs: Any  # The model's log-probabilities, before any rule or temperature is applied.
 
 
 class Generator:
@@ -82,9 +82,11 @@ class Generator:
         Args:
             prompts: Lists of ids, or an array or a tensor whose rows are padded with 0 at the end.
             max_new_tokens: The most tokens to add to a prompt.
-            padding_mask: False at the padding of `prompts`, if that is not their final zeros.
+            padding_mask: False where `prompts` are padded. By default, the zeros at the end of
+                each row of an array or a tensor are padding.
             encoder_sequence: What the blocks attend to, with one row for each prompt.
-            encoder_padding_mask: False at its padding. Defaults to its implicit mask.
+            encoder_padding_mask: False where `encoder_sequence` is padded. The default is the
+                implicit Keras mask of `encoder_sequence`.
             **options: The options below.
 
         Options:
@@ -116,7 +118,7 @@ class Generator:
         """Yield one prompt's new tokens as they are chosen. The options are those of `generate`."""
         checked = GenerationOptions.checked(**options)
         if checked.beam_size > 1:
-            raise InputError("A beam knows its tokens only at the end. Use `generate` for a beam.")
+            raise InputError("Beam search cannot stream. Use `generate`, or leave out `beam_size`.")
         encoded = Encoded.of(encoder_sequence, encoder_padding_mask)
         advance, progress = self._begin(padded_ids([prompt]), encoded, max_new_tokens, checked)
 
@@ -144,7 +146,10 @@ class Generator:
         return context
 
     def _check_range(self, token: int, position: int) -> None:
-        """XLA reads past the end of a table without an error, so try both limits uncompiled."""
+        """Check that `embed` accepts the highest token id and the highest position.
+
+        The check is not compiled, because XLA raises no error for an index that is out of range.
+        """
         limits = (
             (token, 0, f"the id {token}. Check the prompts and the vocabulary"),
             (1, position, f"position {position}. Shorten the prompts, or lower max_new_tokens"),
@@ -180,7 +185,10 @@ class Generator:
     def _begin(
         self, prompts: Tensor, context: State, max_new_tokens: int, options: GenerationOptions
     ) -> tuple[Callable[..., Any], Progress]:
-        """Run the prompts. Returns `advance(progress, most steps)` and the first progress."""
+        """Run the decoder over the prompts, and return `advance` and the search's first state.
+
+        `advance(progress, steps)` continues the search for at most `steps` tokens.
+        """
         check_counts(max_new_tokens=max_new_tokens)
         room = compiled.bucket(max_new_tokens)
         fixed, inputs = options.split()
@@ -199,8 +207,8 @@ class Generator:
 
     def _prepare(self, context: State) -> None:
         """Start afresh at the first call, and whenever the layers gain variables, as with LoRA."""
-        parts = self._embed, *self._blocks, self._logits
-        ids = [id(weight) for part in parts for weight in getattr(part, "weights", ())]
+        layers = [x for part in (self._embed, *self._blocks, self._logits) for x in layers_of(part)]
+        ids = [id(weight) for layer in layers for weight in layer.weights]
         if ids != self._weight_ids:
             self._stepper, self._weight_ids = self._make_stepper(context), ids
             self._compiled = functools.lru_cache(_MOST_COMPILED_FUNCTIONS)(compiled.compile_with)

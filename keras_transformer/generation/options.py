@@ -55,7 +55,7 @@ class GenerationOptions:
                 f"repetition_penalty must be above 0, but is {self.repetition_penalty}."
             )
         if self.is_sampling and self.beam_size > 1:
-            raise InputError("Sampling takes the place of the beam. Leave out `beam_size`.")
+            raise InputError("Sampling cannot be combined with beam search. Leave out `beam_size`.")
         return self
 
     @property
@@ -64,7 +64,7 @@ class GenerationOptions:
         return Sampling(self.temperature, self.top_k, self.top_p, self.seed).is_on
 
     def split(self) -> tuple["GenerationOptions", dict[str, Tensor]]:
-        """The options that shape the compiled search, and the numbers that it takes as inputs."""
+        """Split the options into those that are compiled in, and those passed as tensors."""
         given = {name: value for name in _NUMBERS if (value := getattr(self, name)) is not None}
         fixed = {name: x for name, x in vars(self).items() if name not in (*_NUMBERS, "seed")}
         return GenerationOptions(**fixed), {name: np.float32(x) for name, x in given.items()}

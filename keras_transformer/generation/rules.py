@@ -56,7 +56,8 @@ def no_repeated_ngrams(size: int) -> Rule:
     def rule(beams: Beams, scores: Tensor) -> Tensor:
         followers = ids = beams.live.ids
         padded = ops.pad(ids, [(0, 0), (0, 0), (size, 0)], constant_values=NO_TOKEN)
-        # A token stays a follower if the `size - 1` tokens before it equal the newest ones.
+        # Keep each earlier token whose `size - 1` predecessors equal the last `size - 1` tokens.
+        # Generating that token now would repeat an n-gram.
         for back in range(1, size):
             earlier, newest = padded[:, :, size - back : -back], padded[:, :, -back][:, :, None]
             is_match = ops.logical_and(ops.equal(earlier, newest), earlier > NO_TOKEN)

@@ -28,7 +28,8 @@ def sampler(
         if top_k or top_p is not None:
             scores = ops.where(scores < _lowest_kept(scores, top_k, top_p), IMPOSSIBLE, scores)
         probabilities = ops.softmax(scores)
-        # Rounding can make the sums rise at an impossible token, which must not be chosen.
+        # Rounding can make the cumulative sum rise at a token whose probability is 0. Setting the
+        # sum to -1 there keeps that token from being drawn.
         sums = ops.where(probabilities > 0, ops.cumsum(probabilities, axis=-1), -1.0)
         target = kernels.select(draws, beams.index) * ops.max(sums, axis=-1, keepdims=True)
         return ops.argmax(ops.cast(sums >= target, "float32"), axis=-1)[:, None]

@@ -89,8 +89,9 @@ Step = Callable[[Beams, State], tuple[Tensor, State]]
 
 
 class Search(NamedTuple):
-    """How tokens are chosen. The numbers may be tensors, so that changing them compiles nothing.
+    """How tokens are chosen.
 
+    `length_penalty` and `hypotheses_wanted` may be tensors, so changing them does not recompile.
     As in transformers, the rules see logits in greedy search and sampling, and log-probabilities
     in beam search.
     """
@@ -115,7 +116,10 @@ class Search(NamedTuple):
         return ops.while_loop(goes_on, lambda *both: self.one_step(step, *both), (beams, state))
 
     def is_open(self, beams: Beams) -> Tensor:
-        """`(batch,)`: whether a live hypothesis could still be among the best that are wanted."""
+        """`(batch,)`: whether each row is open, which means that its search must go on.
+
+        A row is open while a live hypothesis could still rank among its `hypotheses_wanted` best.
+        """
         # A sum of log-probabilities never rises. So no continuation can score more than the
         # present sum divided by the penalty for the greatest length.
         longest = penalty(ops.cast(beams.limits, "float32"), self.length_penalty)
@@ -161,7 +165,8 @@ class Search(NamedTuple):
             scores = rule(beams, scores)
         flat = ops.reshape(log_probs, (-1, beam_size * size))
         if beam_size > 1:
-            # With this many candidates, a full beam stays alive even if every hypothesis could end.
+            # Each hypothesis can end in `len(end_ids)` ways. One more candidate for each ensures
+            # that at least `beam_size` candidates do not end.
             count = beam_size * min(1 + len(self.end_ids), size)
             totals, parents, tokens = best_continuations(beams.live.scores, scores, count)
             return totals, parents, tokens, select(flat, parents * size + tokens)

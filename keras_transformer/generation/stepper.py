@@ -19,7 +19,7 @@ from keras_transformer.layers.kernels import select
 Decode = Callable[..., Tensor]
 # Two passes agree if their outputs differ by less than this share of their norm.
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
-_FLOAT32_TOLERANCE = 3e-3  # A GPU's float32 products keep only ten bits.
+_FLOAT32_TOLERANCE = 3e-3  # A GPU may multiply in TF32, whose mantissa has only ten bits.
 
 
 class Sources(NamedTuple):
@@ -87,7 +87,10 @@ class Stepper(NamedTuple):
         return self._run(inputs, sources.context, cache, longest), cache.history
 
     def start(self, prompts: Tensor, context: State, beam_size: int) -> tuple[Sources, History]:
-        """`prefill` for the prompts of `Beams`. Their last tokens are left for the first step."""
+        """Run `prefill` on left-padded prompts, except for the last token of each.
+
+        The first step of the search runs that last token.
+        """
         length = ops.shape(prompts)[1]
         is_real = ops.logical_and(
             prompts > NO_TOKEN, ops.arange(length, dtype="int32") < length - 1
@@ -141,7 +144,8 @@ def _cache_changes_nothing(
         return False
     error, size = (ops.sqrt(ops.sum(ops.square(each), axis=-1)) for each in (errors, expected))
     agrees = ops.all(error <= tolerance * size)
-    # Within a caller's `jax.jit` the weights have no values, so the trial can show only errors.
+    # Within a caller's `jax.jit` the outputs have no values to compare. The trial then fails only
+    # if the decoder raises an exception.
     return is_traced(agrees) or bool(agrees)
 
 

@@ -66,7 +66,8 @@ class MultiHeadAttention(Adaptable):
             sequences. A query attends to the keys with the same number, and 0 marks padding.
         cache: In generation, the object that the calling block received as its `cache`. With
             `use_causal_mask`, the inputs are then the newest tokens, and the layer also attends
-            to the earlier ones. Without it, the keys and values are computed only once.
+            to the earlier ones. Without `use_causal_mask`, the layer counts as cross-attention:
+            it computes its keys and values once, and reuses them in every step.
 
     Example:
         >>> attention = MultiHeadAttention(num_heads=8, key_dim=64)

@@ -2,8 +2,8 @@
 
 The hypotheses of a beam lie along the sequence axis of one row, so they share one copy of the
 source. They also share one cache, which is never reordered: a small mask says which entries are
-the ancestors of which hypothesis. An entry that no hypothesis continues is overwritten, so the
-cache of a whole beam is barely larger than that of one hypothesis.
+the ancestors of which hypothesis. An entry that no hypothesis continues is overwritten, so a whole
+beam fills barely more entries than one hypothesis does.
 """
 
 import math
@@ -30,7 +30,7 @@ class History(NamedTuple):
     tensors: tuple[Tensor, ...] = ()  # (batch, heads, entries, dim), in the order of writing
 
     def entries_needed(self) -> Tensor:
-        """`(batch,)`: the number of entries that holds each row's past and one more step."""
+        """`(batch,)`: the cache size that each row needs for its tokens and one more step."""
         numbers = ops.arange(1, ops.shape(self.ancestors)[2] + 1, dtype="int32")
         last = ops.max(ops.where(self.ancestors, numbers, 0), axis=(1, 2))
         return last + self.ancestors.shape[1]
@@ -101,7 +101,7 @@ class Cache:
         return self._history._replace(tensors=tuple(self._written))
 
     def append(self, new: Tensor) -> Tensor:
-        """Store `(batch, heads, new tokens, dim)`, and return it with that of earlier tokens."""
+        """Write `new`, `(batch, heads, new tokens, dim)`, to the cache, and return all entries."""
         if self._new_entries is not None:
             old = self._history.tensors[len(self._written)]
             places = _places(self._new_entries, old.shape[1])
@@ -110,7 +110,7 @@ class Cache:
         return new
 
     def append_numbers(self, new: Tensor) -> Tensor:
-        """`append` for one number for each token, of shape `(batch, new tokens)`."""
+        """Like `append`, but for one number per token. `new` has shape `(batch, new tokens)`."""
         return self.append(new[:, None, :, None])[:, 0, :, 0]
 
     def append_and_gather(self, new: Tensor, longest: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -31,7 +31,7 @@ def plain_attention(
     # Scaling before the product keeps float16 from overflowing.
     scores = _by_groups("bhqd,bhkd->bhqk", query * scale, key)
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
-    if bias is not None:  # Users mask with minus infinity too.
+    if bias is not None:  # A bias may hold minus infinity, and clamping that avoids NaN.
         scores = scores + ops.maximum(ops.cast(bias, scores.dtype), _MASKED_SCORE)
     if visible is not None:
         scores = ops.where(visible, scores, _MASKED_SCORE)

@@ -15,7 +15,8 @@ from keras_transformer.layers.common import Tensor
 _BACKEND = keras.backend.backend()
 # One sentence's decoding step has one row for each hypothesis, and few beams are wider than this.
 _MOST_ROWS_OF_A_STEP = 8
-_MOST_VECTORS_OF_A_STEP = 16 * _MOST_ROWS_OF_A_STEP  # One for each head of each hypothesis.
+# A step has one vector for each head of each hypothesis. This limit allows for 16 heads.
+_MOST_VECTORS_OF_A_STEP = 16 * _MOST_ROWS_OF_A_STEP
 
 
 def select(values: Tensor, indices: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ def swap_axes(tensor: Tensor) -> Tensor:
     ):
         import tensorflow as tf
 
-        # In a graph that is not compiled, a transpose takes longer to start than a gather to run.
+        # Without XLA, the fixed overhead of a transpose exceeds the whole cost of this gather.
         order = np.arange(first * second, dtype="int32").reshape(first, second).T
         return tf.gather(tf.reshape(tensor, (-1, first * second, dim)), order, axis=1)
     return ops.swapaxes(tensor, 1, 2)

@@ -73,7 +73,8 @@ class Stack(Generic[BlockType]):
         **context: Tensor,
     ) -> tuple[Tensor, list[Tensor]]:
         """The outputs and, if needed, each attention's `(batch, layers, heads, queries, keys)`."""
-        # In a functional graph, even `training=None` would override `fit`'s.
+        # Pass `training` only if it is set. A functional graph would record `training=None`, and
+        # use that instead of the value that `fit` passes.
         mode = {} if training is None else {"training": training}
         if cache is None:
             hidden = self.embedding(ids, segment_ids=segments)

@@ -77,7 +77,9 @@ class TargetGenerator(Generator):
     def _check_range(self, token: int, position: int) -> None:
         size, length = self._model.config.vocabulary_size, learned_length(self._model)
         if token >= size:
-            raise InputError(f"The id {token} is outside the model's {size}. Use its tokenizer.")
+            raise InputError(
+                f"The id {token} is outside the {size} ids. Use the model's tokenizer."
+            )
         if length and position >= length:
             raise InputError(
                 f"This needs {position + 1} positions, but the model has learned only {length}. "

@@ -43,7 +43,8 @@ class Transformer(TokenModel, Adaptable, Functional):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
 
     The arguments are the fields of `TransformerConfig`, and the model keeps them as `config`.
-    `changes` is how `get_config` passes on what was frozen, quantised or given LoRA.
+    Do not pass `changes` yourself: `get_config` records in it which layers were frozen, quantised
+    or given LoRA, so that loading the model can restore them.
 
     Inputs, a dictionary of integer arrays in which 0 is padding:
         source_ids: `(batch, source length)`.

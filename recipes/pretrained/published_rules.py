@@ -30,8 +30,8 @@ def greedy(
     rules = []
     if banned := settings.get("begin_suppress_tokens"):
         rules.append(ban_at(len(prompt), banned))
-    forced = {1: "forced_bos_token_id", len(prompt) + tokens - 1: "forced_eos_token_id"}
-    for position, name in forced.items():
+    forced = {"forced_bos_token_id": 1, "forced_eos_token_id": len(prompt) + tokens - 1}
+    for name, position in forced.items():
         if name in settings:
             rules.append(allow_only_at(position, settings[name]))
     found = kt.Generator(model.embed, model.blocks, model.logits).generate(

@@ -101,7 +101,10 @@ def log_mel_spectrogram(audio: np.ndarray, settings: Settings) -> np.ndarray:
 
 
 def transcription_prompt(model: Whisper, settings: Settings, memory: Any) -> list[int]:
-    """The start token, then the language and the task if the model has several, and no times."""
+    """The start token, the tokens for the language and the task, and the one for no timestamps.
+
+    Only a multilingual model gets the two in the middle. That model detects the language itself.
+    """
     prompt = [settings["decoder_start_token_id"]]
     if settings.get("is_multilingual"):
         any_language = allow_only_at(1, list(settings["lang_to_id"].values()))

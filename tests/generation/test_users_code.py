@@ -155,3 +155,15 @@ def test_a_translator_searches_with_an_overridden_decode(kind, translator, caplo
         labels, scores = map(list, zip(*hypotheses, strict=True))
         assert scores == pytest.approx(engine.log_probabilities([source] * 2, labels), abs=1e-3)
     assert ("correct but slow" in caplog.text) == (kind is Sharpened) and kind.__bases__ == bases
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("jax", "tensorflow")
+def test_lora_that_is_enabled_later_counts_even_behind_a_function():
+    model = LanguageModel()
+    head = model.head
+    generator = kt.Generator(model.embed, model.blocks, lambda hidden: head(hidden))
+    generator.generate(PROMPTS, max_new_tokens=2)
+    head.enable_lora(2)
+    randomize(head, seed=5)
+    model.check_greedy(PROMPTS, generator.generate(PROMPTS, max_new_tokens=2))
