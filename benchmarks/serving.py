@@ -30,7 +30,9 @@ def prepare(options: dict, scratch: str) -> harness.Figures:
     """Write the exports, and collect `Translator`'s results to compare them with."""
     from keras_transformer.export.saved_model import warm_up_requests
 
-    translator = load_translator(options["model"], options["source"], options["target"])
+    translator = load_translator(
+        options["model"], options["source"], options["target"], prefix=options["prefix"]
+    )
     for name in options["only"]:
         translator.export(Path(scratch, name), **EXPORTS[name])
     sources, references = (list(read_lines(Path(path))) for path in options["test"])

@@ -1,5 +1,6 @@
 """A model's shape and its default search settings. Needs no Keras."""
 
+import dataclasses
 import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -7,62 +8,59 @@ from typing import Any
 from keras_transformer.errors import InputError, check_at_least, check_counts, check_fraction
 
 _SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads relative_max_distance"
-_OPTIONAL_SIZES = "key_dim value_dim num_decoder_layers relative_buckets"
+_OPTIONAL_SIZES = "key_dim value_dim num_decoder_layers relative_buckets num_key_value_heads"
+
+
+def _field(default: Any, help: str) -> Any:
+    """Declare a field of the model's shape. `help` describes its setting and its flag."""
+    return dataclasses.field(default=default, metadata={"help": help})
 
 
 @dataclass(frozen=True)
 class TransformerConfig:
     """The shape of a `Transformer`, checked when it is made. The defaults are the paper's `base`.
 
-    Attributes:
-        vocabulary_size: Size of the joint source and target vocabulary.
-        num_layers: Blocks in the encoder, and in the decoder (N).
-        hidden_dim: Width (d_model).
-        intermediate_dim: Inner width of the feed-forward networks (d_ff).
-        num_heads: Attention heads (h).
-        key_dim, value_dim: Sizes within a head. Each defaults to `hidden_dim / num_heads`.
-        dropout: Dropout on the embeddings and on each sublayer's output.
-        attention_dropout: Dropout on the attention weights.
-        activation: Keras's name of the feed-forward activation, or "gelu_tanh".
-        normalize_first: Pre-norm blocks, with one more norm after each stack.
-        learned_positions: Learn positions in place of the sinusoids.
-        max_length: The longest sentence in tokens: the size of the table of learned positions,
-            and the length above which `Translator` splits a line.
-        num_decoder_layers: Blocks in the decoder, if not `num_layers`.
-        normalization, layer_norm_epsilon, gated, use_bias: As in `TransformerEncoder`.
-        relative_buckets, relative_max_distance: Use T5's relative positions instead of the
-            sinusoids. Each stack gets a `RelativePositionBias` with `relative_buckets` buckets.
-        tie_embeddings: Whether the logits use the embedding matrix, or a separate output matrix.
-        logit_bias: Add a learned bias to the logits.
+    Each field is also an argument of `Transformer`, a field of `TrainingSettings` and a flag.
+    `keras-transformer train --help` describes them all.
 
     Example:
         >>> TransformerConfig(8000, num_layers=3).hidden_dim
         512
     """
 
-    vocabulary_size: int
+    vocabulary_size: int = _field(dataclasses.MISSING, "pieces in the joint vocabulary")
     _: KW_ONLY
-    num_layers: int = 6
-    hidden_dim: int = 512
-    intermediate_dim: int = 2048
-    num_heads: int = 8
-    key_dim: int | None = None
-    value_dim: int | None = None
-    dropout: float = 0.1
-    attention_dropout: float = 0.0
-    activation: str = "relu"
-    normalize_first: bool = False
-    learned_positions: bool = False
-    max_length: int = 256
-    num_decoder_layers: int | None = None
-    normalization: str = "layer"
-    layer_norm_epsilon: float = 1e-5
-    gated: bool = False
-    use_bias: bool = True
-    relative_buckets: int | None = None
-    relative_max_distance: int = 128
-    tie_embeddings: bool = True
-    logit_bias: bool = False
+    num_layers: int = _field(6, "blocks in each stack, the paper's N")
+    hidden_dim: int = _field(512, "the model's width, d_model")
+    intermediate_dim: int = _field(2048, "the feed-forward networks' inner width, d_ff")
+    num_heads: int = _field(8, "attention heads, h")
+    key_dim: int | None = _field(None, "size of a head's queries and keys (width / heads)")
+    value_dim: int | None = _field(None, "size of a head's values (width / heads)")
+    dropout: float = _field(0.1, "dropout on the embeddings and on each sublayer's output")
+    attention_dropout: float = _field(0.0, "dropout on the attention weights")
+    activation: str = _field("relu", "Keras's name of the feed-forward activation, or gelu_tanh")
+    normalize_first: bool = _field(False, "use pre-norm blocks, and end each stack with a norm")
+    learned_positions: bool = _field(False, "learn --max-length positions instead of sinusoids")
+    max_length: int = _field(
+        256, "most tokens of a sentence; training drops longer pairs, and translating splits them"
+    )
+    num_decoder_layers: int | None = _field(None, "blocks in the decoder (--num-layers)")
+    normalization: str = _field("layer", "the kind of norm: layer or rms")
+    layer_norm_epsilon: float = _field(1e-5, "what a norm adds to the variance")
+    gated: bool = _field(False, "gate the feed-forward networks, as SwiGLU does with silu")
+    use_bias: bool = _field(True, "give the projections biases")
+    relative_buckets: int | None = _field(
+        None, "use T5's relative positions, with this many buckets, instead of sinusoids"
+    )
+    relative_max_distance: int = _field(128, "the distance from which all share one bucket")
+    tie_embeddings: bool = _field(True, "use the embedding matrix for the logits too")
+    logit_bias: bool = _field(False, "add a learned bias to the logits")
+    rotary: float | None = _field(
+        None, "use rotary positions with this base, such as 10000, instead of sinusoids"
+    )
+    num_key_value_heads: int | None = _field(
+        None, "heads for keys and values, in grouped-query attention (--num-heads)"
+    )
 
     def __post_init__(self) -> None:
         sizes = {name: getattr(self, name) for name in (*_SIZES.split(), "max_length")}
@@ -70,6 +68,7 @@ class TransformerConfig:
         for name in (name for name in sizes if sizes[name] is None):
             raise InputError(f"{name} must be a whole number, but is None.")
         check_at_least(2, max_length=self.max_length)
+        check_at_least(0, layer_norm_epsilon=self.layer_norm_epsilon)
         check_fraction(dropout=self.dropout, attention_dropout=self.attention_dropout)
         if self.hidden_dim % self.num_heads and not (self.key_dim and self.value_dim):
             raise InputError(
@@ -78,8 +77,13 @@ class TransformerConfig:
             )
         if self.normalization not in ("layer", "rms"):
             raise InputError(f'normalization is {self.normalization!r}. Pass "layer" or "rms".')
-        if self.learned_positions and self.relative_buckets:
-            raise InputError("Positions are learned_positions or relative_buckets. Pass one.")
+        if sum(map(bool, (self.learned_positions, self.relative_buckets, self.rotary))) > 1:
+            raise InputError(
+                "Positions are learned_positions, relative_buckets or rotary. Pass one."
+            )
+        if self.rotary is not None and not self.rotary > 1:
+            raise InputError(f"rotary is {self.rotary!r}. Pass a base such as 10000.")
+        check_heads(self.num_heads, self.num_key_value_heads)
 
     @property
     def depths(self) -> dict[str, int]:
@@ -90,6 +94,16 @@ class TransformerConfig:
     def overflows_in_float16(self) -> bool:
         """Whether the model has T5's architecture, whose activations can exceed 65,504."""
         return self.normalization == "rms" and bool(self.relative_buckets)
+
+
+def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
+    """Refuse heads that do not fall into equal groups."""
+    check_counts(num_heads=num_heads, num_key_value_heads=num_key_value_heads)
+    if num_heads % (num_key_value_heads or 1):
+        raise InputError(
+            f"num_heads ({num_heads}) must be a multiple of num_key_value_heads "
+            f"({num_key_value_heads})."
+        )
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,10 @@ class Languages(NamedTuple):
         )
 
 
+# A task without languages, such as summarising, finds its columns and files by these labels.
+NO_LANGUAGES = Languages("source", "target")
+
+
 def _best_match(code: str, labels: tuple[str, ...], languages: Languages) -> int | None:
     scores = [_match_score(label, code, languages) for label in labels]
     if not any(scores):

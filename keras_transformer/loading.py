@@ -30,15 +30,19 @@ def is_published(name: files.PathLike) -> bool:
 
 
 def open_model(
-    name: files.PathLike, source: str | None = None, target: str | None = None
+    name: files.PathLike,
+    source: str | None = None,
+    target: str | None = None,
+    prefix: str | None = None,
 ) -> StoredModel:
     """Open a run, a model folder or a published model, and check its languages."""
     for option, code in (("--source", source), ("--target", target)):
         if code is not None:
             check_code(option, code)
     if is_published(name):
-        return import_model(os.fspath(name), source, target, to_train=False)
-    return with_languages(name, StoredModel.read(_model_folder(name)), source, target)
+        return import_model(os.fspath(name), source, target, to_train=False, prefix=prefix)
+    model = with_languages(name, StoredModel.read(_model_folder(name)), source, target)
+    return dataclasses.replace(model, tokenizer=model.tokenizer.with_prefix(prefix))
 
 
 def with_languages(
@@ -62,12 +66,14 @@ def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
     return [(model.source, model.target)] if model.source and model.target else []
 
 
-def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[StoredModel, str]:
+def open_to_train(
+    name: files.PathLike, source: str, target: str, prefix: str | None
+) -> tuple[StoredModel, str]:
     """Open a model for fine-tuning, even on new languages. Also return a hash of its content."""
     if not is_published(name):
         folder = _model_folder(name)
         return StoredModel.read(folder), StoredModel.fingerprint(folder)
-    model = import_model(os.fspath(name), source, target, to_train=True)
+    model = import_model(os.fspath(name), source, target, to_train=True, prefix=prefix)
     # Hash the prefix and weights only, because the tokenizer's bytes vary with protobuf's release.
     fingerprint = hashlib.sha256(model.tokenizer.extension.prefix.encode())
     for key in sorted(model.weights):
@@ -76,11 +82,11 @@ def open_to_train(name: files.PathLike, source: str, target: str) -> tuple[Store
 
 
 def open_ensemble(
-    names: Sequence[files.PathLike], source: str | None, target: str | None
+    names: Sequence[files.PathLike], source: str | None, target: str | None, prefix: str | None
 ) -> list[tuple[files.PathLike, StoredModel]]:
     """Open the models of an ensemble, as (name, model) pairs. They must share one vocabulary."""
     places = [name if is_published(name) else _model_folder(name) for name in names]
-    models = [(place, open_model(place, source, target)) for place in places]
+    models = [(place, open_model(place, source, target, prefix)) for place in places]
     for place, model in models[1:]:
         if bytes(model.tokenizer) != bytes(models[0][1].tokenizer):
             raise InputError(

@@ -76,27 +76,35 @@ class Translator:
         target: str | None = None,
         precision: str = "float32",
         ensemble: Sequence[PathLike] = (),
+        prefix: str | None = None,
     ) -> "Translator":
         """Open a run folder, a model folder, `hf://OWNER/NAME` or a folder in that layout.
 
         `source` and `target` choose the direction of a published model that has several.
+        `prefix`, such as "summarize: ", replaces T5's task prefix. It needs no languages, and lines
+        are then not split into sentences unless a call asks for that.
         A CTranslate2 export opens too, without Keras. It translates and scores, and has no `model`.
         """
         if precision not in PRECISIONS[1:]:
             raise InputError(f"precision is {precision!r}. Choose one of {PRECISIONS[1:]}.")
         if ConvertedModel.is_in(path) and not ensemble:
-            return cls._from_converted(Path(path), source, target, precision)
-        return from_stored(open_ensemble([path, *ensemble], source, target), precision, cls)
+            return cls._from_converted(Path(path), source, target, precision, prefix)
+        return from_stored(open_ensemble([path, *ensemble], source, target, prefix), precision, cls)
 
     @classmethod
     def _from_converted(
-        cls, folder: Path, source: str | None, target: str | None, precision: str
+        cls,
+        folder: Path,
+        source: str | None,
+        target: str | None,
+        precision: str,
+        prefix: str | None,
     ) -> "Translator":
         if precision != "float32":
             raise _needs_keras_error(f"The precision {precision}")
         model = with_languages(folder, ConvertedModel.read(folder), source, target)
         self = cls.__new__(cls)
-        self.tokenizer = Tokenizer.load(folder / TOKENIZER)
+        self.tokenizer = Tokenizer.load(folder / TOKENIZER).with_prefix(prefix)
         self.source, self.target, self.synthetic = model.source, model.target, model.synthetic
         self.beam_size, self.length_penalty = astuple(model.search)
         self._latest_engine = CTranslate2Engine(folder, model, self.tokenizer)
@@ -114,7 +122,8 @@ class Translator:
         and `xla`.
         "ctranslate2" takes `quantization="int8"`, and `overwrite` for an earlier export.
         """
-        return export_model(self._stored("Exporting"), Path(path), ExportOptions(format, **options))
+        checked = ExportOptions(format, **options)
+        return export_model(self._stored("Exporting"), Path(path), checked, self.candidates)
 
     def translate(
         self,
@@ -123,7 +132,7 @@ class Translator:
         beam_size: int | None = None,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
-        split_sentences: bool = True,
+        split_sentences: bool | None = None,
         keep_markup: bool = False,
         temperature: float | None = None,
         top_k: int | None = None,
@@ -135,7 +144,8 @@ class Translator:
         """One translation for each sentence or paragraph, in order.
 
         A line without letters is copied. The others are translated sentence by sentence, unless
-        `split_sentences` is false. A sentence above the model's `max_length` is translated in
+        `split_sentences` is false. That is its default for a model with a `prefix` of the user's.
+        A sentence above the model's `max_length` is translated in
         parts, with a warning. `keep_markup` carries tags, placeholders and addresses over.
         A `beam_size` of 1 is greedy search.
         Any of `temperature`, `top_k` and `top_p` draws each token at random, in the place of the
@@ -158,7 +168,7 @@ class Translator:
         beam_size: int | None = None,
         length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
-        split_sentences: bool = True,
+        split_sentences: bool | None = None,
         keep_markup: bool = False,
         temperature: float | None = None,
         top_k: int | None = None,
@@ -258,11 +268,16 @@ class Translator:
     def _stored(self, purpose: str) -> StoredModel:
         if len(self._keras_engine(purpose).inference.models) > 1:
             raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
-        from keras_transformer.model import weights
+        from keras_transformer import stored_keras_model
+        from keras_transformer.model import transformer, weights
 
+        user_class = stored_keras_model.user_class_of(self.model)
         values = weights.float_weights(self.model)
-        metadata = self.source, self.target, self.synthetic, self._search
-        return StoredModel(self.model.config, values, self.tokenizer, *metadata)
+        metadata = self.source, self.target, self.synthetic, self._search, user_class
+        stored = StoredModel(self.model.config, values, self.tokenizer, *metadata)
+        if type(self.model) is not transformer.Transformer:
+            stored_keras_model.check_rebuilds(self.model, stored)
+        return stored
 
 
 def from_stored(
@@ -272,16 +287,13 @@ def from_stored(
 ) -> Translator:
     """A translator with these models. Each comes with its name, for errors."""
     gpus.let_memory_grow()
-    from keras_transformer.model import weights
+    from keras_transformer.stored_keras_model import build
 
     built = []
     for name, each in models:
         if precision == "mixed_float16" and each.config.overflows_in_float16:
             warn(f"{name} may overflow in float16. Use mixed_bfloat16 or float32.")
-        try:
-            built.append(weights.build_with_weights(each.config, each.weights, precision))
-        except (TypeError, ValueError) as error:
-            raise StoredModel.mismatch_error(name, error) from error
+        built.append(build(each, precision, name))
     _, first = models[0]
     languages: dict[str, Any] = {"source": first.source, "target": first.target}
     translator = kind(built[0], first.tokenizer, **languages, ensemble=built[1:])

@@ -21,7 +21,7 @@ METHODS = {
     "Generator": "generate stream",
     "Repository": "has read json tensors",
     "Tokenizer": "train load save encode encode_sources decode pieces encode_pairs",
-    "Transformer": "from_preset encode decode generate",
+    "Transformer": "from_preset make_block encode decode generate",
     "Translator": " ".join(name for name in vars(kt.Translator) if name[0] != "_"),
 }
 UNDOCUMENTED_ARGUMENTS = {"self", "kwargs", "name", "options"}

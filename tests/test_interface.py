@@ -32,9 +32,9 @@ def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name
     for position, (keyword_only, argument, default) in enumerate(arguments):
         assert argument in present and (keyword_only or positional[position] == argument)
         now = present[argument].default
+        is_corrected = argument == "split_sentences" and now is None  # It follows the model.
         if now is None and default != "None":  # None now stands for the search of the model folder.
             now = getattr(SearchSettings, argument, None)
-        is_corrected = (argument, default) == ("split_sentences", "False")  # That lost sentences.
         assert not default or is_corrected or repr(now) == default
     required = {n for n, p in present.items() if p.default is p.empty and "VAR" not in p.kind.name}
     assert required <= {"self", *(argument for _, argument, default in arguments if not default)}

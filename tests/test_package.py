@@ -19,8 +19,8 @@ PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
 ORDER = (
     "errors files tokens languages config presets gpus allocator backend layers generation "
-    "model data datasets model_folder run_folder converted_folder published loading text "
-    "attention decoding evaluation export translator training cli __main__"
+    "model data datasets model_folder run_folder converted_folder stored_keras_model published "
+    "loading text attention decoding evaluation export translator training cli __main__"
 ).split()
 
 

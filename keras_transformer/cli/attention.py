@@ -22,7 +22,9 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     check_suffix(options.output)
     common.check_output(options)
-    translator = common.load_translator(options.model, options.source, options.target)
+    translator = common.load_translator(
+        options.model, options.source, options.target, prefix=options.prefix
+    )
     attention = translator.attention(options.sentence, options.translation)
     attention.save(options.output)
     print(attention.translation)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import importlib
 import os
 import sys
 import warnings
@@ -76,6 +77,37 @@ def add_model_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
         **options,
     )
     add_language_options(parser)
+    parser.add_argument(
+        "--prefix", metavar="TEXT", help='replace T5\'s task prefix, as with "summarize: "'
+    )
+    add_import_option(parser)
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--import`, the only way in which a command runs a user's code."""
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="import this module or .py file, which defines the class of a model of your own",
+    )
+
+
+def import_modules(names: Sequence[str]) -> None:
+    """Import the modules of `--import`, so that their classes register with Keras."""
+    for name in names:
+        backend.start_backend()
+        path = Path(name if name.endswith(".py") else f"{name}.py")
+        # A file's folder goes on the path, as when Python runs that file.
+        sys.path.insert(0, str(path.parent.resolve()))
+        try:
+            importlib.import_module(path.stem)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"--import {name} failed ({error}). Give a module's name, or a .py file's path."
+            ) from error
 
 
 def add_language_options(parser: argparse.ArgumentParser) -> None:
@@ -106,8 +138,7 @@ def add_search_options(add_argument: Callable[..., object]) -> None:
     add_argument(
         "--split-sentences",
         action=argparse.BooleanOptionalAction,
-        default=True,
-        help="translate each sentence of a line on its own (yes)",
+        help="translate each sentence of a line on its own (yes, unless there is a --prefix)",
     )
 
 
@@ -177,6 +208,7 @@ def load_translator(
     target: str | None = None,
     precision: str = "float32",
     ensemble: Sequence[str] = (),
+    prefix: str | None = None,
     count: int = 1,
 ) -> Translator:
     """Open a model for a command. The slow start of the backend comes after all checks.
@@ -184,9 +216,11 @@ def load_translator(
     One check is that the model's saved beam size is at least `count`.
     """
     if ConvertedModel.is_in(name) and not ensemble:
-        translator = Translator.load(name, source=source, target=target, precision=precision)
+        translator = Translator.load(
+            name, source=source, target=target, precision=precision, prefix=prefix
+        )
     else:
-        models = open_ensemble([name, *ensemble], source, target)
+        models = open_ensemble([name, *ensemble], source, target, prefix)
         SearchOptions(models[0][1].search.beam_size, count=count)
         framework = backend.start_backend()
         gpus.keep_first(1, framework)

@@ -10,6 +10,7 @@ from keras_transformer.data.corpus import whole_pairs
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
+from keras_transformer.languages import NO_LANGUAGES
 from keras_transformer.loading import is_published
 
 # Each system's name and translations, each list of references, and the target language.
@@ -96,9 +97,15 @@ def _translate(options: argparse.Namespace) -> Texts:
     # For a model in this package's format, --source and --target only select the test set's
     # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
-    engine = {"precision": options.precision, "ensemble": options.ensemble}
+    engine = {
+        "precision": options.precision,
+        "ensemble": options.ensemble,
+        "prefix": options.prefix,
+    }
     translator = common.load_translator(options.model, *pair, **engine)
     source, target = options.source or translator.source, options.target or translator.target
+    if translator.tokenizer.extension.keeps_lines_whole:  # Its task may have no languages.
+        source, target = source or NO_LANGUAGES.source, target or NO_LANGUAGES.target
     if not source or not target:
         raise InputError("The model does not name its languages. Pass --source and --target.")
     sources, references = zip(

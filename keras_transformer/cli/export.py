@@ -42,9 +42,11 @@ def run(options: argparse.Namespace) -> None:
     export = ExportOptions(**{name: vars(options)[name] for name in names})
     # Avoid `Translator.load`, which starts a backend. CTranslate2 needs none, and the SavedModel
     # export chooses the backend itself.
-    model = open_model(options.model, options.source, options.target)
+    model = open_model(options.model, options.source, options.target, options.prefix)
     if export.format == "saved-model":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+        common.import_modules(options.modules)
         common.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")
     print(export_model(model, options.destination, export))

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 
 from keras_transformer import __version__
-from keras_transformer.cli.common import Parser, run_command
+from keras_transformer.cli.common import Parser, import_modules, run_command
 
 # Each is a module here, with `add_arguments` and `run`. Its docstring is its help.
 COMMANDS = "train translate score evaluate average export corpus attention".split()
@@ -30,4 +30,10 @@ def build_parser() -> Parser:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command that `arguments`, or else the command line, names."""
     options = build_parser().parse_args(arguments)
-    run_command(lambda: options.run(options))
+
+    def run() -> None:
+        if options.command != "export":  # That command chooses the backend before it imports.
+            import_modules(getattr(options, "modules", ()))
+        options.run(options)
+
+    run_command(run)

@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from keras_transformer.evaluation import scores
 from keras_transformer.presets import find_preset
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import TrainingSettings
+from keras_transformer.training.user_code import BuildModel, BuildOptimizer, UserCode
 
 Experiment = Callable[[argparse.Namespace], TrainingSettings]
 
@@ -43,6 +44,9 @@ def run_recipe(
     *,
     paper_bleu: Mapping[str, float] | None = None,
     lower_cased_bleu: bool = False,
+    build_model: BuildModel | None = None,
+    build_optimizer: BuildOptimizer | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> None:
     """Run a script as a command that trains, resumes and reports like `keras-transformer train`.
 
@@ -55,6 +59,9 @@ def run_recipe(
         paper_bleu: The paper's result for each preset. The run's BLEU is printed beside it if
             the user changed neither the data nor the settings.
         lower_cased_bleu: Also print the BLEU of lower-cased Moses tokens, as used for Multi30k.
+        build_model: As in `train`.
+        build_optimizer: As in `train`.
+        callbacks: As in `train`.
 
     Example:
         >>> import sys
@@ -71,6 +78,7 @@ def run_recipe(
 
     def run() -> None:
         plan = plan_recipe(experiment, options, given_settings(options))
+        plan.code = UserCode(build_model, build_optimizer, callbacks)
         results = train_and_report(plan, options.dry_run)
         if results and options.demo:
             print("These scores are on synthetic text. They show only that the pipeline works.")
@@ -123,6 +131,7 @@ def compare_with_paper(
     papers = plan_recipe(experiment, options, {"preset": preset}).options()
     ours = plan.options() | {"steps": results["steps"]}
     differences = [flag(name) for name in ours if ours[name] != papers[name] and name not in _FREE]
+    differences += [name for name in ("build_model", "build_optimizer") if getattr(plan.code, name)]
     if preset not in paper_bleu and not table_3:
         differences.insert(0, "--preset")
     if options.data_dir:

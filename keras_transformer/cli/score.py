@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
     common.check_output(options)
-    translator = common.load_translator(options.model, options.source, options.target)
+    translator = common.load_translator(
+        options.model, options.source, options.target, prefix=options.prefix
+    )
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:
         line, alpha = 1, options.length_penalty

@@ -6,9 +6,10 @@ import typing
 from pathlib import Path
 from typing import Any
 
+from keras_transformer.cli.common import add_import_option
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.errors import InputError, flag
-from keras_transformer.languages import base_language
+from keras_transformer.languages import NO_LANGUAGES, base_language
 from keras_transformer.loading import language_pairs
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", metavar="LANG", help="such as en (from --initial-model)")
     parser.add_argument("--target", metavar="LANG", help="such as de (from --initial-model)")
     parser.add_argument("--output", type=Path, metavar="RUN", help="the run folder (under runs/)")
+    add_import_option(parser)
     add_setting_arguments(parser)
 
 
@@ -50,6 +52,8 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
             how = {"type": float, "nargs": "+", "metavar": "X"}
         elif kind is not bool:
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "NAME"}[kind]}
+        if field.name == "prefix":
+            how["metavar"] = "TEXT"
         group.add_argument(flag(field.name), help=field.metadata["help"] + default, **how)
 
 
@@ -74,6 +78,8 @@ def _languages(options: argparse.Namespace) -> tuple[str, str]:
     asked = options.source, options.target
     if all(asked):
         return asked
+    if options.prefix is not None:
+        return asked[0] or NO_LANGUAGES.source, asked[1] or NO_LANGUAGES.target
     offered = language_pairs(options.initial_model) if options.initial_model else []
     pairs = [
         (asked[0] or pair[0], asked[1] or pair[1])

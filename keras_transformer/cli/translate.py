@@ -65,7 +65,9 @@ def run(options: argparse.Namespace) -> None:
     model = options.model, options.source, options.target, options.precision, options.ensemble
     if sampling.is_on and ConvertedModel.is_in(options.model):
         raise InputError("A CTranslate2 export cannot sample. Leave out the sampling flags.")
-    translator = common.load_translator(*model, count=1 if options.beam_size else from_beam)
+    translator = common.load_translator(
+        *model, options.prefix, count=1 if options.beam_size else from_beam
+    )
     search |= {"first_line": 1}
     with common.open_output(options.output) as output:
         for block in blocks:

@@ -13,8 +13,8 @@ import numpy as np
 import sentencepiece
 
 from keras_transformer import files
-from keras_transformer.data import vocabulary
-from keras_transformer.errors import InputError
+from keras_transformer.data import packing, vocabulary
+from keras_transformer.errors import InputError, check_counts
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
 
 Ids = list[int]
@@ -134,6 +134,20 @@ class Tokenizer:
         with files.atomic_path(Path(path)) as scratch:
             scratch.write_bytes(self._model)
 
+    def with_prefix(self, prefix: str | None) -> "Tokenizer":
+        """A tokenizer that puts `prefix` before each source. None keeps the present prefix."""
+        if prefix is None:
+            return self
+        (text,) = check_sentences([prefix], "prefix")
+        pieces = self.split(text.strip(), is_source=True)
+        ids = self._processor.piece_to_id(pieces)
+        if UNKNOWN_ID in ids or max(ids, default=0) >= self.vocabulary_size:
+            raise InputError(f"--prefix {prefix!r} has text that the model lacks. Reword it.")
+        model = vocabulary.parse(self._model)
+        model.DiscardUnknownFields()  # This drops the present extension.
+        extension = self.extension._replace(prefix=" ".join(pieces), keeps_lines_whole=True)
+        return Tokenizer(extension.add_to(model.SerializeToString()))
+
     def __bytes__(self) -> bytes:
         return self._model
 
@@ -210,12 +224,25 @@ class Tokenizer:
         return [self._processor.id_to_piece(int(each)) for each in ids]
 
     def encode_pairs(
-        self, sources: Sequence[str], targets: Sequence[str]
+        self, sources: Sequence[str], targets: Sequence[str], *, pack_to: int | None = None
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Padded `(inputs, labels)` for a `Transformer`'s `fit`."""
+        """Padded `(inputs, labels)` for a `Transformer`'s `fit`.
+
+        With `pack_to`, each row has that many tokens and holds several pairs, in a shuffled order.
+        That leaves almost no padding. The inputs then include each token's sentence number.
+        """
+        check_counts(pack_to=pack_to)
         source_ids, labels = self.encode_sources(sources), self.encode(targets)
         if len(source_ids) != len(labels):
             raise InputError(f"There are {len(source_ids)} sources but {len(labels)} targets.")
+        if pack_to:
+            for number, pair in enumerate(zip(source_ids, labels, strict=True), 1):
+                if (length := max(map(len, pair))) > pack_to:
+                    raise InputError(
+                        f"Pair {number} has {length} tokens, but pack_to is {pack_to}. "
+                        "Raise pack_to, or leave that pair out."
+                    )
+            return packing.model_batch(packing.pack(source_ids, labels, pack_to))
         target_ids = [shifted(ids) for ids in labels]
         return {"source_ids": pad(source_ids), "target_ids": pad(target_ids)}, pad(labels)
 

@@ -28,6 +28,7 @@ class Extension(NamedTuple):
     prefix: str = ""  # The pieces to put before each source, separated by spaces.
     vocabulary_size: int = 0  # Pieces from this id on are unknown to the model.
     length_ratio: int = 0  # A translation may need this many tokens for each source token.
+    keeps_lines_whole: bool = False  # A user set the prefix, so the task may need whole lines.
 
     @classmethod
     def read(cls, model: bytes) -> "Extension":
@@ -44,7 +45,7 @@ class Extension(NamedTuple):
 def _extension_message() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="tokenizer_extension.proto", syntax="proto3")
     fields = file.message_type.add(name="Extension").field
-    kinds = {bytes: "TYPE_BYTES", str: "TYPE_STRING", int: "TYPE_INT32"}
+    kinds = {bytes: "TYPE_BYTES", str: "TYPE_STRING", int: "TYPE_INT32", bool: "TYPE_BOOL"}
     for number, (name, kind) in enumerate(Extension.__annotations__.items(), _FIRST_EXTENSION):
         fields.add(name=name, number=number, type=kinds[kind], label="LABEL_OPTIONAL")
     return message_factory.GetMessages([file])["Extension"]

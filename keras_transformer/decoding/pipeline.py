@@ -25,6 +25,9 @@ class Candidate(NamedTuple):
     score: float
 
 
+Candidates = list[list[Candidate]]  # For each line, best first.
+
+
 class Tokens(NamedTuple):
     """A sentence as the model saw or wrote it."""
 
@@ -87,7 +90,13 @@ class TextPipeline:
     source_language: str | None
     target_language: str | None
     batch_size: int = BATCH_SIZE
-    split_sentences: bool = True
+    split_sentences: bool | None = None
+
+    @property
+    def splits_lines(self) -> bool:
+        """Whether to split lines into sentences. The default is yes, unless a user set a prefix."""
+        default = not self.tokenizer.extension.keeps_lines_whole
+        return default if self.split_sentences is None else self.split_sentences
 
     def search(
         self,
@@ -161,10 +170,10 @@ class TextPipeline:
         def fits(text: str) -> bool:
             return len(encoded(text, False).ids) <= self.engine.max_length
 
-        is_whole = not self.split_sentences and fits(text)
+        is_whole = not self.splits_lines and fits(text)
         wanted = [text] if is_whole else sentences.split_sentences(text, self.source_language)
         texts = [part for each in wanted for part in sentences.split_to_fit(each, fits)]
-        if line and len(texts) > (len(wanted) if self.split_sentences else 1):
+        if line and len(texts) > (len(wanted) if self.splits_lines else 1):
             warn(
                 f"Line {line} is longer than the model's {self.engine.max_length} tokens; "
                 f"it was translated in {len(texts)} parts."
@@ -237,7 +246,7 @@ class TextPipeline:
     def _paired(self, line: int, source: str, target: str) -> list[tuple[str, str]]:
         """The sentence pairs whose scores add up to the score of a line."""
         sources = sentences.split_sentences(source, self.source_language)
-        if not self.split_sentences or len(sources) < 2:
+        if not self.splits_lines or len(sources) < 2:
             return [(source, target)]
         targets = sentences.split_sentences(target, self.target_language)
         if len(sources) != len(targets):

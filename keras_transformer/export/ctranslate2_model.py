@@ -23,6 +23,11 @@ def export_ctranslate2(
     """Write the model with its tokenizer, or refuse what CTranslate2 cannot compute."""
     ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
     config = model.config
+    if model.user_class:
+        raise InputError(
+            f"CTranslate2 cannot express the class {model.user_class.name}. "
+            "Export it with --format saved-model."
+        )
     _check_expressible(config)
     if not ConvertedModel.is_all_of(destination):
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
@@ -71,6 +76,8 @@ def _check_expressible(config: TransformerConfig) -> None:
         "key_dim": (None, head_dim, *[config.key_dim] * is_even),
         "value_dim": (None, head_dim, *[config.value_dim] * is_even),
         "activation": tuple(_ACTIVATIONS),
+        "rotary": (None,),
+        "num_key_value_heads": (None, config.num_heads),
     }
     for name, values in allowed.items():
         if getattr(config, name) not in values:

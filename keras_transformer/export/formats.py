@@ -1,20 +1,30 @@
 """The choice between export formats, for the command and for `Translator.export` alike."""
 
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
-import tempfile
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from keras_transformer.backend import start_backend, without_start_up_noise
 from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.errors import InputError, check_at_least, flag, require
+from keras_transformer.decoding.pipeline import Candidates
+from keras_transformer.errors import InputError, InputWarning, check_at_least, flag, require
 from keras_transformer.export.ctranslate2_model import export_ctranslate2
+from keras_transformer.export.samples import sample_sentences
 from keras_transformer.model_folder import StoredModel
 
-_COMMAND = (sys.executable, "-m", "keras_transformer", "export")
+_SECOND_PROCESS = """import pickle, sys
+from keras_transformer.backend import start_backend
+from keras_transformer.cli.common import run_command
+run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
+# Programs may pass these values to any format, because they were once the defaults.
+_EARLIER_DEFAULTS = {"beam_size": 4, "length_penalty": 0.6, "split_sentences": True}
 # The options that apply to each format.
 FORMATS = {
     "saved-model": ("beam_size", "length_penalty", "n_best", "split_sentences", "xla"),
@@ -30,7 +40,7 @@ class ExportOptions:
     beam_size: int | None = None
     length_penalty: float | None = None
     n_best: int | None = None
-    split_sentences: bool = True
+    split_sentences: bool | None = None
     xla: bool = False
     quantization: str | None = None
     overwrite: bool = False
@@ -39,7 +49,7 @@ class ExportOptions:
         if self.format not in FORMATS:
             raise InputError(f"--format is {self.format!r}. Choose one of: {', '.join(FORMATS)}.")
         for name, value in dataclasses.asdict(self).items():
-            defaults = getattr(type(self), name), getattr(SearchOptions, name, None)
+            defaults = getattr(type(self), name), _EARLIER_DEFAULTS.get(name)
             if name not in ("format", *FORMATS[self.format]) and value not in defaults:
                 raise InputError(
                     f"{flag(name)} does not apply to --format {self.format}. Leave it out."
@@ -50,40 +60,67 @@ class ExportOptions:
         check_at_least(0, **{"--length-penalty": self.length_penalty})
 
 
-def export_model(model: StoredModel, destination: Path, options: ExportOptions) -> Path:
-    """Write the export, and return its folder."""
+def export_model(
+    model: StoredModel,
+    destination: Path,
+    options: ExportOptions,
+    candidates: Callable[..., Candidates] | None = None,
+) -> Path:
+    """Write the export, and return its folder.
+
+    `candidates` is that method of the caller's translator, if there is one. The SavedModel of a
+    user's class is checked against it.
+    """
     if options.format == "ctranslate2":
         export_ctranslate2(model, destination, options.quantization, options.overwrite)
         return destination
     settings = model.search.overridden(options.beam_size, options.length_penalty)
-    count = options.n_best or settings.beam_size
-    search = SearchOptions(settings.beam_size, settings.length_penalty, count)
+    search = SearchOptions(**vars(settings), count=options.n_best or settings.beam_size)
     if destination.is_file() or (destination / "saved_model.pb").exists():
         raise InputError(f"{destination} is no folder of versions. Give one, or a new folder.")
+    expected = None
+    if model.user_class and candidates:
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            sentences = sample_sentences(model.tokenizer, model.config.max_length)
+            expected = candidates(sentences, count=1, **vars(settings))
+    arguments = model, destination, search, options.xla, options.split_sentences, expected
     if "keras" in sys.modules and start_backend() != "tensorflow":
-        flags = [f"--beam-size={search.beam_size}", f"--length-penalty={search.length_penalty}"]
-        flags += [f"--n-best={count}", *(["--xla"] if options.xla else [])]
-        flags += [] if options.split_sentences else ["--no-split-sentences"]
-        return _run_command(model, destination, flags)
+        return destination / _in_second_process(arguments).name
+    return _on_tensorflow(arguments, {})
+
+
+def _on_tensorflow(arguments: tuple[Any, ...], classes: dict[str, type]) -> Path:
+    """Register the user's `classes` with Keras, and call `export_saved_model`."""
     # A model folder opens on every backend, but only TensorFlow makes a graph of plain ops.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     with without_start_up_noise():
         require("tensorflow_text", "A SavedModel", "tensorflow-text")
     start_backend()
+    import keras
+
     from keras_transformer.export.saved_model import export_saved_model
 
-    return export_saved_model(model, destination, search, options.xla, options.split_sentences)
+    keras.saving.get_custom_objects().update(classes)
+    return export_saved_model(*arguments)
 
 
-def _run_command(model: StoredModel, destination: Path, flags: list[str]) -> Path:
+def _in_second_process(arguments: tuple[Any, ...]) -> Path:
     """Export in a second process, because this process cannot change its Keras backend."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with tempfile.TemporaryDirectory() as folder:
-        model.write_files(Path(folder))
-        command = [*_COMMAND, *flags, "--", folder, str(destination)]
-        done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
+    import cloudpickle
+
+    from keras_transformer.stored_keras_model import registered_class
+
+    user_class = arguments[0].user_class
+    classes = {user_class.name: registered_class(user_class)} if user_class else {}
+    # cloudpickle carries a class that was defined in a script or a notebook, without running that
+    # script again. The pickle goes only through a pipe, and is never stored.
+    job = cloudpickle.dumps(functools.partial(_on_tensorflow, arguments, classes))
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), "KERAS_BACKEND": "tensorflow"}
+    environment |= {"CUDA_VISIBLE_DEVICES": "-1"}  # Tracing a graph needs no GPU.
+    command = sys.executable, "-c", _SECOND_PROCESS
+    done = subprocess.run(command, input=job, env=os.environ | environment, capture_output=True)
     if done.returncode == 2:
-        raise InputError(done.stderr.rpartition("error: ")[2].strip())
+        raise InputError(done.stderr.decode().rpartition("error: ")[2].strip())
     if done.returncode:
-        raise RuntimeError(f"The export ended with status {done.returncode}:\n{done.stderr}")
-    return destination / Path(done.stdout.strip()).name
+        raise RuntimeError(f"The export failed on TensorFlow:\n{done.stderr.decode()}")
+    return Path(done.stdout.decode().strip())

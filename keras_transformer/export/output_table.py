@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.transformer import Transformer
-from keras_transformer.model.weights import build_with_weights
 from keras_transformer.model_folder import StoredModel
+from keras_transformer.stored_keras_model import build
 
 
 def untied(model: StoredModel) -> Transformer:
@@ -21,7 +21,8 @@ def untied(model: StoredModel) -> Transformer:
     weights.setdefault("output_embedding/embeddings", weights["embedding/embeddings"])
     if "embedding/bias" in weights:
         weights["output_embedding/bias"] = weights.pop("embedding/bias")
-    return build_with_weights(dataclasses.replace(model.config, tie_embeddings=False), weights)
+    config = dataclasses.replace(model.config, tie_embeddings=False)
+    return build(dataclasses.replace(model, config=config, weights=weights))
 
 
 class TransposedOutputTable(keras.StatelessScope):

@@ -13,9 +13,10 @@ from keras_transformer import files
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.engine import KerasEngine
 from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.pipeline import TextPipeline
+from keras_transformer.decoding.pipeline import Candidates, TextPipeline
 from keras_transformer.errors import InputError, InputWarning
 from keras_transformer.export.output_table import untied
+from keras_transformer.export.samples import sample_sentences, sample_words
 from keras_transformer.export.server_files import write_server_files
 from keras_transformer.export.serving_search import xla_shapes
 from keras_transformer.export.signatures import serving_module
@@ -27,9 +28,14 @@ def export_saved_model(
     destination: Path,
     options: SearchOptions,
     use_xla: bool = False,
-    split_sentences: bool = True,
+    split_sentences: bool | None = None,
+    expected: Candidates | None = None,
 ) -> Path:
-    """Write the next version, and return its folder. It appears only if it passes `_check`."""
+    """Write the next version, and return its folder. It appears only if it passes a check.
+
+    The saved graph must translate the sample sentences as `expected`. By default that is the
+    result of a translator that is built from `model`.
+    """
     engine = KerasEngine([untied(model)], model.tokenizer)
     requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
     languages = model.source, model.target
@@ -42,7 +48,8 @@ def export_saved_model(
             tf.saved_model.save(module, str(scratch), signatures)
             write_server_files(scratch, requests)
             with _without_tf32(), warnings.catch_warnings(action="ignore", category=InputWarning):
-                _check(scratch, pipeline, options, requests[0])
+                best = SearchOptions(options.beam_size, options.length_penalty)
+                _check(scratch, requests[0], expected or pipeline.search(requests[0], best))
     return folder
 
 
@@ -58,16 +65,10 @@ def _without_tf32() -> Iterator[None]:
 
 
 def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> list[list[str]]:
-    """Requests made of the vocabulary's words, so that they suit any language and length limit.
-
-    For XLA, the first request is followed by one for each shape that the server will compile.
-    """
-    pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
-    words = [piece[1:] for piece in pieces if piece.startswith("▁") and piece[1:].isalpha()]
-    words = (words or ["a"]) * max(16, max_length)
-    counts = [min(count, max_length // 2) for count in (1, 3, 5, 7)]
-    requests = [[" ".join(words[count : 2 * count]) for count in counts]]
+    """The sample sentences and, for XLA, a request for each shape that the server will compile."""
+    requests = [sample_sentences(tokenizer, max_length)]
     if use_xla:
+        words = sample_words(tokenizer, max_length)
         texts = [" ".join(words[:count]) for count in range(1, max_length + 1)]
         sizes = [len(ids) for ids in tokenizer.encode_sources(texts)]
         rows, lengths = xla_shapes(max_length)
@@ -76,14 +77,11 @@ def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> li
     return requests
 
 
-def _check(
-    folder: Path, pipeline: TextPipeline, options: SearchOptions, sentences: list[str]
-) -> None:
-    """Raise an error unless the saved graph translates the sentences as the pipeline does."""
+def _check(folder: Path, sentences: list[str], candidates: Candidates) -> None:
+    """Raise an error unless the saved graph translates the sentences as the `candidates` say."""
     served = tf.saved_model.load(str(folder)).signatures["serving_default"]
     outputs = served(text=tf.constant(sentences))
-    best = SearchOptions(options.beam_size, options.length_penalty)
-    for row, (expected,) in enumerate(pipeline.search(sentences, best)):
+    for row, (expected,) in enumerate(candidates):
         text, score = outputs["translation"][row].numpy().decode(), float(outputs["score"][row])
         # A different text is acceptable only if its score ties with the expected one.
         tolerance = 1e-2 if text == expected.text else 1e-4
@@ -91,5 +89,6 @@ def _check(
             raise InputError(
                 f"Nothing was exported: for {sentences[row]!r} the SavedModel gives {text!r} "
                 f"({score:.4f}), but Translator gives {expected.text!r} ({expected.score:.4f}). "
-                "Install tensorflow and tensorflow-text of one release."
+                "Install tensorflow and tensorflow-text of one release. A model of your own must "
+                "also compute the same in a TensorFlow graph as outside one."
             )

@@ -53,7 +53,7 @@ def serving_module(
     def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         text, status = serving_text.screen(text)
         lines = serving_text.tidy(text)
-        if pipeline.split_sentences:
+        if pipeline.splits_lines:
             lines = serving_sentences.apply(splitting_rules(pipeline.source_language), lines)
         rows = tf.strings.split(lines, "\n")
         texts, scores, statuses = sentence_candidates(rows.values, count)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_transformer.config import check_heads
 from keras_transformer.errors import InputError, check_counts, check_fraction
 from keras_transformer.layers import common, dot_product, masks
 from keras_transformer.layers.adaptation import Adaptable
@@ -278,16 +279,6 @@ class MultiHeadAttention(Adaptable):
         config["output_shape"] = config.pop("output_dims")
         config["activity_regularizer"] = config.pop("projection_regularizer")
         return config
-
-
-def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
-    """Refuse heads that do not fall into equal groups."""
-    check_counts(num_heads=num_heads, num_key_value_heads=num_key_value_heads)
-    if num_heads % (num_key_value_heads or 1):
-        raise InputError(
-            f"num_heads ({num_heads}) must be a multiple of num_key_value_heads "
-            f"({num_key_value_heads})."
-        )
 
 
 def _as_list(sizes: int | Sequence[int] | None) -> list[int] | None:

@@ -5,13 +5,15 @@ from typing import Any
 
 import keras
 
+from keras_transformer.config import check_heads
 from keras_transformer.errors import InputError, check_counts, check_fraction
 from keras_transformer.layers.adaptation import Adaptable
-from keras_transformer.layers.attention import MultiHeadAttention, check_heads
+from keras_transformer.layers.attention import MultiHeadAttention
 from keras_transformer.layers.common import Initializer, Shape, Tensor, saved_options
 from keras_transformer.layers.feed_forward import FeedForward, GatedFeedForward
 from keras_transformer.layers.residual import NORMS, Residual
 from keras_transformer.layers.rotary import Rotary, as_option
+from keras_transformer.layers.subclassing import with_named_options
 
 LAYER_NORM_EPSILON = 1e-5
 _SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
@@ -43,6 +45,9 @@ class Block(Adaptable):
         rotary: Rotary | None = None,
         **kwargs: Any,
     ) -> None:
+        stock = [kind for kind in type(self).__mro__ if Block in kind.__bases__][-1]
+        if call := with_named_options(self.call, vars(stock)["call"]):
+            self.call: Callable[..., Any] = call
         super().__init__(**kwargs)
         check_counts(intermediate_dim=intermediate_dim, key_dim=key_dim, value_dim=value_dim)
         check_counts(sliding_window=sliding_window)
@@ -70,6 +75,24 @@ class Block(Adaptable):
         self.sliding_window = sliding_window
         self.rotary = as_option(rotary)
 
+    def make_attention(self, **options: Any) -> MultiHeadAttention:
+        """Create one attention layer. Override this method to change the attention.
+
+        `options` are arguments of `MultiHeadAttention`. Their `name` is "self_attention" or
+        "cross_attention". The block builds the layer that this method returns.
+        """
+        return MultiHeadAttention(**options)
+
+    def make_feed_forward(self, width: int, **options: Any) -> keras.Layer:
+        """Create the feed-forward network. Override this method to use another layer.
+
+        The layer must map `(batch, length, width)` to the same shape. Pass it the `options`, which
+        are its `name`, `dtype` and `trainable`.
+        """
+        kind = GatedFeedForward if self.gated else FeedForward
+        projections = self._projection_options()
+        return kind(width, self.intermediate_dim, self.activation, projections, **options)
+
     def _make_attention(self, name: str, width: int, memory_shape: Shape) -> MultiHeadAttention:
         head_dim = width // self.num_heads
         if not head_dim and not (self.key_dim and self.value_dim):
@@ -79,9 +102,9 @@ class Block(Adaptable):
             )
         # Windows and rotary positions need distances, which only tokens of one sequence have.
         is_self = name == "self_attention"
-        attention = MultiHeadAttention(
-            self.num_heads,
-            self.key_dim or head_dim,
+        attention = self.make_attention(
+            num_heads=self.num_heads,
+            key_dim=self.key_dim or head_dim,
             value_dim=self.value_dim or head_dim,
             dropout=self.attention_dropout,
             num_key_value_heads=self.num_key_value_heads,
@@ -94,14 +117,12 @@ class Block(Adaptable):
         attention.build((None, None, width), memory_shape)
         return attention
 
-    def _make_feed_forward(self, width: int) -> FeedForward:
-        return (GatedFeedForward if self.gated else FeedForward)(
-            width,
-            self.intermediate_dim,
-            self.activation,
-            self._projection_options(),
-            **self.part_options("feed_forward"),
-        )
+    def _make_feed_forward(self, width: int) -> keras.Layer:
+        layer = self.make_feed_forward(width, **self.part_options("feed_forward"))
+        if not isinstance(layer, FeedForward):
+            # A symbolic call makes Keras build the user's layer, and all layers within it.
+            layer(keras.KerasTensor((None, None, width), self.compute_dtype))
+        return layer
 
     def _make_residual(self, sublayer: str, width: int) -> Residual:
         return Residual(

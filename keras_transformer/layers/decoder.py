@@ -168,7 +168,8 @@ class TransformerDecoder(Block):
     ) -> Any:
         """The shapes and types of the results of `call`."""
         inputs, source = decoder_sequence, encoder_sequence
-        given = inspect.signature(self.call).bind(inputs, source, *args, **kwargs).arguments
+        later_names = list(inspect.signature(self.call).parameters)[2:]
+        given = dict(zip(later_names, args, strict=False)) | kwargs
         passed = [given.get(f"{kind}_attention_cache") for kind in ("self", "cross")]
         caches = [keras.KerasTensor(x.shape, self.compute_dtype) for x in passed if x is not None]
         keys = [each for each in (inputs, source) if each is not None]

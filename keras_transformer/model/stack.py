@@ -1,21 +1,23 @@
 """The encoder or the decoder: an embedding, then N blocks (section 3.1)."""
 
-from typing import Generic, TypeVar
+from collections.abc import Callable
 
 import keras
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.layers.block import Block
+from keras_transformer.errors import InputError
 from keras_transformer.layers.cache import Cache
 from keras_transformer.layers.common import Shape, Tensor, serializable
+from keras_transformer.layers.decoder import TransformerDecoder
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.embedding import PositionalEmbedding
+from keras_transformer.layers.encoder import TransformerEncoder
 from keras_transformer.layers.relative_bias import RelativePositionBias
 from keras_transformer.layers.residual import NORMS
 
-BlockType = TypeVar("BlockType", bound=Block)
 _BLOCK_OPTIONS = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
-    activation normalize_first normalization layer_norm_epsilon gated use_bias"""
+    activation normalize_first normalization layer_norm_epsilon gated use_bias rotary
+    num_key_value_heads"""
 
 
 @serializable
@@ -24,7 +26,7 @@ def gelu_tanh(inputs: Tensor) -> Tensor:
     return keras.ops.gelu(inputs, approximate=True)
 
 
-class Stack(Generic[BlockType]):
+class Stack:
     """The layers of an encoder or a decoder, and the order in which they run.
 
     A stack is not itself a Keras layer, because stored files expect its layers directly in the
@@ -35,7 +37,7 @@ class Stack(Generic[BlockType]):
     def __init__(
         self,
         name: str,
-        block_type: type[BlockType],
+        make_block: Callable[..., keras.Layer],
         input_shapes: list[Shape],
         embedding: PositionalEmbedding,
         config: TransformerConfig,
@@ -43,13 +45,23 @@ class Stack(Generic[BlockType]):
         dtype = embedding.dtype_policy
         self.embedding = self.output_embedding = embedding
         self.dropout = Dropout(config.dropout, dtype=dtype, name=f"{name}_dropout")
-        self.blocks: list[BlockType] = []
+        self.blocks: list[keras.Layer] = []
         options = {option: getattr(config, option) for option in _BLOCK_OPTIONS.split()}
         if config.activation == "gelu_tanh":
             options["activation"] = gelu_tanh
+        try:
+            keras.activations.get(options["activation"])
+        except ValueError as error:
+            raise InputError(
+                f"activation is {config.activation!r}. Pass a name from keras.activations."
+            ) from error
         for index in range(config.depths[name]):
-            block = block_type(**options, dtype=dtype, name=f"{name}_{index}")
+            block = make_block(name, index, **options, dtype=dtype, name=f"{name}_{index}")
             block.build(*input_shapes)
+            if type(block) not in (TransformerEncoder, TransformerDecoder):
+                # Layers that a subclass has added may get their weights only in a real call.
+                zeros = keras.ops.zeros((1, 2, config.hidden_dim))
+                block(zeros, **({"encoder_sequence": zeros} if name == "decoder" else {}))
             self.blocks.append(block)
         self._final_norm = config.normalize_first and NORMS[config.normalization](
             epsilon=config.layer_norm_epsilon, dtype=dtype, name=f"{name}_norm"

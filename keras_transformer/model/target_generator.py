@@ -35,7 +35,8 @@ def stepper_of(model: "Transformer") -> Stepper:
     def decode(ids: Tensor, positions: Tensor, context: State, **cache: Any) -> Tensor:
         return model.decode(ids if cache else ids[:, : learned_length(model)], *context, **cache)
 
-    if getattr(model.decode, "__module__", None) == "keras_transformer.model.transformer":
+    methods = model.decode, model.make_block
+    if {getattr(x, "__module__", None) for x in methods} == {"keras_transformer.model.transformer"}:
         return Stepper(decode, uses_cache=True)
     with eagerly():
         context = encoded(model, ops.array([[START_ID, END_ID]], "int32"))

@@ -81,14 +81,14 @@ class Transformer(TokenModel, Adaptable, Functional):
         embedding = table(
             learned_positions=config.learned_positions,
             max_length=config.max_length,
-            add_positions=not config.relative_buckets,
+            add_positions=not (config.relative_buckets or config.rotary),
             logit_bias=config.logit_bias and config.tie_embeddings,
             name="embedding",
         )
         embedding.build()
         shape: Shape = (None, None, config.hidden_dim)
-        self._encoder = Stack("encoder", TransformerEncoder, [shape], embedding, config)
-        self._decoder = Stack("decoder", TransformerDecoder, [shape, shape], embedding, config)
+        self._encoder = Stack("encoder", self.make_block, [shape], embedding, config)
+        self._decoder = Stack("decoder", self.make_block, [shape, shape], embedding, config)
         if not config.tie_embeddings:
             embedding = table(logit_bias=config.logit_bias, name="output_embedding")
             embedding.build()
@@ -115,6 +115,15 @@ class Transformer(TokenModel, Adaptable, Functional):
         """A new, untrained model: `base`, `big`, `small`, `tiny` or a row of Table 3."""
         config = replace(find_preset(preset).config, vocabulary_size=vocabulary_size)
         return cls(**(asdict(config) | overrides))
+
+    def make_block(self, stack: str, index: int, **options: Any) -> keras.Layer:
+        """Create block number `index` of the "encoder" or the "decoder".
+
+        Override this method to return a subclass of `TransformerEncoder` or `TransformerDecoder`,
+        and pass it the `options`. The constructor calls this method, so set any attribute that it
+        reads before `super().__init__`.
+        """
+        return (TransformerEncoder if stack == "encoder" else TransformerDecoder)(**options)
 
     def encode(
         self,

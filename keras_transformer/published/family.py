@@ -81,6 +81,12 @@ class Family(abc.ABC):
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """The weights under our names, with `output_embedding`, in the publisher's id order."""
 
+    def config_for_any_task(self) -> TransformerConfig:
+        """The config for use with a user's prefix. Only some families know tasks by a prefix."""
+        raise InputError(
+            f"{self.name} only translates, and has no task prefix. Leave out --prefix."
+        )
+
     def activation(self, name: str) -> str:
         """Our name for an activation of transformers."""
         if name not in _ACTIVATIONS:

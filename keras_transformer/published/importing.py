@@ -8,7 +8,7 @@ from typing import Any
 from keras_transformer.config import SearchSettings
 from keras_transformer.errors import InputError
 from keras_transformer.model_folder import StoredModel
-from keras_transformer.published.family import Family
+from keras_transformer.published.family import Family, Task
 from keras_transformer.published.marian import Marian
 from keras_transformer.published.repository import Repository
 from keras_transformer.published.t5 import MT5, T5
@@ -17,15 +17,20 @@ from keras_transformer.published.t5 import MT5, T5
 FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian}
 
 
-def import_model(name: str, source: str | None, target: str | None, to_train: bool) -> StoredModel:
-    """Import the model for one direction.
+def import_model(
+    name: str, source: str | None, target: str | None, to_train: bool, prefix: str | None = None
+) -> StoredModel:
+    """Import the model for one direction, or for the task that `prefix` names.
 
     The weights are fetched last, so that any other problem is reported before the large download.
     """
     with _blaming_the_config(name):
         family = _open(name, to_train)
-        config, task = family.config(), family.task(source, target)
-        tokenizer = family.tokenizer(task)
+        if prefix is None:
+            config, task = family.config(), family.task(source, target)
+        else:
+            config, task = family.config_for_any_task(), Task(source, target)
+        tokenizer = family.tokenizer(task).with_prefix(prefix)
         generation = family.repository.json("generation_config.json", required=False)
         search = _search_settings({**family.settings, **generation, **task.generation})
         config, weights = family.model(config)

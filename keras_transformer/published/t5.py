@@ -1,6 +1,7 @@
 """T5 (arXiv 1910.10683) and its version 1.1: Flan-T5, mT5 and MADLAD-400."""
 
 import base64
+import dataclasses
 import json
 import re
 from collections.abc import Mapping
@@ -123,6 +124,10 @@ class T5(Family):
             relative_buckets=settings["relative_attention_num_buckets"],
             relative_max_distance=settings["relative_attention_max_distance"],
         )
+
+    def config_for_any_task(self) -> TransformerConfig:
+        """The config with T5's whole input length, as a task such as summarising reads a text."""
+        return dataclasses.replace(self.config(), max_length=self.settings.get("n_positions", 512))
 
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """Embeddings are divided by sqrt(width), and queries multiplied by sqrt(key_dim)."""

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import safetensors.numpy
 
@@ -36,12 +36,16 @@ History = list[Validation]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The content of a checkpoint's folder. `state` holds the optimizer's variables."""
+    """The content of a checkpoint's folder. `state` holds the optimizer's variables.
+
+    `optimizer` has the class and the config of a user's optimizer, and is None for the paper's.
+    """
 
     step: int
     history: History
     model: StoredModel
     state: Arrays
+    optimizer: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
@@ -50,7 +54,8 @@ class Checkpoint:
         try:
             verify_checksum(folder / _STATE, progress["state_sha256"])
             state = safetensors.numpy.load_file(folder / _STATE)
-            return cls(progress["step"], progress["history"], StoredModel.read(folder), state)
+            model, optimizer = StoredModel.read(folder), progress.get("optimizer")
+            return cls(progress["step"], progress["history"], model, state, optimizer)
         except KeyError as error:
             raise InputError(f"{folder / _PROGRESS} lacks {error}.") from error
 
@@ -63,9 +68,24 @@ class Checkpoint:
                 "format_version": FORMAT_VERSION,
                 "step": self.step,
                 "history": self.history,
+                "optimizer": self.optimizer,
                 "state_sha256": files.sha256(scratch / _STATE),
             }
             files.write_json(scratch / _PROGRESS, progress)
+
+
+def check_same(run: RunFolder, kind: str, before: dict[str, Any], now: dict[str, Any]) -> None:
+    """Refuse to resume with another `kind` of part, and name what has changed."""
+    names = ["class"] if before["class"] != now["class"] else before | now
+    if changes := [
+        f"its {name} was {before.get(name)}, now {now.get(name)}"
+        for name in names
+        if before.get(name) != now.get(name)
+    ]:
+        raise InputError(
+            f"{run} holds a run with another {kind}: {'; '.join(changes)}. "
+            f"Resume it with the same {kind}, or choose another --output."
+        )
 
 
 def set_aside_damaged(run: RunFolder) -> None:

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import json
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import numpy as np
@@ -19,9 +21,11 @@ from keras_transformer.model.schedule import TransformerSchedule
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model.weights import assign_values, float_weights, named_weights, read_values
 from keras_transformer.model_folder import Arrays
+from keras_transformer.stored_keras_model import build, dtype_policy, user_class_of
 from keras_transformer.tokens import PAD_ID
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
+from keras_transformer.training.settings import TrainingSettings
 
 _UNAVERAGED = "weights/"
 _LOSS_SCALE = ("dynamic_scale", "step_counter")
@@ -41,28 +45,20 @@ class Fitter:
         self.tokens_per_step = self.rows.tokens_per_step
         self.shape = step_shape(self.rows.rows_per_step, plan, cluster)
         self._unaveraged: Arrays = {}
-        self.schedule = TransformerSchedule(
+        schedule = TransformerSchedule(
             config.hidden_dim, warmup_steps=regime.warmup_steps, peak_rate=plan.peak_rate
         )
 
         with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
             keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
-            precision = cluster.precision(settings.precision, config)
-            self.model = Transformer(**dataclasses.asdict(config), dtype=precision)
+            with dtype_policy(cluster.precision(settings.precision, config)):
+                self.model: Transformer = build_model(plan, config)
             if settings.lora_rank:
                 self.model.enable_lora(settings.lora_rank)
-            optimizer = keras.optimizers.Adam(
-                self.schedule,
-                beta_1=0.9,
-                beta_2=0.98,
-                epsilon=1e-9,
-                global_clipnorm=settings.clip_norm,
-                weight_decay=settings.weight_decay,
-                use_ema=bool(settings.moving_average),
-                ema_momentum=settings.moving_average or 0.0,
-            )
-            optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "scale"])
+            optimizer = plan.code.optimizer(schedule)
+            self._optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+            _apply_settings(self._optimizer, settings)
             self.model.compile(
                 optimizer,
                 TranslationLoss(label_smoothing=regime.label_smoothing),
@@ -94,7 +90,7 @@ class Fitter:
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
         """Within this block, the model holds the moving average of its weights, if any."""
-        if self._plan.settings.moving_average:
+        if self._optimizer.use_ema:
             self._unaveraged = read_values(self._weights)
             self.model.optimizer.finalize_variable_values(self.model.trainable_weights)
             # The weights now share their buffers with the averages. Copy them, because JAX's
@@ -119,7 +115,21 @@ class Fitter:
 
     def rate(self) -> float:
         """The learning rate of the latest update. Steps that an overflow skipped do not count."""
-        return float(self.schedule(max(0, int(self.model.optimizer.iterations.numpy()) - 1)))
+        iterations = self._optimizer.iterations
+        with keras.StatelessScope([(iterations, max(0, int(iterations.numpy()) - 1))]):
+            return float(keras.ops.convert_to_numpy(self._optimizer.learning_rate))
+
+    def describe_optimizer(self) -> dict[str, Any] | None:
+        """The class and the config of a user's optimizer, in JSON values. None for the paper's."""
+        if self._plan.code.build_optimizer is None:
+            return None
+        config = {}
+        with contextlib.suppress(NotImplementedError):  # A user's schedule may have no config.
+            config = keras.saving.serialize_keras_object(self._optimizer.get_config())
+        config.pop("name", None)
+        if isinstance(rate := config.get("learning_rate"), dict):
+            config["learning_rate"] = {rate["class_name"]: rate["config"]}
+        return json.loads(json.dumps({"class": type(self._optimizer).__name__, **config}))
 
     def weights(self) -> Arrays:
         """A copy of the weights to translate with. LoRA's updates are merged in."""
@@ -150,15 +160,17 @@ class Fitter:
 
     def _optimizer_variables(self) -> dict[str, keras.Variable]:
         """The variables, by names such as `momentum/embedding/embeddings` on every backend."""
+        variables = self._optimizer.variables
+        scaling = {x.name: x for x in self.model.optimizer.variables if x.name in _LOSS_SCALE}
+        if self._plan.code.build_optimizer or user_class_of(self.model):
+            # A user's variables may have equal names, or names that vary between processes.
+            return {f"optimizer/{index}": each for index, each in enumerate(variables)} | scaling
         ours = {
             f"{weight.path.replace('/', '_')}_{slot}": f"{slot}/{name}"
             for name, weight in self._weights.items()
             for slot in ("momentum", "velocity", "average")
         }
-        outer = self.model.optimizer
-        inner: keras.Optimizer = getattr(outer, "inner_optimizer", outer)
-        scaling = [each for each in outer.variables if each.name in _LOSS_SCALE]
-        return {ours.get(each.name, each.name): each for each in [*inner.variables, *scaling]}
+        return {ours.get(each.name, each.name): each for each in variables} | scaling
 
     @contextlib.contextmanager
     def _explaining_out_of_memory(self) -> Iterator[None]:
@@ -173,6 +185,26 @@ class Fitter:
                 f"Out of memory with {tokens:,} tokens on a device at once. Run the command again "
                 f"with --micro-batch-tokens {tokens // 2}; the updates stay the same."
             ) from error
+
+
+def build_model(plan: Plan, config: TransformerConfig) -> Transformer:
+    """The user's model if there is one, and otherwise a model of the initial model's class."""
+    initial = plan.initial_model
+    if initial and initial.user_class and not plan.code.build_model:
+        precision = keras.config.dtype_policy().name
+        return build(dataclasses.replace(initial, config=config), precision, "--initial-model")
+    return plan.code.model(config)
+
+
+def _apply_settings(optimizer: keras.Optimizer, settings: TrainingSettings) -> None:
+    """Apply the settings that belong to any optimizer. They override the optimizer's own."""
+    if settings.clip_norm:
+        optimizer.clipnorm, optimizer.global_clipnorm = None, settings.clip_norm
+    if settings.weight_decay:
+        optimizer.weight_decay = settings.weight_decay
+        optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "scale"])
+    if settings.moving_average:
+        optimizer.use_ema, optimizer.ema_momentum = True, settings.moving_average
 
 
 def _tokens_per_row(plan: Plan) -> int:

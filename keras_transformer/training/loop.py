@@ -13,7 +13,10 @@ from keras_transformer import files, model_folder, run_folder
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, say, warn
 from keras_transformer.evaluation import scores
+from keras_transformer.languages import NO_LANGUAGES
+from keras_transformer.model.transformer import Transformer
 from keras_transformer.model_folder import Arrays, StoredModel
+from keras_transformer.stored_keras_model import check_rebuilds, user_class_of
 from keras_transformer.training import checkpoints, validation
 from keras_transformer.training.callbacks import Checkpoints, Interrupted, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
@@ -22,6 +25,7 @@ from keras_transformer.training.fitting import Fitter
 from keras_transformer.training.logs import Logs
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import Texts, prepared_corpora
+from keras_transformer.training.user_callbacks import UserCallbacks
 from keras_transformer.training.validation import Figures, Validator
 from keras_transformer.translator import Translator
 
@@ -45,8 +49,8 @@ class TrainingLoop:
         self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
         self._fitter = Fitter(plan, config, cluster, corpora)
-        metadata = plan.settings.source, plan.settings.target, plan.data.train.synthetic
-        self._model_metadata = StoredModel(config, {}, tokenizer, *metadata, plan.search)
+        self._model_metadata = _metadata(plan, self._fitter.model, tokenizer)
+        self._callbacks = plan.code.callbacks if cluster.is_chief else ()
         self._validator = Validator(self._texts.valid, plan.settings.target)
         self._say(
             f"Model       {self._fitter.model.count_params():,} parameters; "
@@ -60,15 +64,30 @@ class TrainingLoop:
         self._initial = plan.initial_model and self._start_from(plan.initial_model.weights)
         if folders := self._folder.checkpoints():
             newest = Checkpoint.read(folders[-1])
+            self._check_same_code(newest)
             self._step, self._history = newest.step, newest.history
             if not plan.settings.lora_rank:
                 self._fitter.set_weights(newest.model.weights)
             self._fitter.set_state(newest.state)
             self._say(f"Resuming from step {self._step}")
 
+    def _check_same_code(self, checkpoint: Checkpoint) -> None:
+        """Refuse to resume with another model or optimizer than the checkpoint's."""
+        models = checkpoint.model.identity, self._model_metadata.identity
+        checkpoints.check_same(self._folder, "model", *models)
+        both = checkpoint.optimizer, self._fitter.describe_optimizer()
+        optimizers = (each or {"class": "the paper's Adam"} for each in both)
+        checkpoints.check_same(self._folder, "optimizer", *optimizers)
+
     def _start_from(self, weights: Arrays) -> Figures:
         """Load the initial model's weights, and report and return their validation figures."""
-        self._fitter.set_weights(weights)
+        try:
+            self._fitter.set_weights(weights)
+        except InputError as error:
+            raise InputError(
+                f"The weights of --initial-model do not fit the model of build_model ({error}). "
+                "Build a model with the same weights, or train from nothing."
+            ) from error
         sentences = self._settings.valid_bleu_sentences
         figures = (
             validation.read_initial(self._folder, sentences) if self._folder.has_models() else None
@@ -102,29 +121,36 @@ class TrainingLoop:
         cluster.on_chief(self._update_best_and_logs)
         stopper = Stopper(cluster)
         progress = Progress(self._step, steps, self._fitter.tokens_per_step, cluster.is_chief)
-        save = functools.partial(self._checkpoint, stopper, progress)
+        users = UserCallbacks(self._callbacks, self._regime, self._step, len(self._history))
+        save = functools.partial(self._checkpoint, stopper, progress, users)
         saver = Checkpoints(self._step, self._regime.checkpoint_every, save)
         try:
             with stopper.catching_signals():
                 if self._step < steps and not self._is_out_of_patience():
-                    self._fitter.fit(self._step, steps, [saver, stopper, progress])
+                    self._fitter.fit(self._step, steps, [saver, stopper, progress, users])
         finally:
             progress.close()
             if cluster.is_chief:
                 self._logs.close()
 
     def _checkpoint(
-        self, stopper: Stopper, progress: Progress, step: int, logs: dict[str, float]
+        self,
+        stopper: Stopper,
+        progress: Progress,
+        users: UserCallbacks,
+        step: int,
+        logs: dict[str, float],
     ) -> bool:
         """Validate and save, between two steps of `fit`. Returns whether to go on."""
         self._step, speed = step, progress.tokens_per_second(step)
         is_regular, is_last = step % self._regime.checkpoint_every == 0, step == self._regime.steps
+        is_signalled = self._cluster.any_worker(stopper.signal_number is not None)
         row: Validation | None = None
         with self._fitter.averaged():
             weights = self._fitter.weights()
             self._check_finite(logs["loss"], *weights.values())
-            # Any other checkpoint is due to a signal, which leaves no time to validate.
-            if is_regular or is_last:
+            # A signal leaves no time to validate a checkpoint that was not due anyway.
+            if is_regular or is_last or not is_signalled:
                 valid_loss = self._fitter.validation_loss(self._valid)
                 self._check_finite(valid_loss)
                 row = {
@@ -140,11 +166,15 @@ class TrainingLoop:
                 }
                 self._history.append(row)
         self._cluster.on_chief(lambda: self._save(weights, row))
+        asks_to_stop = self._cluster.any_worker(row is not None and users.end_epoch(row))
         if self._cluster.any_worker(stopper.signal_number is not None):
             self._say(f"Stopped and saved at step {step}. The same command resumes the run.")
             raise Interrupted(stopper.signal_number or signal.SIGTERM)
         progress.restart(step)
-        return not is_last and not self._is_out_of_patience()
+        if is_last or asks_to_stop or self._is_out_of_patience():
+            users.stop()
+            return False
+        return True
 
     def _check_finite(self, *values: float | np.ndarray) -> None:
         if not all(np.isfinite(value).all() for value in values):
@@ -170,7 +200,8 @@ class TrainingLoop:
         if row:
             row["valid_bleu"], samples = self._validator.bleu(model)
             self._validated[self._step] = row
-        Checkpoint(self._step, self._history, model, self._fitter.state()).write(self._folder)
+        state = self._fitter.state(), self._fitter.describe_optimizer()
+        Checkpoint(self._step, self._history, model, *state).write(self._folder)
         self._update_best_and_logs()
         if row:
             self._logs.add_events(row, samples[:_SAMPLES])
@@ -249,6 +280,17 @@ class TrainingLoop:
     def _say(self, message: str) -> None:
         if self._cluster.is_chief:
             say(message)
+
+
+def _metadata(plan: Plan, model: Transformer, tokenizer: Tokenizer) -> StoredModel:
+    """What the run's model folders hold beside the weights. A user's model must be storable."""
+    asked = plan.settings.source, plan.settings.target
+    source, target = (None if code in NO_LANGUAGES else code for code in asked)
+    facts = source, target, plan.data.train.synthetic, plan.search, user_class_of(model)
+    metadata = StoredModel(model.config, {}, tokenizer, *facts)
+    if plan.code.build_model:
+        check_rebuilds(model, metadata)
+    return metadata
 
 
 def _is_whole(folder: Path) -> bool:

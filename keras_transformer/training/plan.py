@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,16 @@ from keras_transformer.data.cleaning import CleanedCorpus
 from keras_transformer.data.corpus import Corpus, Splits
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.holdout import hold_out
+from keras_transformer.data.python_corpus import as_corpus
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError
-from keras_transformer.loading import open_to_train
+from keras_transformer.languages import NO_LANGUAGES, Languages
+from keras_transformer.loading import is_published, open_to_train
 from keras_transformer.presets import Regime, find_preset
 from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.training import fine_tuning
-from keras_transformer.training.settings import OPTIONS, Data, TrainingSettings
+from keras_transformer.training.settings import OPTIONS, TrainingSettings
+from keras_transformer.training.user_code import UserCode
 
 _DEFAULT_MAX_LENGTH = 128
 
@@ -26,11 +28,12 @@ _DEFAULT_MAX_LENGTH = 128
 class Plan:
     """The resolved settings of a run.
 
-    Making a plan does not read through the corpora or load a backend, so a mistake in the settings
-    is reported at once.
+    Making a plan does not read through any file of text or load a backend, so a mistake in the
+    settings is reported at once.
 
     Attributes:
         settings: The settings as the user gave them.
+        code: The user's model, optimizer and callbacks.
         config, regime, peak_rate, search: The values in force, with defaults filled in. If
             `awaits_corpus` is true, the regime is provisional until `fit_to_corpus` is called.
         data: The training, validation and test splits.
@@ -38,9 +41,9 @@ class Plan:
         tokenizer: The tokenizer to use, or None if one is to be learned.
     """
 
-    def __init__(self, settings: TrainingSettings) -> None:
+    def __init__(self, settings: TrainingSettings, code: UserCode | None = None) -> None:
         preset = find_preset(settings.preset)
-        self.settings = settings
+        self.settings, self.code = settings, code or UserCode()
         self.folder = RunFolder(settings.output)
         self.cache = Path(settings.cache_dir or files.default_cache())
         self._find_corpora()
@@ -49,14 +52,19 @@ class Plan:
         self.initial_model = self._initial_fingerprint = self.tokenizer = None
         search = SearchSettings()
         if settings.initial_model:
-            opened = open_to_train(settings.initial_model, settings.source, settings.target)
+            lacks_task = settings.prefix is None and settings.target == NO_LANGUAGES.target
+            if lacks_task and is_published(settings.initial_model):
+                raise InputError("A published model needs --source and --target, or a --prefix.")
+            opened = open_to_train(
+                settings.initial_model, settings.source, settings.target, settings.prefix
+            )
             self.initial_model, self._initial_fingerprint = initial, _ = opened
             start, search, self.tokenizer = initial.config, initial.search, initial.tokenizer
             fine_tuning.check_shape(start, overrides)
         else:
             start = dataclasses.replace(preset.config, max_length=_DEFAULT_MAX_LENGTH)
             width, heads = ((vars(start) | overrides)[name] for name in ("hidden_dim", "num_heads"))
-            if width % heads:
+            if width % heads and not (settings.key_dim and settings.value_dim):
                 raise InputError(f"--hidden-dim {width} must be a multiple of --num-heads {heads}.")
         if settings.tokenizer:
             self.tokenizer = Tokenizer.load_with_any_ids(settings.tokenizer)
@@ -81,8 +89,8 @@ class Plan:
 
     def _find_corpora(self) -> None:
         settings = self.settings
-        test = None if settings.test is None else self._corpus(settings.test)
-        train = self._corpus(settings.train)
+        test = None if settings.test is None else self._corpus("test")
+        train = self._corpus("train")
         weights = list(settings.train_weights or [1.0])
         parts = [train]
         if settings.train_weights:
@@ -92,7 +100,7 @@ class Plan:
                     f"--train-weights has {len(weights)} numbers, but --train has {len(parts)} "
                     f"corpora: {'; '.join(part.name for part in parts)}. Give one for each."
                 )
-        valid = None if settings.valid is None else self._corpus(settings.valid)
+        valid = None if settings.valid is None else self._corpus("valid")
         if settings.clean:
             parts = [CleanedCorpus(each, [x for x in (valid, test) if x]) for each in parts]
         # Validate on the first corpus, which is the domain of interest. The others only keep the
@@ -119,11 +127,9 @@ class Plan:
         values = {f.name: getattr(self.settings, f.name, None) for f in dataclasses.fields(part)}
         return {name: value for name, value in values.items() if value is not None}
 
-    def _corpus(self, data: Data) -> Corpus:
-        if isinstance(data, Corpus):
-            return data
-        paths = [data] if isinstance(data, str | os.PathLike) else data
-        return FileCorpus(paths, self.settings.source, self.settings.target, self.settings.columns)
+    def _corpus(self, name: str) -> Corpus:
+        languages = Languages(self.settings.source, self.settings.target)
+        return as_corpus(getattr(self.settings, name), name, languages, self.settings.columns)
 
     def options(self) -> dict[str, Any]:
         """The value in force of each option."""

@@ -43,10 +43,11 @@ def prepare_run(plan: Plan) -> Texts:
     if resuming:
         tokenizer = newest.model.tokenizer
     elif plan.tokenizer:
-        tokenizer = plan.tokenizer
+        tokenizer = plan.tokenizer.with_prefix(settings.prefix)
     else:
         size, is_exact = plan.config.vocabulary_size, settings.vocabulary_size is not None
         tokenizer = prepare_tokenizer(data.train, size, is_exact, plan.cache)
+        tokenizer = tokenizer.with_prefix(settings.prefix)
         if tokenizer.vocabulary_size < size:
             say(f"The text gives {tokenizer.vocabulary_size:,} pieces, of the {size:,} allowed")
     train, valid = prepared_corpora(plan, tokenizer)
@@ -91,7 +92,9 @@ def prepared_corpora(
 
 def _check_same_settings(plan: Plan) -> None:
     # An option that did not exist when the run started counts as having had its default.
-    before = {field.name: field.default for field in OPTIONS} | plan.recorded().get("fixed", {})
+    # For the model's shape, `TrainingLoop` compares such an option with the checkpoint instead.
+    defaults = {field.name: field.default for field in OPTIONS} | vars(plan.config)
+    before = defaults | plan.recorded().get("fixed", {})
     changes = [
         f"{flag(name)} has other content"
         if name in _KNOWN_BY_CONTENT

@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from keras_transformer.errors import InputError, flag, say, warn
 from keras_transformer.presets import PAPER_PRESETS
@@ -11,6 +13,7 @@ from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import prepare_run
 from keras_transformer.training.settings import TrainingSettings
+from keras_transformer.training.user_code import PAPERS_ADAM, BuildModel, BuildOptimizer, UserCode
 
 if TYPE_CHECKING:
     from keras_transformer.translator import Translator
@@ -18,10 +21,24 @@ if TYPE_CHECKING:
 _BY_CORPUS = ("steps", "tokens_per_step", "warmup_steps", "checkpoint_every")
 
 
-def train(settings: TrainingSettings) -> "Translator":
+def train(
+    settings: TrainingSettings,
+    *,
+    build_model: BuildModel | None = None,
+    build_optimizer: BuildOptimizer | None = None,
+    callbacks: Sequence[Any] = (),
+) -> "Translator":
     """Train a model, or resume its run, then translate and score the test set if there is one.
 
     Everything is written to `settings.output`. Returns the final, averaged model.
+
+    Args:
+        settings: What to train, and on which text.
+        build_model: Takes a `TransformerConfig` and returns a `Transformer`. For a registered
+            subclass, pass its `from_config`.
+        build_optimizer: Takes the learning rate schedule and returns a Keras optimizer.
+        callbacks: Keras callbacks. For them, each validation ends an epoch, whose logs hold `step`,
+            `loss`, `learning_rate`, `val_loss` and `val_bleu` among others.
 
     Example:
         >>> with open("pairs.csv", "w") as file:
@@ -33,7 +50,7 @@ def train(settings: TrainingSettings) -> "Translator":
         >>> len(train(settings).translate(["A dog."]))
         1
     """
-    return run_plan(Plan(settings))[0]
+    return run_plan(Plan(settings, UserCode(build_model, build_optimizer, callbacks or ())))[0]
 
 
 def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
@@ -60,12 +77,12 @@ def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
 def dry_run(plan: Plan) -> str:
     """Describe the run that the plan would start. No text is read, and nothing is written."""
     cluster = _start(plan)
-    from keras_transformer.model.transformer import Transformer
-    from keras_transformer.training.fitting import step_shape
+    from keras_transformer.training.fitting import build_model, step_shape
 
     rows = max(1, round(plan.regime.tokens_per_step / plan.config.max_length))
     shape = step_shape(rows, plan, cluster)
     precision = cluster.precision(plan.settings.precision, plan.config)
+    parameters = build_model(plan, plan.config).count_params()
     facts = {flag(name): value for name, value in plan.options().items() if value is not None}
     if plan.awaits_corpus and plan.settings.steps is None:
         open_ = [x for x in _BY_CORPUS if getattr(plan.settings, x) is None]
@@ -73,11 +90,33 @@ def dry_run(plan: Plan) -> str:
     facts |= {name: corpus.name for name, corpus in plan.data._asdict().items() if corpus}
     facts |= {
         "output": plan.folder,
-        "parameters": f"{Transformer.from_config(plan.config).count_params():,}",
+        "parameters": f"{parameters:,}",
+        **_recipe_facts(plan, parameters),
         "devices": f"{cluster.describe()}, {precision}",
         "tokens a step": f"{plan.regime.tokens_per_step:,}: about {shape.describe()}",
     }
     return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
+
+
+def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:
+    """The facts in which reproductions of the paper tend to differ, and the disk space needed."""
+    settings, regime = plan.settings, plan.regime
+    peak_rate = plan.peak_rate or (plan.config.hidden_dim * regime.warmup_steps) ** -0.5
+    adam = "Adam, " + ", ".join(f"{name} {value:g}" for name, value in PAPERS_ADAM.items())
+    written = math.ceil(regime.steps / regime.checkpoint_every)
+    kept = min(written, regime.average_last + 1)
+    # Adam has two variables for each weight. A moving average adds itself and the raw weights.
+    state = 2 + 2 * bool(settings.moving_average)
+    # One more checkpoint exists just before pruning, and `best` and `model` are one copy each.
+    copies = min(written, kept + 1) + min(written, 3) * state + 2
+    return {
+        "peak rate": f"{peak_rate:.3g}",
+        "optimizer": "that of build_optimizer" if plan.code.build_optimizer else adam,
+        "corpus": "cleaned" if settings.clean else "not cleaned (see --clean)",
+        "length limit": f"pairs with a side above {plan.config.max_length} tokens are dropped",
+        "checkpoints": f"{written:,} written, the newest {kept} kept",
+        "disk": f"up to {copies * 4 * parameters / 1e9:.2g} GB for the run folder",
+    }
 
 
 def _start(plan: Plan) -> Cluster:

@@ -2,18 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from keras_transformer.backend import PRECISIONS
+from keras_transformer.config import TransformerConfig
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.errors import InputError, check_at_least, check_fraction, flag
 from keras_transformer.files import PathLike
-from keras_transformer.languages import check_code
+from keras_transformer.languages import NO_LANGUAGES, check_code
 from keras_transformer.presets import find_preset
 
-Data = Sequence[PathLike] | Corpus
+Data = PathLike | Iterable[Any] | Corpus
 
 
 def _option(default: Any, help: str, *, may_change: bool = False) -> Any:
@@ -25,12 +27,28 @@ def _option(default: Any, help: str, *, may_change: bool = False) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+# One optional setting for each field of `TransformerConfig`.
+_ModelSettings: Any = dataclasses.make_dataclass(
+    "_ModelSettings",
+    [
+        (field.name, operator.or_(field.type, None), _option(None, field.metadata["help"]))
+        for field in dataclasses.fields(TransformerConfig)
+    ],
+    frozen=True,
+    kw_only=True,
+)
+
+
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
+class TrainingSettings(_ModelSettings):
     """The argument of `train`. A setting left at None takes the preset's value, or is off.
 
-    `train`, `valid` and `test` are lists of files, as on the command line, or splits from
-    `datasets`. Without `valid`, a seeded sample of `train` is held out.
+    Each field of `TransformerConfig` is a setting too. `source` and `target` are language codes,
+    which a task with a `prefix` may leave out.
+
+    `train`, `valid` and `test` are each a list of files, a split from `kt.datasets`, or an iterable
+    of (source, target) pairs or of records. That includes a `datasets.Dataset` and a
+    `tf.data.Dataset`. Without `valid`, a seeded sample of `train` is held out.
 
     Example:
         >>> settings = TrainingSettings(
@@ -40,16 +58,19 @@ class TrainingSettings:
         'base'
     """
 
-    source: str
-    target: str
-    train: Data
-    valid: Data | None = None
-    test: Data | None = None
+    source: str = NO_LANGUAGES.source
+    target: str = NO_LANGUAGES.target
+    train: Data = dataclasses.field(repr=False)
+    valid: Data | None = dataclasses.field(default=None, repr=False)
+    test: Data | None = dataclasses.field(default=None, repr=False)
     output: PathLike
 
     preset: str = _option("base", "base, big, small, tiny, or a row of the paper's Table 3")
     initial_model: str | PathLike | None = _option(
         None, "fine-tune this run, model folder or hf://OWNER/NAME, with fine-tuning defaults"
+    )
+    prefix: str | None = _option(
+        None, 'put this text before each source, as in "summarize: "; it replaces T5\'s task prefix'
     )
     lora_rank: int | None = _option(None, "fine-tune only low-rank updates of this rank (off)")
     train_weights: Sequence[float] | None = _option(
@@ -66,18 +87,6 @@ class TrainingSettings:
     tokenizer: str | PathLike | None = _option(
         None, "a SentencePiece model of your own (one is learned from the text)"
     )
-    vocabulary_size: int | None = _option(None, "pieces in the joint vocabulary")
-    max_length: int | None = _option(None, "tokens in a row; longer pairs are dropped (128)")
-    num_layers: int | None = _option(None, "blocks in each stack")
-    num_decoder_layers: int | None = _option(None, "blocks in the decoder (--num-layers)")
-    hidden_dim: int | None = _option(None, "the model's width")
-    intermediate_dim: int | None = _option(None, "the feed-forward width")
-    num_heads: int | None = _option(None, "attention heads")
-    normalize_first: bool | None = _option(None, "use pre-norm blocks")
-    learned_positions: bool | None = _option(None, "learn position embeddings, not sinusoids")
-    dropout: float | None = _option(None, "dropout on embeddings and sublayers")
-    attention_dropout: float | None = _option(None, "dropout on attention weights")
-
     steps: int | None = _option(None, "total updates; raise to extend a run", may_change=True)
     tokens_per_step: int | None = _option(None, "real target tokens in an update, on all devices")
     warmup_steps: int | None = _option(None, "updates over which the learning rate rises")
@@ -127,12 +136,16 @@ class TrainingSettings:
         def named(names: str) -> dict[str, Any]:
             return {flag(name): getattr(self, name) for name in names.split()}
 
+        for name in ("train", "valid", "test"):
+            if isinstance(data := getattr(self, name), Iterator):  # It could be read only once.
+                object.__setattr__(self, name, list(data))
         find_preset(self.preset)
         check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop weight_decay"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
         check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
         check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))
-        check_at_least(1, **named("num_decoder_layers lora_rank"))
+        check_at_least(1, **named("num_decoder_layers lora_rank key_dim value_dim"))
+        check_at_least(1, **named("relative_buckets relative_max_distance num_key_value_heads"))
         check_at_least(8, **named("max_length"))
         check_at_least(1e-30, **named("peak_rate clip_norm"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))

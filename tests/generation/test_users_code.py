@@ -167,3 +167,15 @@ def test_lora_that_is_enabled_later_counts_even_behind_a_function():
     head.enable_lora(2)
     randomize(head, seed=5)
     model.check_greedy(PROMPTS, generator.generate(PROMPTS, max_new_tokens=2))
+
+
+@slow_if_compiled
+def test_a_subclass_with_keyword_options_takes_a_mask_and_the_cache_together(caplog):
+    model, (memory, rows) = LanguageModel([Doubled(12, 2)], memory_width=5), masked_memory()
+    mask = np.array([[1, 1, 1, 1], [1, 1, 0, 0]], bool)
+    options = {"encoder_sequence": array(memory), "encoder_padding_mask": mask, "banned_ids": [0]}
+    found = model.generator.generate(PROMPTS, max_new_tokens=3, **options)
+    for prompt, ids, log_probs, row in zip(PROMPTS, *found, rows, strict=True):
+        expected = array(ops.log_softmax(model.whole([prompt + ids], row)))[0, len(prompt) - 1 :]
+        np.testing.assert_allclose(log_probs, expected[np.arange(3), ids], atol=1e-4)
+    assert "slow" not in caplog.text
