@@ -52,7 +52,7 @@ class TransformerConfig:
     relative_buckets: int | None = _field(
         None, "use T5's relative positions, with this many buckets, instead of sinusoids"
     )
-    relative_max_distance: int = _field(128, "the distance from which all share one bucket")
+    relative_max_distance: int = _field(128, "distance at which the last bucket begins")
     tie_embeddings: bool = _field(True, "use the embedding matrix for the logits too")
     logit_bias: bool = _field(False, "add a learned bias to the logits")
     rotary: float | None = _field(

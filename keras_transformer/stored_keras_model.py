@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import json
 import sys
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ _REMEDY = (
 
 @contextlib.contextmanager
 def dtype_policy(precision: str) -> Iterator[None]:
-    """Let new layers have this precision, even those to which a user passes no dtype."""
+    """Set Keras's global dtype policy for a while, so that a user's layers get this precision."""
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
@@ -41,8 +42,8 @@ def registered_class(user_class: UserClass, place: object = "This model") -> typ
     if not isinstance(found, type) or not issubclass(found, Transformer):
         raise InputError(
             f"{place} needs the class {user_class.name}, which is not registered with Keras. If "
-            f"you trust its code, import the module that defines it. That was {user_class.module} "
-            "when the model was saved. The commands take it as: --import MODULE_OR_FILE"
+            f"you trust its code, import the module that defines it. The model was saved from "
+            f"{user_class.module}. In a command, pass --import MODULE_OR_FILE."
         )
     return found
 
@@ -50,7 +51,7 @@ def registered_class(user_class: UserClass, place: object = "This model") -> typ
 def build(
     stored: StoredModel, precision: str = "float32", place: object = "a model"
 ) -> Transformer:
-    """The Keras model with the stored weights. Errors call the stored model `place`."""
+    """Build the Keras model and load its weights. `place` is the model's name in errors."""
     kind, arguments = Transformer, {}
     if stored.user_class:
         kind, arguments = registered_class(stored.user_class, place), stored.user_class.arguments
@@ -101,7 +102,11 @@ def check_rebuilds(model: Transformer, stored: StoredModel) -> None:
         copy = build(stored, model.dtype_policy.name, "the model")
     except InputError as error:
         raise InputError(f"{problem} ({error.__cause__}). {_REMEDY}") from error
-    shape = 2, min(model.config.max_length, 16)
+    for name in inspect.signature(type(model).__init__).parameters.keys() - {"name", "trainable"}:
+        value = getattr(model, name, None)
+        if isinstance(value, int | float | str) and value != getattr(copy, name, None):
+            raise InputError(f"{problem}: it would lose {name}={value!r}. {_REMEDY}")
+    shape = 1, min(model.config.max_length, 128)
     ids = np.random.default_rng(0).integers(1, model.config.vocabulary_size, shape, "int32")
     ours, theirs = (
         keras.ops.convert_to_numpy(each({"source_ids": ids, "target_ids": ids}))
@@ -109,5 +114,5 @@ def check_rebuilds(model: Transformer, stored: StoredModel) -> None:
     )
     # Quantised and half-precision layers round differently from their stored float32 weights.
     is_exact = all(x.dtype == "float32" for x in model.weights) and model.compute_dtype == "float32"
-    if np.linalg.norm(ours - theirs) > (3e-3 if is_exact else 0.1) * np.linalg.norm(ours):
+    if not np.linalg.norm(ours - theirs) <= (3e-3 if is_exact else 0.1) * np.linalg.norm(ours):
         raise InputError(f"{problem}: its logits differ. {_REMEDY}")

@@ -123,7 +123,10 @@ class Translator:
         "ctranslate2" takes `quantization="int8"`, and `overwrite` for an earlier export.
         """
         checked = ExportOptions(format, **options)
-        return export_model(self._stored("Exporting"), Path(path), checked, self.candidates)
+        stored = self._stored("Exporting")
+        # An export computes in float32, so half precision is too coarse to check it against.
+        candidates = self.candidates if self.model.compute_dtype == "float32" else None
+        return export_model(stored, Path(path), checked, candidates)
 
     def translate(
         self,
@@ -144,7 +147,7 @@ class Translator:
         """One translation for each sentence or paragraph, in order.
 
         A line without letters is copied. The others are translated sentence by sentence, unless
-        `split_sentences` is false. That is its default for a model with a `prefix` of the user's.
+        `split_sentences` is false. It is false by default only if you have set a `prefix`.
         A sentence above the model's `max_length` is translated in
         parts, with a warning. `keep_markup` carries tags, placeholders and addresses over.
         A `beam_size` of 1 is greedy search.

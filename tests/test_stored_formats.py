@@ -57,6 +57,8 @@ def test_a_run_folder_resumes(tmp_path, capsys):
     shutil.copytree(STORED / "run", tmp_path / "run")
     for path in (STORED / "text").iterdir():
         shutil.copy(path, tmp_path)
+    with pytest.raises(kt.InputError, match="--gated was False"):  # That release had no such flag.
+        train(tmp_path, steps=4, dropout=0.0, moving_average=0.5, gated=True)
     translator = train(tmp_path, steps=4, dropout=0.0, moving_average=0.5)
     assert "Resuming from step 2" in capsys.readouterr().err
     assert translator.score(["A dog."], ["Ein Hund."]) == pytest.approx(

@@ -88,8 +88,12 @@ def test_the_search_notices_that_a_block_mixes_tokens(translator):
 
 @backend_free
 def test_a_model_that_would_not_come_back_is_not_saved(translator, tmp_path):
-    with pytest.raises(kt.InputError, match=r"logits differ.*get_config"):
+    with pytest.raises(kt.InputError, match=r"lose factor=3.0.*get_config"):
         with_model(translator, Forgetful, factor=3.0).save(tmp_path)
+    patched = with_model(translator)
+    patched.model.encode = lambda *args, **options: -Changed.encode(patched.model, *args, **options)
+    with pytest.raises(kt.InputError, match="logits differ"):
+        patched.save(tmp_path)
     with pytest.raises(kt.InputError, match="register_keras_serializable"):
         with_model(translator, type("Unknown", (Changed,), {})).save(tmp_path)
     with pytest.raises(kt.InputError, match="CTranslate2 cannot express the class tests>Changed"):
@@ -143,3 +147,13 @@ def test_rotary_positions_and_grouped_queries_hold_in_packed_rows_and_in_the_sea
     # Without positions, the encoder would give a token the same output in any order.
     forwards, backwards = array(model.encode(np.array([[9, 8, 3], [3, 8, 9]])))
     assert np.abs(forwards[0] - backwards[2]).max() > 1e-4
+
+
+@backend_free
+def test_a_block_that_the_user_freezes_stays_frozen():
+    class Frozen(kt.Transformer):
+        def make_block(self, stack, index, **options):
+            return super().make_block(stack, index, trainable=stack == "decoder", **options)
+
+    model = Frozen(20, **SIZES)
+    assert len(model.non_trainable_weights) == len(model.get_layer("encoder_0").weights)

@@ -65,6 +65,11 @@ def given_settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
+    if options.modules and not options.initial_model:
+        raise InputError(
+            "--import serves only to open an --initial-model. To train a new model of your own "
+            "class, pass build_model to kt.train or kt.run_recipe."
+        )
     source, target = _languages(options)
     corpus_name = options.train[0].name.lstrip(".").partition(".")[0]
     data = {name: getattr(options, name) for name in ("train", "valid", "test")}

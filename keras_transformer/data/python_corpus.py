@@ -15,6 +15,7 @@ from keras_transformer.languages import Languages
 
 _INFINITE = -1  # The value of `tf.data.INFINITE_CARDINALITY`.
 _LONGEST_PATH = 255
+_SIDES = "source", "target"
 
 
 def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str] | None) -> Corpus:
@@ -29,8 +30,11 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     if all(isinstance(x, str | os.PathLike) and len(Path(x).name) <= _LONGEST_PATH for x in items):
         return FileCorpus(items, *languages, columns)
     keys = (str(columns[0]), str(columns[1])) if columns else None
-    records = _records(items, name, keys or languages)
-    pairs = list(fields.read_records(records, name, languages, keys))
+    if not isinstance(items[0], Mapping):
+        keys = _SIDES
+    pairs = list(fields.read_records(_records(items, name), name, languages, keys))
+    if all(map(os.path.isfile, pairs[0])):
+        raise InputError(f"{name} holds pairs of file names. Give the files in one flat list.")
     return ListCorpus(f"the {name} pairs", pairs)
 
 
@@ -49,8 +53,8 @@ def _items(data: Any, name: str) -> list[Any]:
     return items
 
 
-def _records(items: list[Any], name: str, keys: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    """Each item as a dictionary, with its place for errors. No error quotes an item."""
+def _records(items: list[Any], name: str) -> Iterator[tuple[str, Any]]:
+    """Yield each item's position and the item as a dictionary. Errors never quote its text."""
     for number, item in enumerate(items, 1):
         place = f"{name}, item {number}"
         if not isinstance(item, Mapping):
@@ -61,12 +65,12 @@ def _records(items: list[Any], name: str, keys: Sequence[str]) -> Iterator[tuple
                     f"{place} {found}. Give each item as (source, target), as zip(sources, "
                     "targets) does, and leave out any batch()."
                 )
-            item = dict(zip(keys, item, strict=True))
+            item = dict(zip(_SIDES, item, strict=True))
         yield place, _decoded(item, place)
 
 
 def _decoded(value: Any, place: str) -> Any:
-    """The value with text in the place of bytes, which is how TensorFlow holds strings."""
+    """Decode any bytes in the value as UTF-8, because TensorFlow returns strings as bytes."""
     if isinstance(value, Mapping):
         return {str(key): _decoded(each, place) for key, each in value.items()}
     try:

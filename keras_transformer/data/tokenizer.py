@@ -142,7 +142,7 @@ class Tokenizer:
         pieces = self.split(text.strip(), is_source=True)
         ids = self._processor.piece_to_id(pieces)
         if UNKNOWN_ID in ids or max(ids, default=0) >= self.vocabulary_size:
-            raise InputError(f"--prefix {prefix!r} has text that the model lacks. Reword it.")
+            raise InputError(f"--prefix {prefix!r} has characters that the model lacks. Reword it.")
         model = vocabulary.parse(self._model)
         model.DiscardUnknownFields()  # This drops the present extension.
         extension = self.extension._replace(prefix=" ".join(pieces), keeps_lines_whole=True)

@@ -23,7 +23,7 @@ _SECOND_PROCESS = """import pickle, sys
 from keras_transformer.backend import start_backend
 from keras_transformer.cli.common import run_command
 run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
-# Programs may pass these values to any format, because they were once the defaults.
+# These were once the defaults, so a format that lacks the option still accepts them.
 _EARLIER_DEFAULTS = {"beam_size": 4, "length_penalty": 0.6, "split_sentences": True}
 # The options that apply to each format.
 FORMATS = {
@@ -68,8 +68,8 @@ def export_model(
 ) -> Path:
     """Write the export, and return its folder.
 
-    `candidates` is that method of the caller's translator, if there is one. The SavedModel of a
-    user's class is checked against it.
+    `candidates` is the method of that name of the `Translator` that is being exported, if any. The
+    SavedModel of a user's class is checked against its results.
     """
     if options.format == "ctranslate2":
         export_ctranslate2(model, destination, options.quantization, options.overwrite)

@@ -89,6 +89,6 @@ def _check(folder: Path, sentences: list[str], candidates: Candidates) -> None:
             raise InputError(
                 f"Nothing was exported: for {sentences[row]!r} the SavedModel gives {text!r} "
                 f"({score:.4f}), but Translator gives {expected.text!r} ({expected.score:.4f}). "
-                "Install tensorflow and tensorflow-text of one release. A model of your own must "
-                "also compute the same in a TensorFlow graph as outside one."
+                "Install tensorflow and tensorflow-text of one release. If the model is your own "
+                "subclass, check that it gives the same results under tf.function."
             )

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-# Keras would start to pass these implicit masks to a method that names them.
+# These stay out of the signature, or Keras would start to pass its implicit masks in them.
 _IMPLICIT_MASKS = ("mask", "inputs_mask", "decoder_sequence_mask", "encoder_sequence_mask")
 
 

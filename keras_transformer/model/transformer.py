@@ -99,7 +99,8 @@ class Transformer(TokenModel, Adaptable, Functional):
         inputs = {key: keras.Input((None,), dtype="int32", name=key) for key in _IDS}
         super().__init__(inputs=inputs, outputs=self.call(inputs), name=name)
         self.input_spec = None  # `__call__` checks the inputs, which may hold segments.
-        self.trainable = trainable
+        if not trainable:  # Assigning True would unfreeze the layers that a subclass has frozen.
+            self.trainable = False
         # `compile` reads the model's policy to decide whether the loss needs scaling.
         self.dtype_policy = embedding.dtype_policy
         repeat_changes(self, changes or {})

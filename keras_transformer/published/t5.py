@@ -126,7 +126,7 @@ class T5(Family):
         )
 
     def config_for_any_task(self) -> TransformerConfig:
-        """The config with T5's whole input length, as a task such as summarising reads a text."""
+        """The config with T5's full input length, because tasks like summarising need it."""
         return dataclasses.replace(self.config(), max_length=self.settings.get("n_positions", 512))
 
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:

@@ -75,7 +75,7 @@ class Checkpoint:
 
 
 def check_same(run: RunFolder, kind: str, before: dict[str, Any], now: dict[str, Any]) -> None:
-    """Refuse to resume with another `kind` of part, and name what has changed."""
+    """Refuse to resume if the model or the optimizer has changed. `kind` says which this is."""
     names = ["class"] if before["class"] != now["class"] else before | now
     if changes := [
         f"its {name} was {before.get(name)}, now {now.get(name)}"

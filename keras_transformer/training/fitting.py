@@ -15,6 +15,7 @@ from keras_transformer.config import TransformerConfig
 from keras_transformer.data.batches import Mixture, StepShape, rows_in_order
 from keras_transformer.data.prepared import PreparedCorpus
 from keras_transformer.errors import InputError
+from keras_transformer.layers.adaptation import Matrix, named_layers
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import Perplexity
 from keras_transformer.model.schedule import TransformerSchedule
@@ -45,10 +46,6 @@ class Fitter:
         self.tokens_per_step = self.rows.tokens_per_step
         self.shape = step_shape(self.rows.rows_per_step, plan, cluster)
         self._unaveraged: Arrays = {}
-        schedule = TransformerSchedule(
-            config.hidden_dim, warmup_steps=regime.warmup_steps, peak_rate=plan.peak_rate
-        )
-
         with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
             keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
@@ -56,9 +53,16 @@ class Fitter:
                 self.model: Transformer = build_model(plan, config)
             if settings.lora_rank:
                 self.model.enable_lora(settings.lora_rank)
+            width, warmup_steps = self.model.config.hidden_dim, regime.warmup_steps
+            schedule = TransformerSchedule(
+                width, warmup_steps=warmup_steps, peak_rate=plan.peak_rate
+            )
             optimizer = plan.code.optimizer(schedule)
             self._optimizer = getattr(optimizer, "inner_optimizer", optimizer)
             _apply_settings(self._optimizer, settings)
+            # Describe the optimizer now, because a callback may change its rate later.
+            is_users = plan.code.build_optimizer is not None
+            self.users_optimizer = _described(self._optimizer) if is_users else None
             self.model.compile(
                 optimizer,
                 TranslationLoss(label_smoothing=regime.label_smoothing),
@@ -68,7 +72,10 @@ class Fitter:
             )
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
-        self._lora = {name: x for name, x in self._weights.items() if "/lora_" in name}
+        matrices = [x for _, x in named_layers(self.model) if isinstance(x, Matrix)]
+        factors = {id(x) for each in matrices for x in each.weights if x.name.startswith("lora_")}
+        self._lora = {name: x for name, x in self._weights.items() if id(x) in factors}
+        self.uses_lora = bool(self._lora)
 
     def fit(self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]) -> None:
         """Make updates `start` to `stop`, as one epoch, unless a callback ends it sooner."""
@@ -118,18 +125,6 @@ class Fitter:
         iterations = self._optimizer.iterations
         with keras.StatelessScope([(iterations, max(0, int(iterations.numpy()) - 1))]):
             return float(keras.ops.convert_to_numpy(self._optimizer.learning_rate))
-
-    def describe_optimizer(self) -> dict[str, Any] | None:
-        """The class and the config of a user's optimizer, in JSON values. None for the paper's."""
-        if self._plan.code.build_optimizer is None:
-            return None
-        config = {}
-        with contextlib.suppress(NotImplementedError):  # A user's schedule may have no config.
-            config = keras.saving.serialize_keras_object(self._optimizer.get_config())
-        config.pop("name", None)
-        if isinstance(rate := config.get("learning_rate"), dict):
-            config["learning_rate"] = {rate["class_name"]: rate["config"]}
-        return json.loads(json.dumps({"class": type(self._optimizer).__name__, **config}))
 
     def weights(self) -> Arrays:
         """A copy of the weights to translate with. LoRA's updates are merged in."""
@@ -188,7 +183,7 @@ class Fitter:
 
 
 def build_model(plan: Plan, config: TransformerConfig) -> Transformer:
-    """The user's model if there is one, and otherwise a model of the initial model's class."""
+    """Call the user's `build_model`, or else build the initial model's class or a `Transformer`."""
     initial = plan.initial_model
     if initial and initial.user_class and not plan.code.build_model:
         precision = keras.config.dtype_policy().name
@@ -200,11 +195,24 @@ def _apply_settings(optimizer: keras.Optimizer, settings: TrainingSettings) -> N
     """Apply the settings that belong to any optimizer. They override the optimizer's own."""
     if settings.clip_norm:
         optimizer.clipnorm, optimizer.global_clipnorm = None, settings.clip_norm
-    if settings.weight_decay:
+    if settings.weight_decay is not None:
+        if optimizer.weight_decay is None:  # Otherwise the user has chosen which weights decay.
+            optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "scale"])
         optimizer.weight_decay = settings.weight_decay
-        optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma", "scale"])
-    if settings.moving_average:
-        optimizer.use_ema, optimizer.ema_momentum = True, settings.moving_average
+    if settings.moving_average is not None:
+        optimizer.use_ema = settings.moving_average > 0
+        optimizer.ema_momentum = settings.moving_average
+
+
+def _described(optimizer: keras.Optimizer) -> dict[str, Any]:
+    """The optimizer's class and config, in JSON values."""
+    config = {}
+    with contextlib.suppress(NotImplementedError):  # A user's schedule may have no config.
+        config = keras.saving.serialize_keras_object(optimizer.get_config())
+    config.pop("name", None)
+    if isinstance(rate := config.get("learning_rate"), dict):
+        config["learning_rate"] = {rate["class_name"]: rate["config"]}
+    return json.loads(json.dumps({"class": type(optimizer).__name__, **config}))
 
 
 def _tokens_per_row(plan: Plan) -> int:

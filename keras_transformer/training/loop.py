@@ -66,7 +66,7 @@ class TrainingLoop:
             newest = Checkpoint.read(folders[-1])
             self._check_same_code(newest)
             self._step, self._history = newest.step, newest.history
-            if not plan.settings.lora_rank:
+            if not self._fitter.uses_lora:
                 self._fitter.set_weights(newest.model.weights)
             self._fitter.set_state(newest.state)
             self._say(f"Resuming from step {self._step}")
@@ -75,7 +75,7 @@ class TrainingLoop:
         """Refuse to resume with another model or optimizer than the checkpoint's."""
         models = checkpoint.model.identity, self._model_metadata.identity
         checkpoints.check_same(self._folder, "model", *models)
-        both = checkpoint.optimizer, self._fitter.describe_optimizer()
+        both = checkpoint.optimizer, self._fitter.users_optimizer
         optimizers = (each or {"class": "the paper's Adam"} for each in both)
         checkpoints.check_same(self._folder, "optimizer", *optimizers)
 
@@ -86,7 +86,7 @@ class TrainingLoop:
         except InputError as error:
             raise InputError(
                 f"The weights of --initial-model do not fit the model of build_model ({error}). "
-                "Build a model with the same weights, or train from nothing."
+                "Make build_model return the same architecture, or leave out --initial-model."
             ) from error
         sentences = self._settings.valid_bleu_sentences
         figures = (
@@ -149,7 +149,7 @@ class TrainingLoop:
         with self._fitter.averaged():
             weights = self._fitter.weights()
             self._check_finite(logs["loss"], *weights.values())
-            # A signal leaves no time to validate a checkpoint that was not due anyway.
+            # After a signal, skip validation to save time, unless a checkpoint was due anyway.
             if is_regular or is_last or not is_signalled:
                 valid_loss = self._fitter.validation_loss(self._valid)
                 self._check_finite(valid_loss)
@@ -200,7 +200,7 @@ class TrainingLoop:
         if row:
             row["valid_bleu"], samples = self._validator.bleu(model)
             self._validated[self._step] = row
-        state = self._fitter.state(), self._fitter.describe_optimizer()
+        state = self._fitter.state(), self._fitter.users_optimizer
         Checkpoint(self._step, self._history, model, *state).write(self._folder)
         self._update_best_and_logs()
         if row:
@@ -283,7 +283,7 @@ class TrainingLoop:
 
 
 def _metadata(plan: Plan, model: Transformer, tokenizer: Tokenizer) -> StoredModel:
-    """What the run's model folders hold beside the weights. A user's model must be storable."""
+    """The model's metadata, without weights. Raise an error if the model cannot be rebuilt."""
     asked = plan.settings.source, plan.settings.target
     source, target = (None if code in NO_LANGUAGES else code for code in asked)
     facts = source, target, plan.data.train.synthetic, plan.search, user_class_of(model)

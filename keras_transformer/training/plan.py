@@ -14,8 +14,8 @@ from keras_transformer.data.holdout import hold_out
 from keras_transformer.data.python_corpus import as_corpus
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError
-from keras_transformer.languages import NO_LANGUAGES, Languages
-from keras_transformer.loading import is_published, open_to_train
+from keras_transformer.languages import Languages
+from keras_transformer.loading import open_to_train
 from keras_transformer.presets import Regime, find_preset
 from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.training import fine_tuning
@@ -36,6 +36,7 @@ class Plan:
         code: The user's model, optimizer and callbacks.
         config, regime, peak_rate, search: The values in force, with defaults filled in. If
             `awaits_corpus` is true, the regime is provisional until `fit_to_corpus` is called.
+        default_config: The shape of the preset or of the initial model, before any setting.
         data: The training, validation and test splits.
         mixture: Maps each training corpus to its weight.
         tokenizer: The tokenizer to use, or None if one is to be learned.
@@ -52,9 +53,6 @@ class Plan:
         self.initial_model = self._initial_fingerprint = self.tokenizer = None
         search = SearchSettings()
         if settings.initial_model:
-            lacks_task = settings.prefix is None and settings.target == NO_LANGUAGES.target
-            if lacks_task and is_published(settings.initial_model):
-                raise InputError("A published model needs --source and --target, or a --prefix.")
             opened = open_to_train(
                 settings.initial_model, settings.source, settings.target, settings.prefix
             )
@@ -69,7 +67,7 @@ class Plan:
         if settings.tokenizer:
             self.tokenizer = Tokenizer.load_with_any_ids(settings.tokenizer)
             overrides["vocabulary_size"] = self.tokenizer.vocabulary_size
-        self.config = dataclasses.replace(start, **overrides)
+        self.default_config, self.config = start, dataclasses.replace(start, **overrides)
         self.search = search.overridden(settings.beam_size, settings.length_penalty)
 
         self.regime = dataclasses.replace(preset.regime, **self._given(Regime))

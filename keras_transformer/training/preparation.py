@@ -92,8 +92,7 @@ def prepared_corpora(
 
 def _check_same_settings(plan: Plan) -> None:
     # An option that did not exist when the run started counts as having had its default.
-    # For the model's shape, `TrainingLoop` compares such an option with the checkpoint instead.
-    defaults = {field.name: field.default for field in OPTIONS} | vars(plan.config)
+    defaults = {field.name: field.default for field in OPTIONS} | vars(plan.default_config)
     before = defaults | plan.recorded().get("fixed", {})
     changes = [
         f"{flag(name)} has other content"

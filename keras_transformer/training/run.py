@@ -99,13 +99,14 @@ def dry_run(plan: Plan) -> str:
 
 
 def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:
-    """The facts in which reproductions of the paper tend to differ, and the disk space needed."""
+    """The dry run's lines on the rate, the optimizer, the corpus, checkpoints and disk space."""
     settings, regime = plan.settings, plan.regime
     peak_rate = plan.peak_rate or (plan.config.hidden_dim * regime.warmup_steps) ** -0.5
     adam = "Adam, " + ", ".join(f"{name} {value:g}" for name, value in PAPERS_ADAM.items())
     written = math.ceil(regime.steps / regime.checkpoint_every)
     kept = min(written, regime.average_last + 1)
-    # Adam has two variables for each weight. A moving average adds itself and the raw weights.
+    # Adam has two variables for each weight. With a moving average, the state also holds the
+    # averages and the unaveraged weights.
     state = 2 + 2 * bool(settings.moving_average)
     # One more checkpoint exists just before pruning, and `best` and `model` are one copy each.
     copies = min(written, kept + 1) + min(written, 3) * state + 2

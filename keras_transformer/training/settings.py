@@ -58,8 +58,8 @@ class TrainingSettings(_ModelSettings):
         'base'
     """
 
-    source: str = NO_LANGUAGES.source
-    target: str = NO_LANGUAGES.target
+    source: str = ""
+    target: str = ""
     train: Data = dataclasses.field(repr=False)
     valid: Data | None = dataclasses.field(default=None, repr=False)
     test: Data | None = dataclasses.field(default=None, repr=False)
@@ -139,6 +139,9 @@ class TrainingSettings(_ModelSettings):
         for name in ("train", "valid", "test"):
             if isinstance(data := getattr(self, name), Iterator):  # It could be read only once.
                 object.__setattr__(self, name, list(data))
+        for name, label in NO_LANGUAGES._asdict().items():
+            if self.prefix is not None and not getattr(self, name):
+                object.__setattr__(self, name, label)
         find_preset(self.preset)
         check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop weight_decay"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))

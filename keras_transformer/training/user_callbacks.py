@@ -15,7 +15,7 @@ _BATCH_END_HOOKS = ("on_batch_end", "on_train_batch_end")
 
 
 class UserCallbacks(keras.callbacks.Callback):
-    """Passes the events of the run's single long epoch on to the user's callbacks.
+    """The run is one Keras epoch, but the user's callbacks see one epoch for each validation.
 
     `step` and `epoch` count what a resumed run has already done.
     """
@@ -57,8 +57,9 @@ class UserCallbacks(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         """Pass the event on. The logs are means since the last validation."""
-        if not self._has_stopped:
-            self._callbacks.on_train_batch_end((self._first_step + batch) % self._every, logs)
+        # `fit` may call this hook from several threads, and `CallbackList` is not thread-safe.
+        for each in () if self._has_stopped else self._callbacks.callbacks:
+            each.on_train_batch_end((self._first_step + batch) % self._every, logs)
 
     def end_epoch(self, row: Validation) -> bool:
         """Report a validation, under Keras's names. Returns whether a callback asks to stop."""

@@ -49,8 +49,9 @@ def test_a_tensorflow_dataset_gives_its_pairs_and_is_refused_if_endless_or_batch
         ({"train": PAIRS * 500}, "one split"),
         ([{"fr": "Un chien.", "en": "A dog."}] * 1000, "names: fr, en"),
         ([], "is empty"),
+        ([(__file__, __file__)], "one flat list"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_is_named_without_quoting_the_corpus(data, message):
     with pytest.raises(kt.InputError, match=message) as caught:

@@ -77,7 +77,7 @@ def test_the_command_fine_tunes_on_a_table_without_languages(t5_folder, tmp_path
 
 
 def test_a_prefix_that_cannot_work_is_refused(t5_folder, marian_folder):
-    with pytest.raises(kt.InputError, match="text that the model lacks"):
+    with pytest.raises(kt.InputError, match="characters that the model lacks"):
         kt.Translator.load(t5_folder, prefix="要約: ")
     with pytest.raises(kt.InputError, match="no task prefix"):
         kt.Translator.load(marian_folder, prefix=PREFIX)

@@ -169,3 +169,13 @@ def test_every_field_of_the_config_is_a_flag(tmp_path, run_cli):
     assert {f"__{name}" for name in vars(kt.TransformerConfig(9))} <= {x.strip(",") for x in flags}
     status, _, errors = run_cli(*arguments)
     assert status == 2 and "--gated was True, now False" in errors
+
+
+@backend_free
+def test_a_run_resumes_with_the_rate_that_a_callback_has_set(tmp_path):
+    code = {"build_optimizer": lambda _: keras.optimizers.Adam(0.5)}
+    halving = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
+    for steps in (2, 4):
+        train(tmp_path, code, [halving], steps=steps)
+    rows = csv.DictReader((tmp_path / "run/log.csv").read_text().splitlines())
+    assert [float(row["learning_rate"]) for row in rows] == [0.25, 0.125]
