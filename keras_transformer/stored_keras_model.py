@@ -36,12 +36,12 @@ def dtype_policy(precision: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def registered_class(user_class: UserClass, place: object = "This model") -> type[Transformer]:
+def registered_class(user_class: UserClass, place: object = "this model") -> type[Transformer]:
     """The class that a folder names. It must be registered already, as nothing is imported."""
     found = keras.saving.get_registered_object(user_class.name)
     if not isinstance(found, type) or not issubclass(found, Transformer):
         raise InputError(
-            f"{place} needs the class {user_class.name}, which is not registered with Keras. If "
+            f"The class {user_class.name} of {place} is not registered with Keras. If "
             f"you trust its code, import the module that defines it. The model was saved from "
             f"{user_class.module}. In a command, pass --import MODULE_OR_FILE."
         )
@@ -49,7 +49,7 @@ def registered_class(user_class: UserClass, place: object = "This model") -> typ
 
 
 def build(
-    stored: StoredModel, precision: str = "float32", place: object = "a model"
+    stored: StoredModel, precision: str = "float32", place: object = "this model"
 ) -> Transformer:
     """Build the Keras model and load its weights. `place` is the model's name in errors."""
     kind, arguments = Transformer, {}

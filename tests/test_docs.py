@@ -79,7 +79,9 @@ def test_the_commands_parse_and_the_links_exist(page):
         assert target.exists(), link
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
-            assert anchor in [heading.replace(" ", "-") for heading in headings], link
+            assert anchor in [heading.replace(" ", "-").replace("'", "") for heading in headings], (
+                link
+            )
 
 
 @backend_free

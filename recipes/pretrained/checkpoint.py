@@ -136,7 +136,7 @@ def load(layer: keras.Layer, weights: list[np.ndarray], *input_shapes: tuple[Any
     return layer
 
 
-class _UnscaledEmbedding(kt.PositionalEmbedding):
+class UnscaledEmbedding(kt.PositionalEmbedding):
     """Looks tokens up without the paper's factor sqrt(width).
 
     Keras's `ReversibleEmbedding` computes the same, but its logits are several times slower in a
@@ -151,7 +151,7 @@ class _UnscaledEmbedding(kt.PositionalEmbedding):
 
 def table(values: np.ndarray) -> keras.Layer:
     """An embedding with these rows. With `reverse=True` it gives logits."""
-    layer = _UnscaledEmbedding(*values.shape, mask_zero=False, embeddings_initializer="zeros")
+    layer = UnscaledEmbedding(*values.shape, mask_zero=False, embeddings_initializer="zeros")
     return load(layer, [values])
 
 
