@@ -144,6 +144,7 @@ class UnscaledEmbedding(kt.PositionalEmbedding):
     """
 
     def call(self, inputs: Any, *, reverse: bool = False) -> Any:  # type: ignore[override]
+        """Look the ids up or, with `reverse`, compute logits."""
         if reverse:
             return super().call(inputs, reverse=True)
         return keras.ops.take(self.embeddings, inputs, axis=0)
