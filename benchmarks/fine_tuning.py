@@ -2,12 +2,15 @@
 
 Each time is measured from the first import to the end of the greedy translation of the test set.
 Our contestant is a whole `train` run with the default learning rate, so its time also includes
-preparing the corpus, validating twice and saving.
+preparing the corpus, validating twice and saving. The tokens a second cover the training steps
+alone.
 """
 
 import argparse
+import csv
 import itertools
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +21,7 @@ import keras_transformer as kt
 from benchmarks import harness
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.languages import english_name
+from keras_transformer.run_folder import RunFolder
 
 OURS = ["ours on tensorflow", "ours on jax", "ours on torch"]
 _PEER_RATE, _PEER_TEST_BATCH = 5e-4, 64
@@ -29,12 +33,14 @@ def measure(contestant: str, options: dict) -> harness.Figures:
     start = time.perf_counter()
     languages = options["source"], options["target"]
     sources, references = zip(*FileCorpus(options["test"], *languages), strict=True)
-    translate = (_ours if contestant in OURS else _transformers)(options)
+    fine_tune = _ours if contestant in OURS else _transformers
+    translate, speed = fine_tune(options | {"is_bfloat16": "bfloat16" in contestant})
     trained = time.perf_counter()
     translations = translate(sources)
     end = time.perf_counter()
     return {
         "device": harness.device(),
+        "tokens/s": speed,
         "training s": trained - start,
         "in all s": end - start,
         "sacreBLEU": f"{kt.evaluate(translations, references, target=languages[1])['bleu']:.2f}",
@@ -42,7 +48,7 @@ def measure(contestant: str, options: dict) -> harness.Figures:
     }
 
 
-def _ours(options: dict) -> Translate:
+def _ours(options: dict) -> tuple[Translate, float]:
     names = ("source", "target", "train", "valid", "steps", "tokens_per_step")
     with tempfile.TemporaryDirectory() as folder:
         settings = kt.TrainingSettings(
@@ -52,10 +58,12 @@ def _ours(options: dict) -> Translate:
             cache_dir=Path(folder, "cache"),
         )
         translator = kt.train(settings)
-    return lambda sources: translator.translate(sources, beam_size=1)
+        with RunFolder(settings.output).log.open(encoding="utf-8") as log:
+            speed = statistics.mean(float(row["tokens_per_second"]) for row in csv.DictReader(log))
+    return lambda sources: translator.translate(sources, beam_size=1), speed
 
 
-def _transformers(options: dict) -> Translate:
+def _transformers(options: dict) -> tuple[Translate, float]:
     """Train with the usual loop: shuffled sentences, padding per batch and a constant rate."""
     import torch
     import transformers
@@ -75,6 +83,7 @@ def _transformers(options: dict) -> Translate:
     random.Random(1).shuffle(pairs)
     stream, tokens = itertools.cycle(pairs), 0
     optimizer = torch.optim.Adam(model.train().parameters(), _PEER_RATE, fused=True)
+    start = time.perf_counter()
     for step in range(1, options["steps"] + 1):
         batch = []
         while tokens < step * options["tokens_per_step"]:
@@ -84,8 +93,11 @@ def _transformers(options: dict) -> Translate:
         labels = encode(targets).input_ids
         labels[labels == tokenizer.pad_token_id] = -100
         optimizer.zero_grad()
-        model(**encode(sources, prefix), labels=labels).loss.backward()
+        with torch.autocast(device, torch.bfloat16, enabled=options["is_bfloat16"]):
+            loss = model(**encode(sources, prefix), labels=labels).loss
+        loss.backward()
         optimizer.step()
+    speed = tokens / (time.perf_counter() - start)
 
     def translate(sources: Sequence[str]) -> list[str]:
         found: dict[str, str] = {}
@@ -95,7 +107,7 @@ def _transformers(options: dict) -> Translate:
             found |= zip(batch, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True)
         return [found[source] for source in sources]
 
-    return translate
+    return translate, speed
 
 
 def main() -> None:
@@ -109,8 +121,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--tokens-per-step", type=int, default=1_130)
     parser.add_argument("--output", help="keep our run in this new folder")
-    contestants = [*OURS, "transformers on torch"]
-    parser.add_argument("--only", nargs="+", choices=contestants, default=contestants[::3])
+    contestants = [*OURS, "transformers in bfloat16 on torch", "transformers on torch"]
+    parser.add_argument("--only", nargs="+", choices=contestants, default=contestants)
     options = vars(parser.parse_args())
     harness.print_machine()
     for name in options["only"]:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks import harness, training_peers
+from keras_transformer.backend import PRECISIONS, start_backend
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data.prepared import prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.training.computation import choose
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import prepared_corpora
@@ -49,7 +51,8 @@ def _ours(
     cluster = start_cluster(1)
     from keras_transformer.training.fitting import Fitter
 
-    fitter = Fitter(plan, config, cluster, prepared_corpora(plan, tokenizer)[0])
+    computation = choose(plan, cluster, start_backend())
+    fitter = Fitter(plan, config, cluster, computation, prepared_corpora(plan, tokenizer)[0])
     tokens = sum(int((fitter.rows[step][:, 1] > 0).sum()) for step in range(steps))
     return functools.partial(fitter.fit, 0, steps, []), tokens
 
@@ -98,7 +101,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", nargs=2, metavar="FILE", help="aligned source and target text")
     parser.add_argument("--preset", default="tiny")
-    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--precision", choices=PRECISIONS[1:], default="float32")
+    parser.add_argument("--xla", action=argparse.BooleanOptionalAction, help="ours on TensorFlow")
     parser.add_argument("--max-length", type=int, default=128)
     parser.add_argument("--tokens-per-step", type=int, help="tokens in a step (from the preset)")
     parser.add_argument(

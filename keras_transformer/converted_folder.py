@@ -11,8 +11,8 @@ from keras_transformer.errors import InputError
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.json.
-_CONFIG, _WEIGHTS = "config.json", "model.bin"
-_FILES = {_CONFIG, _WEIGHTS, "shared_vocabulary.json", TOKENIZER}
+_CONFIG, WEIGHTS = "config.json", "model.bin"
+_FILES = {_CONFIG, WEIGHTS, "shared_vocabulary.json", TOKENIZER}
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ConvertedModel:
     @staticmethod
     def is_in(name: files.PathLike) -> bool:
         """Whether `name` looks like a CTranslate2 export, even an incomplete one."""
-        return Path(name, _WEIGHTS).is_file()
+        return Path(name, WEIGHTS).is_file()
 
     @staticmethod
     def is_all_of(folder: Path) -> bool:

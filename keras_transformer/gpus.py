@@ -39,17 +39,16 @@ def keep_first(count: int, backend: str) -> None:
 
 def warn_if_unused(backend: str) -> None:
     """Warn if the machine has a GPU that the user has not hidden, but the backend sees none."""
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if (
-        on_machine()
-        and not is_hidden
-        and not os.environ.get("JAX_PLATFORMS")
-        and not is_in_use(backend)
-    ):
+    if is_offered() and not os.environ.get("JAX_PLATFORMS") and not is_in_use(backend):
         warn(
             f"This machine has an NVIDIA GPU, but {backend} cannot use it, and runs on the CPU. "
             f"For its CUDA build, run: {_CUDA_BUILDS[backend]}"
         )
+
+
+def is_offered() -> bool:
+    """Whether the machine has an NVIDIA GPU that the user has not hidden."""
+    return on_machine() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 
 
 def on_machine() -> bool:

@@ -12,12 +12,13 @@ from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.errors import InputError
 from keras_transformer.languages import base_language, check_code
 from keras_transformer.model_folder import StoredModel
-from keras_transformer.published.importing import import_model, published_pairs
-from keras_transformer.published.repository import HUB
+from keras_transformer.published.importing import import_model, import_weights, published_pairs
+from keras_transformer.published.repository import HUB, commit_of
 from keras_transformer.run_folder import find_model
 
 Model = TypeVar("Model", StoredModel, ConvertedModel)
 _PUBLISHED_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin")
+_MODEL_SUFFIXES = (".json", ".model", ".spm", ".safetensors", ".bin")
 
 
 def is_published(name: files.PathLike) -> bool:
@@ -34,15 +35,35 @@ def open_model(
     source: str | None = None,
     target: str | None = None,
     prefix: str | None = None,
+    with_weights: bool = True,
 ) -> StoredModel:
     """Open a run, a model folder or a published model, and check its languages."""
     for option, code in (("--source", source), ("--target", target)):
         if code is not None:
             check_code(option, code)
     if is_published(name):
-        return import_model(os.fspath(name), source, target, to_train=False, prefix=prefix)
-    model = with_languages(name, StoredModel.read(_model_folder(name)), source, target)
+        return import_model(os.fspath(name), source, target, False, prefix, with_weights)
+    model = StoredModel.read(_model_folder(name), with_weights)
+    model = with_languages(name, model, source, target)
     return dataclasses.replace(model, tokenizer=model.tokenizer.with_prefix(prefix))
+
+
+def read_weights(name: files.PathLike, model: StoredModel) -> StoredModel:
+    """Complete a model that `open_model` opened without its weights."""
+    if is_published(name):
+        return import_weights(os.fspath(name), model)
+    return dataclasses.replace(model, weights=StoredModel.read(_model_folder(name)).weights)
+
+
+def fingerprint(name: files.PathLike) -> str:
+    """A text that changes whenever the content of a model does. The model must have been opened."""
+    if os.fspath(name).startswith(HUB):
+        return commit_of(os.fspath(name))
+    if is_published(name) or ConvertedModel.is_in(name):
+        paths = sorted(path for path in Path(name).iterdir() if path.suffix in _MODEL_SUFFIXES)
+    else:
+        paths = StoredModel.files_in(find_model(name))
+    return " ".join(f"{path.name}={files.sha256(path)}" for path in paths if path.is_file())
 
 
 def with_languages(
@@ -75,10 +96,10 @@ def open_to_train(
         return StoredModel.read(folder), StoredModel.fingerprint(folder)
     model = import_model(os.fspath(name), source, target, to_train=True, prefix=prefix)
     # Hash the prefix and weights only, because the tokenizer's bytes vary with protobuf's release.
-    fingerprint = hashlib.sha256(model.tokenizer.extension.prefix.encode())
+    checksum = hashlib.sha256(model.tokenizer.extension.prefix.encode())
     for key in sorted(model.weights):
-        fingerprint.update(model.weights[key].tobytes())
-    return model, fingerprint.hexdigest()
+        checksum.update(model.weights[key].tobytes())
+    return model, checksum.hexdigest()
 
 
 def open_ensemble(

@@ -1,11 +1,12 @@
 """Text in, text out. Keras is imported only for a Keras model."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from keras_transformer import gpus
+from keras_transformer import conversion, gpus
 from keras_transformer.attention.alignment import align_words
 from keras_transformer.attention.maps import Attention
 from keras_transformer.backend import PRECISIONS
@@ -13,13 +14,14 @@ from keras_transformer.config import Sampling, SearchSettings
 from keras_transformer.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.decoding import forks
 from keras_transformer.decoding.ctranslate2_engine import CTranslate2Engine
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.pipeline import Candidate, Engine, TextPipeline
 from keras_transformer.errors import InputError, warn
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.files import PathLike
-from keras_transformer.loading import open_ensemble, with_languages
+from keras_transformer.loading import open_ensemble, open_model, with_languages
 from keras_transformer.model_folder import StoredModel
 
 if TYPE_CHECKING:
@@ -45,6 +47,9 @@ class Translator:
         >>> Translator(model, tokenizer).score(["A dog."], ["Ein Hund."])[0] < 0
         True
     """
+
+    # With the engine "auto", this loads the same model for the calls that CTranslate2 cannot do.
+    _load_with_keras: Callable[[], "Translator"] | None = None
 
     def __init__(
         self,
@@ -77,22 +82,42 @@ class Translator:
         precision: str = "float32",
         ensemble: Sequence[PathLike] = (),
         prefix: str | None = None,
+        engine: str = "keras",
     ) -> "Translator":
         """Open a run folder, a model folder, `hf://OWNER/NAME` or a folder in that layout.
 
         `source` and `target` choose the direction of a published model that has several.
         `prefix`, such as "summarize: ", replaces T5's task prefix. It needs no languages, and lines
         are then not split into sentences unless a call asks for that.
-        A CTranslate2 export opens too, without Keras. It translates and scores, and has no `model`.
+
+        With `engine="ctranslate2"`, the model is converted once, into the cache, and runs without
+        Keras. It then translates and scores, and has no `model`. The same holds for a CTranslate2
+        export, whatever the `engine`. "auto" takes CTranslate2 on a machine without a GPU if the
+        model allows it, and loads the Keras model later if a call needs it.
         """
         if precision not in PRECISIONS[1:]:
             raise InputError(f"precision is {precision!r}. Choose one of {PRECISIONS[1:]}.")
+        if engine not in conversion.ENGINES:
+            raise InputError(f"engine is {engine!r}. Choose one of {conversion.ENGINES}.")
         if ConvertedModel.is_in(path) and not ensemble:
-            return cls._from_converted(Path(path), source, target, precision, prefix)
-        return from_stored(open_ensemble([path, *ensemble], source, target, prefix), precision, cls)
+            return cls._from_export(Path(path), source, target, precision, prefix)
+
+        def with_keras() -> "Translator":
+            models = open_ensemble([path, *ensemble], source, target, prefix)
+            return from_stored(models, precision, cls)
+
+        if engine == "keras":
+            return with_keras()
+        model = open_model(path, source, target, prefix, with_weights=False)
+        if not conversion.uses_ctranslate2(engine, model, precision, bool(ensemble)):
+            return with_keras()
+        translator = from_conversion(path, model, cls)
+        if engine == "auto":
+            translator._load_with_keras = functools.cache(with_keras)  # noqa: SLF001
+        return translator
 
     @classmethod
-    def _from_converted(
+    def _from_export(
         cls,
         folder: Path,
         source: str | None,
@@ -103,11 +128,17 @@ class Translator:
         if precision != "float32":
             raise _needs_keras_error(f"The precision {precision}")
         model = with_languages(folder, ConvertedModel.read(folder), source, target)
+        tokenizer = Tokenizer.load(folder / TOKENIZER).with_prefix(prefix)
+        return cls._on_ctranslate2(CTranslate2Engine(folder, model, tokenizer), model, tokenizer)
+
+    @classmethod
+    def _on_ctranslate2(
+        cls, engine: CTranslate2Engine, model: ConvertedModel | StoredModel, tokenizer: Tokenizer
+    ) -> "Translator":
         self = cls.__new__(cls)
-        self.tokenizer = Tokenizer.load(folder / TOKENIZER).with_prefix(prefix)
+        self.tokenizer, self._latest_engine = tokenizer, engine
         self.source, self.target, self.synthetic = model.source, model.target, model.synthetic
         self.beam_size, self.length_penalty = astuple(model.search)
-        self._latest_engine = CTranslate2Engine(folder, model, self.tokenizer)
         return self
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -125,7 +156,8 @@ class Translator:
         checked = ExportOptions(format, **options)
         stored = self._stored("Exporting")
         # An export computes in float32, so half precision is too coarse to check it against.
-        candidates = self.candidates if self.model.compute_dtype == "float32" else None
+        is_exact = self._keras_model("Exporting").compute_dtype == "float32"
+        candidates = self.candidates if is_exact else None
         return export_model(stored, Path(path), checked, candidates)
 
     def translate(
@@ -159,7 +191,7 @@ class Translator:
             self._keras_engine("Sampling").check_sampler(sampler)
         sampling = Sampling(temperature, top_k, top_p, seed)
         options = self._options(beam_size, length_penalty, 1, sampling, sampler)
-        pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
+        pipeline = self._pipeline_for(options, batch_size, split_sentences)
         found = pipeline.search(sentences, options, keep_markup, first_line)
         return [candidates[0].text for candidates in found]
 
@@ -185,7 +217,7 @@ class Translator:
         """
         sampling = Sampling(temperature, top_k, top_p, seed)
         options = self._options(beam_size, length_penalty, count, sampling)
-        pipeline = replace(self._pipeline, batch_size=batch_size, split_sentences=split_sentences)
+        pipeline = self._pipeline_for(options, batch_size, split_sentences)
         return pipeline.search(sentences, options, keep_markup, first_line)
 
     def score(
@@ -202,7 +234,7 @@ class Translator:
         A pair is scored whole. With `split_sentences`, it is scored sentence by sentence. Given the
         `length_penalty` and `split_sentences` of a search, this is the score of that search.
         """
-        pipeline = replace(self._pipeline, split_sentences=split_sentences)
+        pipeline = replace(self._pipeline(self._engine), split_sentences=split_sentences)
         return pipeline.score(sources, targets, length_penalty, first_line)
 
     def attention(self, sentence: str, translation: str | None = None) -> Attention:
@@ -212,7 +244,7 @@ class Translator:
             raise InputError("Attention is shown for one sentence. Give a string with words in it.")
         targets = None if translation is None else [translation]
         options = SearchOptions(**vars(self._search))
-        (source,), (target,) = self._pipeline.encode_unsplit([sentence], targets, options)
+        (source,), (target,) = self._pipeline(engine).encode_unsplit([sentence], targets, options)
         ((_, (encoder, decoder, cross)),) = engine.attention([source.ids], [target.ids])
         texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
         tokens = source.pieces, target.pieces
@@ -226,7 +258,7 @@ class Translator:
         Words are those of `str.split`, counted from 0. `targets` default to the translations.
         """
         engine = self._keras_engine("Aligning words")
-        read, written = self._pipeline.encode_unsplit(
+        read, written = self._pipeline(engine).encode_unsplit(
             sources, targets, SearchOptions(**vars(self._search))
         )
         maps = engine.attention([x.ids for x in read], [x.ids for x in written])
@@ -244,8 +276,6 @@ class Translator:
         sampling: Sampling,
         sampler: Any = None,
     ) -> SearchOptions:
-        if sampling.is_on:
-            self._keras_engine("Sampling")  # It refuses a CTranslate2 export.
         search = self._search.overridden(beam_size, length_penalty)
         count = search.beam_size if count is None else count
         return SearchOptions(**vars(search), count=count, sampling=sampling, sampler=sampler)
@@ -260,26 +290,39 @@ class Translator:
         return self._latest_engine
 
     def _keras_engine(self, purpose: str) -> "KerasEngine":
-        if isinstance(self._engine, CTranslate2Engine):
+        if not isinstance(self._engine, CTranslate2Engine):
+            return cast("KerasEngine", self._engine)
+        if self._load_with_keras is None:
             raise _needs_keras_error(purpose)
-        return cast("KerasEngine", self._engine)
+        return self._load_with_keras()._keras_engine(purpose)  # noqa: SLF001
 
-    @property
-    def _pipeline(self) -> TextPipeline:
-        return TextPipeline(self._engine, self.tokenizer, self.source, self.target)
+    def _keras_model(self, purpose: str) -> "Transformer":
+        model, *others = self._keras_engine(purpose).inference.models
+        if others:
+            raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
+        return model
+
+    def _pipeline(self, engine: Engine) -> TextPipeline:
+        return TextPipeline(engine, self.tokenizer, self.source, self.target)
+
+    def _pipeline_for(
+        self, options: SearchOptions, batch_size: int, split_sentences: bool | None
+    ) -> TextPipeline:
+        engine = self._keras_engine("Sampling") if options.is_sampling else self._engine
+        pipeline = self._pipeline(engine)
+        return replace(pipeline, batch_size=batch_size, split_sentences=split_sentences)
 
     def _stored(self, purpose: str) -> StoredModel:
-        if len(self._keras_engine(purpose).inference.models) > 1:
-            raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
+        model = self._keras_model(purpose)
         from keras_transformer import stored_keras_model
         from keras_transformer.model import transformer, weights
 
-        user_class = stored_keras_model.user_class_of(self.model)
-        values = weights.float_weights(self.model)
+        user_class = stored_keras_model.user_class_of(model)
+        values = weights.float_weights(model)
         metadata = self.source, self.target, self.synthetic, self._search, user_class
-        stored = StoredModel(self.model.config, values, self.tokenizer, *metadata)
-        if type(self.model) is not transformer.Transformer:
-            stored_keras_model.check_rebuilds(self.model, stored)
+        stored = StoredModel(model.config, values, self.tokenizer, *metadata)
+        if type(model) is not transformer.Transformer:
+            stored_keras_model.check_rebuilds(model, stored)
         return stored
 
 
@@ -290,8 +333,11 @@ def from_stored(
 ) -> Translator:
     """A translator with these models. Each comes with its name, for errors."""
     gpus.let_memory_grow()
+    import keras
+
     from keras_transformer.stored_keras_model import build
 
+    forks.check_not_forked(keras.backend.backend())
     built = []
     for name, each in models:
         if precision == "mixed_float16" and each.config.overflows_in_float16:
@@ -305,10 +351,18 @@ def from_stored(
     return translator
 
 
+def from_conversion(
+    name: PathLike, model: StoredModel, kind: type[Translator] = Translator
+) -> Translator:
+    """A translator that runs the model on CTranslate2. `model` needs no weights."""
+    engine = conversion.converted_engine(name, model)
+    return kind._on_ctranslate2(engine, model, model.tokenizer)  # noqa: SLF001
+
+
 def _needs_keras_error(purpose: str) -> InputError:
     return InputError(
-        f"{purpose} is not possible with a CTranslate2 export. "
-        "Open the model that it was exported from."
+        f"{purpose} is not possible with a CTranslate2 export or with that engine. "
+        'Open the original model, with engine="keras".'
     )
 
 

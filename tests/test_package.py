@@ -18,9 +18,10 @@ from tests.helpers import MODEL, ROOT, STORED, backend_free, train_arguments
 PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
 ORDER = (
-    "errors files tokens languages config presets gpus allocator backend layers generation "
-    "model data datasets model_folder run_folder converted_folder stored_keras_model published "
-    "loading text attention decoding evaluation export translator training cli __main__"
+    "errors progress signals files tokens languages config weight_shapes presets cpus gpus "
+    "allocator backend layers generation model data datasets model_folder run_folder "
+    "converted_folder stored_keras_model published loading text attention decoding evaluation "
+    "export conversion translator training cli __main__"
 ).split()
 
 

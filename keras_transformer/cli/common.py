@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
-from keras_transformer import backend, files, gpus
+from keras_transformer import backend, conversion, files, gpus, progress
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
-from keras_transformer.loading import open_ensemble
-from keras_transformer.translator import Translator, from_stored
+from keras_transformer.loading import open_ensemble, open_model
+from keras_transformer.translator import Translator, from_conversion, from_stored
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,7 +38,7 @@ def run_command(command: Callable[[], None]) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.announcing():
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = _warning_printer()
             command()
@@ -142,6 +142,16 @@ def add_search_options(add_argument: Callable[..., object]) -> None:
     )
 
 
+def add_engine_option(parser: argparse.ArgumentParser, default: str) -> None:
+    """Add `--engine`."""
+    parser.add_argument(
+        "--engine",
+        choices=conversion.ENGINES,
+        default=default,
+        help="auto takes CTranslate2 if there is no GPU and the job allows it (%(default)s)",
+    )
+
+
 def add_translation_options(parser: argparse.ArgumentParser) -> None:
     """Add the flags of the commands that translate."""
     add_search_options(parser.add_argument)
@@ -188,15 +198,19 @@ def check_output(options: argparse.Namespace) -> None:
         files.refuse_to_overwrite(path, "Choose another --output, or pass --overwrite.")
 
 
+def is_device(path: Path) -> bool:
+    """Whether the path is something like /dev/null or a pipe, which must not be replaced."""
+    return path.exists() and not path.is_file()
+
+
 @contextlib.contextmanager
 def open_output(path: Path | None) -> Iterator[TextIO]:
     """Yield stdout, or a scratch file that is moved to `path` once it is complete."""
     if path is None:
         yield sys.stdout
         return
-    is_device = path.exists() and not path.is_file()  # /dev/null or a pipe must not be replaced.
     with (
-        contextlib.nullcontext(path) if is_device else files.atomic_path(path) as scratch,
+        contextlib.nullcontext(path) if is_device(path) else files.atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         yield file
@@ -210,26 +224,42 @@ def load_translator(
     ensemble: Sequence[str] = (),
     prefix: str | None = None,
     count: int = 1,
+    engine: str = "keras",
+    samples: bool = False,
 ) -> Translator:
-    """Open a model for a command. The slow start of the backend comes after all checks.
+    """Open a model for a command. Reading weights and starting a backend come after all checks.
 
-    One check is that the model's saved beam size is at least `count`.
+    One check is that the model's saved beam size is at least `count`. `samples` says whether the
+    command will sample, which CTranslate2 cannot do.
     """
+    asked: dict[str, Any] = {"source": source, "target": target, "prefix": prefix}
     if ConvertedModel.is_in(name) and not ensemble:
-        translator = Translator.load(
-            name, source=source, target=target, precision=precision, prefix=prefix
-        )
+        if samples:
+            raise InputError("A CTranslate2 export cannot sample. Leave out the sampling flags.")
+        translator = Translator.load(name, **asked, precision=precision)
     else:
-        models = open_ensemble([name, *ensemble], source, target, prefix)
-        SearchOptions(models[0][1].search.beam_size, count=count)
-        framework = backend.start_backend()
-        gpus.keep_first(1, framework)
-        gpus.warn_if_unused(framework)
-        if framework == "jax":
-            backend.enable_compilation_cache(files.default_cache() / "compiled")
-        translator = from_stored(models, precision)
+        model = open_model(name, **asked, with_weights=False)
+        SearchOptions(model.search.beam_size, count=count)
+        if conversion.uses_ctranslate2(engine, model, precision, bool(ensemble), samples):
+            translator = from_conversion(name, model)
+            if engine == "auto":
+                say("Translating with CTranslate2 in float32 on the CPU (see --engine)")
+        else:
+            translator = _load_with_keras([name, *ensemble], precision, **asked)
     warn_if_synthetic(translator.synthetic)
     return translator
+
+
+def _load_with_keras(names: list[files.PathLike], precision: str, **asked: Any) -> Translator:
+    with progress.announce_if_slow(f"Reading the weights of {names[0]}"):
+        models = open_ensemble(names, **asked)
+    progress.announce(f"Loading {names[0]} with Keras")
+    framework = backend.start_backend()
+    gpus.keep_first(1, framework)
+    gpus.warn_if_unused(framework)
+    if framework == "jax":
+        backend.enable_compilation_cache(files.default_cache() / "compiled")
+    return from_stored(models, precision)
 
 
 def warn_if_synthetic(synthetic: bool) -> None:

@@ -12,6 +12,7 @@ from keras_transformer.data.formats import read_sentences
 from keras_transformer.errors import InputError
 from keras_transformer.languages import NO_LANGUAGES
 from keras_transformer.loading import is_published
+from keras_transformer.progress import announce
 
 # Each system's name and translations, each list of references, and the target language.
 Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     common.add_translation_options(parser)
+    common.add_engine_option(parser, "keras")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -97,12 +99,8 @@ def _translate(options: argparse.Namespace) -> Texts:
     # For a model in this package's format, --source and --target only select the test set's
     # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
-    engine = {
-        "precision": options.precision,
-        "ensemble": options.ensemble,
-        "prefix": options.prefix,
-    }
-    translator = common.load_translator(options.model, *pair, **engine)
+    how = {name: vars(options)[name] for name in ("precision", "ensemble", "prefix", "engine")}
+    translator = common.load_translator(options.model, *pair, **how)
     source, target = options.source or translator.source, options.target or translator.target
     if translator.tokenizer.extension.keeps_lines_whole:  # Its task may have no languages.
         source, target = source or NO_LANGUAGES.source, target or NO_LANGUAGES.target
@@ -111,6 +109,7 @@ def _translate(options: argparse.Namespace) -> Texts:
     sources, references = zip(
         *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
     )
+    announce(f"Translating {len(sources):,} lines")
     return (
         [(str(options.model), translator.translate(sources, **search))],
         [list(references)],

@@ -1,9 +1,12 @@
 """`keras-transformer`."""
 
 import importlib
+import os
+import sys
 from collections.abc import Sequence
 
 from keras_transformer import __version__
+from keras_transformer.cli import background
 from keras_transformer.cli.common import Parser, import_modules, run_command
 
 # Each is a module here, with `add_arguments` and `run`. Its docstring is its help.
@@ -36,4 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             import_modules(getattr(options, "modules", ()))
         options.run(options)
 
-    run_command(run)
+    try:
+        run_command(run)
+    except SystemExit as stop:
+        owns_process = arguments is None or list(arguments) == sys.argv[1:]
+        if owns_process and background.is_busy():
+            # A normal exit would wait for the batches that a stopped job has left running.
+            sys.stderr.flush()
+            os._exit(int(stop.code or 0))
+        raise

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ALPHA",
         help="normalise by length as the search does (%(default)s)",
     )
+    common.add_engine_option(parser, "keras")
     common.add_output_options(parser, "where the scores go (stdout)")
 
 
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     common.check_output(options)
     translator = common.load_translator(
-        options.model, options.source, options.target, prefix=options.prefix
+        options.model, options.source, options.target, prefix=options.prefix, engine=options.engine
     )
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:

@@ -1,19 +1,23 @@
 """Translate text, one output line for each input line."""
 
 import argparse
+import functools
 import itertools
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
-from keras_transformer.cli import common
+from keras_transformer import signals
+from keras_transformer.cli import background, common, line_job
 from keras_transformer.config import Sampling
-from keras_transformer.converted_folder import ConvertedModel
+from keras_transformer.data.corpus import digest
 from keras_transformer.data.formats import format_of, read_sentences
-from keras_transformer.data.lines import line_blocks, read_bytes, stream_bytes
+from keras_transformer.data.lines import line_blocks, read_bytes, read_lines, stream_bytes
 from keras_transformer.errors import InputError, check_at_least, flag
+from keras_transformer.loading import fingerprint
 
-_LINES_AT_ONCE = 2_000
+_LINES_AT_ONCE = 4_096
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
     common.add_output_options(parser, "where translations go (stdout)")
     common.add_translation_options(parser)
+    common.add_engine_option(parser, "auto")
     parser.add_argument(
         "--n-best",
         type=int,
@@ -53,29 +58,40 @@ def run(options: argparse.Namespace) -> None:
     from_beam = 1 if sampling.is_on else options.n_best or 1
     search = common.translation_options(options, from_beam) | vars(sampling)
     common.check_output(options)
-    if options.input is None:
-        blocks = line_blocks(stream_bytes(sys.stdin.buffer), "standard input")
-    elif options.input.is_file() and format_of(options.input) != "text":
-        sentences = read_sentences(options.input)
-        blocks = iter(lambda: list(itertools.islice(sentences, _LINES_AT_ONCE)), [])
-    elif options.input.exists():
-        blocks = line_blocks(read_bytes(options.input), options.input)
-    else:
-        raise InputError(f"--input {options.input} does not exist. Check the path.")
-    model = options.model, options.source, options.target, options.precision, options.ensemble
-    if sampling.is_on and ConvertedModel.is_in(options.model):
-        raise InputError("A CTranslate2 export cannot sample. Leave out the sampling flags.")
-    translator = common.load_translator(
-        *model, options.prefix, count=1 if options.beam_size else from_beam
-    )
-    search |= {"first_line": 1}
-    with common.open_output(options.output) as output:
-        for block in blocks:
+    with signals.interrupting_once():
+        given = _read(options.input)
+        model = options.model, options.source, options.target, options.precision, options.ensemble
+        needs = 1 if options.beam_size else from_beam, options.engine, sampling.is_on
+        loading = background.start(common.load_translator, *model, options.prefix, *needs)
+        translator = background.wait_for(loading)
+
+        def translate(chunk: line_job.Chunk) -> list[str]:
+            how: dict[str, Any] = search | {"first_line": chunk.first_line}
             if options.n_best is None:
-                lines = translator.translate(block, **search)
-            else:
-                found = translator.candidates(block, count=options.n_best, **search)
-                lines = [json.dumps([x._asdict() for x in n], ensure_ascii=False) for n in found]
-            output.writelines(line + "\n" for line in lines)
-            output.flush()
-            search["first_line"] += len(block)
+                return translator.translate(chunk.lines, **how)
+            found = translator.candidates(chunk.lines, count=options.n_best, **how)
+            return [json.dumps([x._asdict() for x in each], ensure_ascii=False) for each in found]
+
+        job = functools.partial(_job_hash, options)
+        line_job.run_job(translate, given, options.output, job, options.batch_size)
+
+
+def _read(path: Path | None) -> line_job.Input:
+    if path is None:
+        if sys.stdin is None:
+            raise InputError("Standard input is closed. Pass --input FILE.")
+        return line_job.Input(line_blocks(stream_bytes(sys.stdin.buffer), "standard input"))
+    if not path.exists():
+        raise InputError(f"--input {path} does not exist. Check the path.")
+    if not path.is_file():  # A pipe can be read only once, so its lines cannot be counted.
+        return line_job.Input(line_blocks(read_bytes(path), path))
+    read = read_lines if format_of(path) == "text" else read_sentences
+    total, lines = sum(1 for _ in read(path)), read(path)
+    return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)
+
+
+def _job_hash(options: argparse.Namespace) -> str:
+    """A hash of the models and the options that decide what the translations are."""
+    models = [fingerprint(name) for name in (options.model, *options.ensemble)]
+    free = ("run", "model", "ensemble", "input", "output", "overwrite", "batch_size")
+    return digest(models, {name: x for name, x in vars(options).items() if name not in free})

@@ -16,13 +16,14 @@ from keras_transformer.data.corpus import Corpus, Pair, digest
 from keras_transformer.data.packing import pack
 from keras_transformer.data.tokenizer import Ids, Tokenizer
 from keras_transformer.errors import InputError, say, warn
-from keras_transformer.tokens import PAD_ID, UNKNOWN_ID
+from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 FORMAT_VERSION = 1
 VOCABULARY_SAMPLE_PAIRS = 300_000
 _LONGEST_SAMPLED_PAIR = 4_000  # In characters. This bounds the sample's memory.
 _SEGMENTATIONS = 10
 _WINDOW_PAIRS = 20_000  # Packing this many pairs at a time fills the rows to 99%.
+_ROWS_TO_SCAN_AT_ONCE = 4_096
 
 
 class PreparedCorpus:
@@ -36,17 +37,27 @@ class PreparedCorpus:
             self.target_tokens: int = facts["target_tokens"]
             self.unigram_entropy: float = facts["unigram_entropy"]
             self.unwritable_pairs: int = facts.get("unwritable_pairs", 0)
-            shape = (facts["rows"], 2, facts["row_length"])
+            self.row_length: int = facts["row_length"]
+            shape = (facts["rows"], 2, self.row_length)
             self.rows = np.memmap(folder / "rows.bin", facts["dtype"], "r", shape=shape)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"The prepared corpus {folder} is damaged ({error}).") from error
+
+    def has_sentence_longer_than(self, length: int) -> bool:
+        """Whether any source or target has more tokens than that, its end token included."""
+        for start in range(0, len(self.rows), _ROWS_TO_SCAN_AT_ONCE):
+            ids = self.rows[start : start + _ROWS_TO_SCAN_AT_ONCE]
+            ends = np.flatnonzero(ids[ids != PAD_ID] == END_ID)
+            if np.diff(ends, prepend=-1).max() > length:
+                return True
+        return False
 
     def describe(self) -> str:
         """One line for the start of a run."""
         filled = self.target_tokens / self.rows[:, 1].size
         return (
-            f"{self.pairs:,} pairs, {self.target_tokens:,} target tokens, rows {filled:.0%} full; "
-            f"dropped: {_list_counts(self.dropped)}"
+            f"{self.pairs:,} pairs, {self.target_tokens:,} target tokens, rows {filled:.0%} full "
+            f"({self.row_length} tokens each); dropped: {_list_counts(self.dropped)}"
         )
 
 

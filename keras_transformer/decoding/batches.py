@@ -1,21 +1,21 @@
 """Searching many sentences: batches of similar length, several at a time, with growing caches."""
 
-import concurrent.futures
 import functools
 import math
-import os
 from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer import gpus
+from keras_transformer import cpus, gpus
 from keras_transformer.data.tokenizer import Ids, pad
 from keras_transformer.decoding.inference import Inference, first_entries
+from keras_transformer.decoding.lanes import Lanes
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.generation.compiled import bucket, compile_with
 from keras_transformer.generation.options import GenerationOptions
+from keras_transformer.progress import announce
 
 SMALL_BATCHES = (1, 8)
 _SHORTEST_TO_SHRINK = 64
@@ -41,6 +41,8 @@ class BatchSearch:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._compiled = functools.lru_cache(maxsize=64)(compile_with)
+        self._lanes = Lanes(_lane_count())
+        self._shapes: set[tuple[int, ...]] = set()  # The batches that have been compiled.
 
     def search(
         self, sources: list[Ids], options: SearchOptions, batch_size: int, seeds: list[list[int]]
@@ -55,10 +57,8 @@ class BatchSearch:
             found = self._run(source_ids, options, [seeds[index] for index in indices if seeds])
             return dict(zip(indices, found, strict=False))
 
-        lanes = min(_lane_count(), len(batches))
-        with concurrent.futures.ThreadPoolExecutor(max(lanes, 1)) as pool:
-            results = (pool.map if lanes > 1 else map)(run, batches)
-            found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
+        results = self._lanes.map(run, batches)
+        found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
         return [found[index] for index in range(len(sources))]
 
     def _run(
@@ -66,6 +66,7 @@ class BatchSearch:
     ) -> list[Hypotheses]:
         """Search one batch in stages, between which the batch shrinks or its caches grow."""
         inference, (size, length) = self._inference, source_ids.shape
+        self._announce_compiling(size, length, options.beam_size)
         sampling = vars(options.sampling)
         fixed, inputs = GenerationOptions(length_penalty=options.length_penalty, **sampling).split()
         inputs["count"] = np.int32(options.count)
@@ -105,6 +106,11 @@ class BatchSearch:
             open_first = np.argsort(needed == 0, kind="stable").astype("int32")
             kept = open_first[:may_stay_open] if has_few_open else open_first
 
+    def _announce_compiling(self, size: int, length: int, beam_size: int) -> None:
+        if keras.backend.backend() != "torch" and (size, length, beam_size) not in self._shapes:
+            self._shapes.add((size, length, beam_size))
+            announce(f"Compiling the search for batches of {size} with up to {length} tokens")
+
 
 def _next_batch_size(size: int, length: int) -> int:
     """The size to shrink the batch to, once no more than that many rows are unfinished.
@@ -125,7 +131,7 @@ def _lane_count() -> int:
     backend = keras.backend.backend()
     if backend == "torch" or gpus.is_in_use(backend):
         return 1
-    return min(os.cpu_count() or 1, _MOST_LANES)
+    return min(cpus.count(), _MOST_LANES)
 
 
 def _hypotheses(ids: np.ndarray, scores: np.ndarray) -> Hypotheses:

@@ -11,6 +11,8 @@ import numpy as np
 from keras_transformer.config import penalty
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.tokenizer import Ids, Tokenizer
+from keras_transformer.decoding import forks
+from keras_transformer.decoding.ctranslate2_runtime import Runtime
 from keras_transformer.decoding.options import (
     BATCH_SIZE,
     EXTRA_TOKENS,
@@ -19,19 +21,16 @@ from keras_transformer.decoding.options import (
     SearchOptions,
     is_loop,
 )
-from keras_transformer.errors import require
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
+
+_FEWEST_SENTENCES_FOR_A_CORE = 8  # A smaller batch spends most of its time reading the weights.
 
 
 class CTranslate2Engine:
     """CTranslate2 runs its own beam search, whose hypotheses are then ranked by our score."""
 
     def __init__(self, folder: Path, model: ConvertedModel, tokenizer: Tokenizer) -> None:
-        ctranslate2 = require("ctranslate2", str(folder), "ctranslate2", "ctranslate2")
-        try:
-            self._translator = ctranslate2.Translator(str(folder), device="auto")
-        except (RuntimeError, ValueError) as error:
-            raise model.damage_error(folder, error) from error
+        self._runtime = Runtime(folder)
         self._tokenizer = tokenizer
         self.max_length, self.longest_pair = model.max_length, model.positions
         pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
@@ -40,6 +39,7 @@ class CTranslate2Engine:
 
     def up_to_date(self) -> "CTranslate2Engine":
         """This engine: an export never changes."""
+        forks.check_not_forked("ctranslate2")
         return self
 
     def limit(self, source_length: int) -> int:
@@ -51,29 +51,34 @@ class CTranslate2Engine:
         self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
     ) -> list[list[tuple[Ids, float]]]:
         """Each source's hypotheses with their scores, best first."""
-        # A call has one length limit. Grouping by length keeps that limit independent of the other
-        # sentences.
-        groups = collections.defaultdict(list)
-        for index, ids in enumerate(sources):
-            groups[len(ids).bit_length(), UNKNOWN_ID in ids].append(index)
-        found = {}
-        for (bits, has_unknown), indices in groups.items():
-            results = self._translator.translate_batch(
+        runtime, lanes = self._runtime, self._runtime.lanes
+        fills_all_cores = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE * lanes.count
+        is_side_by_side = fills_all_cores or runtime.is_busy
+        translator = runtime.side_by_side() if is_side_by_side else runtime.shared
+        if fills_all_cores:
+            batch_size = min(batch_size, math.ceil(len(sources) / lanes.count))
+
+        def run(indices: list[int]) -> dict[int, list[tuple[Ids, float]]]:
+            length, may_write_unknown = _kind(sources[indices[0]])
+            results = translator.translate_batch(
                 self._pieces([sources[index] for index in indices]),
-                max_batch_size=batch_size,
                 beam_size=options.beam_size,
                 num_hypotheses=options.beam_size,
                 length_penalty=0,
-                disable_unk=not has_unknown,
+                disable_unk=not may_write_unknown,
                 suppress_sequences=self._banned,
                 max_input_length=0,
-                max_decoding_length=self.limit(1 << bits),
+                max_decoding_length=self.limit(length),
                 return_scores=True,
                 return_end_token=True,
             )
-            for index, result in zip(indices, results, strict=True):
-                ranked = self._ranked(result, sources[index], options.length_penalty)
-                found[index] = ranked[: options.count]
+            return {
+                index: self._ranked(result, sources[index], options.length_penalty)[: options.count]
+                for index, result in zip(indices, results, strict=True)
+            }
+
+        results = lanes.map(run, list(_batches(sources, batch_size)))
+        found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
         return [found[index] for index in range(len(sources))]
 
     def _ranked(self, result: Any, source: Ids, length_penalty: float) -> list[tuple[Ids, float]]:
@@ -91,7 +96,7 @@ class CTranslate2Engine:
         pairs = enumerate(zip(sources, labels, strict=True))
         fitting = [index for index, pair in pairs if max(map(len, pair)) <= self.longest_pair]
         sides = (self._pieces([side[index] for index in fitting]) for side in (sources, labels))
-        results = self._translator.score_batch(
+        results = self._runtime.shared.score_batch(
             *sides, max_batch_size=SCORING_BATCH_SIZE, max_input_length=0
         )
         totals = {index: sum(x.log_probs) for index, x in zip(fitting, results, strict=True)}
@@ -101,7 +106,7 @@ class CTranslate2Engine:
         self, sources: list[Ids], labels: list[Ids]
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """A pair's index with its cross attention alone, as one head of one layer."""
-        results = self._translator.translate_batch(
+        results = self._runtime.shared.translate_batch(
             self._pieces(sources),
             [self._tokenizer.pieces(ids) for ids in labels],
             max_batch_size=BATCH_SIZE,
@@ -118,3 +123,22 @@ class CTranslate2Engine:
     def _pieces(self, sentences: list[Ids]) -> list[list[str]]:
         """The sentences' pieces without the end token, which CTranslate2 adds."""
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]
+
+
+def _kind(source: Ids) -> tuple[int, bool]:
+    """The source's length rounded up to a power of two, and whether it has unknown text.
+
+    CTranslate2 takes one length limit and one set of bans for a whole batch. A batch holds sources
+    of one kind, so that a translation does not depend on the other sentences.
+    """
+    return 1 << len(source).bit_length(), UNKNOWN_ID in source
+
+
+def _batches(sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
+    """The indices of each batch. The longest come first, so that the cores finish together."""
+    groups = collections.defaultdict(list)
+    for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
+        groups[_kind(sources[index])].append(index)
+    for indices in groups.values():
+        parts = np.array_split(indices, math.ceil(len(indices) / batch_size))
+        yield from (part.tolist() for part in parts)

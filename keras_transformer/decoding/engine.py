@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.data.tokenizer import Ids, Tokenizer, pad
+from keras_transformer.decoding import forks
 from keras_transformer.decoding.batches import BatchSearch, bucketed_batches
 from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import SCORING_BATCH_SIZE, Keys, SearchOptions
@@ -26,6 +27,7 @@ class KerasEngine:
     """The pipeline's `Engine` for Keras models."""
 
     def __init__(self, models: Sequence[Transformer], tokenizer: Tokenizer) -> None:
+        forks.check_not_forked(keras.backend.backend())
         self.inference = inference = Inference(models, tokenizer)
         self._tokenizer = tokenizer
         self.max_length = inference.max_length
@@ -41,6 +43,7 @@ class KerasEngine:
 
     def up_to_date(self) -> "KerasEngine":
         """This engine, or a new one if the models have gained variables, as they do with LoRA."""
+        forks.check_not_forked(keras.backend.backend())
         present = [weight for model in self.inference.models for weight in model.weights]
         if list(map(id, present)) == list(map(id, self._weights)):
             return self

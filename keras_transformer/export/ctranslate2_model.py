@@ -1,5 +1,6 @@
 """Exporting a model in CTranslate2's format. Needs no Keras."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from keras_transformer.model_folder import Arrays, StoredModel
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "silu": "SWISH", "swish": "SWISH"}
 _ACTIVATIONS["gelu_tanh"] = "GELUTanh"
 _POSITIONS = 1024  # CTranslate2's default limit on its input.
+_LONGEST = 2**16  # The export holds a table of positions, which must fit in memory.
 
 
 def export_ctranslate2(
@@ -23,12 +25,10 @@ def export_ctranslate2(
     """Write the model with its tokenizer, or refuse what CTranslate2 cannot compute."""
     ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
     config = model.config
-    if model.user_class:
+    if feature := inexpressible(model):
         raise InputError(
-            f"CTranslate2 cannot express the class {model.user_class.name}. "
-            "Export it with --format saved-model."
+            f"CTranslate2 cannot express {feature}. Export it with --format saved-model."
         )
-    _check_expressible(config)
     if not ConvertedModel.is_all_of(destination):
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
     elif not overwrite:
@@ -69,22 +69,25 @@ def export_ctranslate2(
         ctranslate2.Translator(str(scratch))
 
 
-def _check_expressible(config: TransformerConfig) -> None:
+def inexpressible(model: StoredModel) -> str | None:
+    """Name a feature of the model that CTranslate2 cannot compute, if there is one."""
+    if model.user_class:
+        return f"the class {model.user_class.name}"
+    config = model.config
     head_dim = config.hidden_dim / config.num_heads
     is_even = (config.key_dim or head_dim) == (config.value_dim or head_dim)
-    allowed = {
+    allowed: dict[str, Container[object]] = {
         "key_dim": (None, head_dim, *[config.key_dim] * is_even),
         "value_dim": (None, head_dim, *[config.value_dim] * is_even),
         "activation": tuple(_ACTIVATIONS),
         "rotary": (None,),
         "num_key_value_heads": (None, config.num_heads),
+        "max_length": range(_LONGEST + 1),
     }
     for name, values in allowed.items():
         if getattr(config, name) not in values:
-            raise InputError(
-                f"CTranslate2 cannot express this model's {name}={getattr(config, name)!r}. "
-                "Export it with --format saved-model."
-            )
+            return f"this model's {name}={getattr(config, name)!r}"
+    return None
 
 
 def _set_weights(spec: Any, weights: Arrays, config: TransformerConfig) -> None:

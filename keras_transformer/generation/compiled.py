@@ -15,6 +15,8 @@ _BACKEND = keras.backend.backend()
 _SHORTEST_BUCKET = 16
 CALLS_BEFORE_TRACING = 30  # On torch, tracing a step costs about as much as 30 runs of it.
 Function = Callable[..., Any]
+# torch's tracer changes state that all threads share, so no other thread may run a model beside it.
+_TORCH_LOCK = threading.RLock()
 
 
 def compile_with(
@@ -75,7 +77,11 @@ def _on_tensorflow(function: Function) -> Function:
 def _on_torch(function: Function) -> Function:
     import torch
 
-    return torch.no_grad()(lambda *arrays: function(*_as_tensors(arrays)))
+    def run(*arrays: Any) -> Any:
+        with _TORCH_LOCK, torch.no_grad():
+            return function(*_as_tensors(arrays))
+
+    return run
 
 
 def _traced_once_frequent(function: Function) -> Function:

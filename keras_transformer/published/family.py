@@ -2,7 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +12,12 @@ from keras_transformer.config import TransformerConfig
 from keras_transformer.data import vocabulary
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, warn
-from keras_transformer.model_folder import Arrays
+from keras_transformer.model_folder import Arrays, StoredModel
 from keras_transformer.published.repository import Repository
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_transformer.weight_shapes import check_shapes
 
+_BLOCK = re.compile(r"(?P<stack>encoder|decoder)\.(?:block|layers)\.(?P<index>\d+)\.")
 _ACTIVATIONS = {name: name for name in ("relu", "gelu", "silu", "swish")}
 _ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
 # A published vocabulary may favour one language: T5 needs 50% more tokens for French.
@@ -145,8 +148,10 @@ class Family(abc.ABC):
 
     def model(self, config: TransformerConfig) -> tuple[TransformerConfig, Arrays]:
         """Fetch and convert the weights. Return them with `config` adjusted to match."""
+        tensors = self.repository.tensors()
+        _check_depths(tensors, config)
         try:
-            weights = self.weights(self.repository.tensors(), config)
+            weights = self.weights(tensors, config)
         except KeyError as error:
             raise InputError(
                 f"{self.name} lacks the weight {error}. Get the whole model again."
@@ -168,7 +173,19 @@ class Family(abc.ABC):
             bias[copies] = _NEVER
             weights[f"{owner}/bias"] = bias
         shape: dict[str, Any] = {"tie_embeddings": is_tied, "logit_bias": bias is not None}
-        return dataclasses.replace(config, vocabulary_size=len(rows), **shape), weights
+        config = dataclasses.replace(config, vocabulary_size=len(rows), **shape)
+        try:
+            check_shapes(config, weights)
+        except InputError as error:
+            raise StoredModel.mismatch_error(self.name, error) from error
+        return config, weights
+
+
+def _check_depths(names: Iterable[str], config: TransformerConfig) -> None:
+    """Raise if more blocks are stored than the config has, as an importer would not read them."""
+    for found in filter(None, map(_BLOCK.search, names)):
+        if int(found["index"]) >= (depth := config.depths[found["stack"]]):
+            raise ValueError(f"the {found['stack']} has more than {depth} blocks")
 
 
 def attention_kernel(matrix: np.ndarray, role: str, heads: int) -> np.ndarray:

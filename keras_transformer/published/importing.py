@@ -18,7 +18,12 @@ FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian}
 
 
 def import_model(
-    name: str, source: str | None, target: str | None, to_train: bool, prefix: str | None = None
+    name: str,
+    source: str | None,
+    target: str | None,
+    to_train: bool,
+    prefix: str | None = None,
+    with_weights: bool = True,
 ) -> StoredModel:
     """Import the model for one direction, or for the task that `prefix` names.
 
@@ -33,8 +38,15 @@ def import_model(
         tokenizer = family.tokenizer(task).with_prefix(prefix)
         generation = family.repository.json("generation_config.json", required=False)
         search = _search_settings({**family.settings, **generation, **task.generation})
-        config, weights = family.model(config)
+        config, weights = family.model(config) if with_weights else (config, {})
     return StoredModel(config, weights, tokenizer, task.source, task.target, search=search)
+
+
+def import_weights(name: str, model: StoredModel) -> StoredModel:
+    """Complete a model that was imported without its weights."""
+    with _blaming_the_config(name):
+        config, weights = _open(name, to_train=False).model(model.config)
+    return dataclasses.replace(model, config=config, weights=weights)
 
 
 def published_pairs(name: str) -> list[tuple[str, str]]:

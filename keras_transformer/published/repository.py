@@ -36,9 +36,7 @@ class Repository:
         self.name, self._folder = name, Path(name)
         self._hub_name = self._revision = None
         if name.startswith(HUB):
-            if not (parts := re.fullmatch(rf"{HUB}([\w.-]+(?:/[\w.-]+)?)(?:@(\S+?))?/?", name)):
-                raise InputError(f"{name} is no model's name. Write hf://OWNER/NAME[@REVISION].")
-            self._hub_name, self._revision = parts.groups()
+            self._hub_name, self._revision = _hub_name_and_revision(name)
             self._download("config.json", is_required=True)
 
     def _download(self, filename: str, is_required: bool = False) -> None:
@@ -108,6 +106,21 @@ class Repository:
         raise InputError(
             f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Get the whole model again."
         )
+
+
+def _hub_name_and_revision(name: str) -> tuple[str, str | None]:
+    if not (parts := re.fullmatch(rf"{HUB}([\w.-]+(?:/[\w.-]+)?)(?:@(\S+?))?/?", name)):
+        raise InputError(f"{name} is no model's name. Write hf://OWNER/NAME[@REVISION].")
+    return parts[1], parts[2]
+
+
+def commit_of(name: str) -> str:
+    """The name and commit of a model on the hub, as last downloaded. No request is made."""
+    import huggingface_hub as hub
+
+    hub_name, revision = _hub_name_and_revision(name)
+    path = hub.hf_hub_download(hub_name, "config.json", revision=revision, local_files_only=True)
+    return f"{hub_name}@{Path(path).parent.name}"
 
 
 def _read_index(path: Path) -> list[str]:

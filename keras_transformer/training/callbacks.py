@@ -5,25 +5,18 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import keras
 from tqdm import tqdm
 
+from keras_transformer import signals
 from keras_transformer.errors import say
 from keras_transformer.training.distribution.cluster import Cluster
 
 _STEPS_BETWEEN_STOP_CHECKS = 10
 _SECONDS_BETWEEN_LOG_LINES = 30
 _BAR = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
-
-
-class Interrupted(KeyboardInterrupt):
-    """A signal stopped training, after a checkpoint."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__()
-        self.exit_status = 128 + signal_number
 
 
 class Stopper(keras.callbacks.Callback):
@@ -37,25 +30,17 @@ class Stopper(keras.callbacks.Callback):
         self.signal_number: int | None = None
         self._diverged = False
 
-    @contextlib.contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def catching_signals(self) -> contextlib.AbstractContextManager[None]:
         """Let SIGINT and SIGTERM ask for a stop. A second Ctrl-C stops at once."""
 
-        def stop_soon(number: int, _frame: object) -> None:
+        def stop_soon(number: int) -> None:
             # Under torchrun, one Ctrl-C arrives twice, from the terminal and from torchrun. So only
             # a single process treats a second SIGINT as a second Ctrl-C.
             if self.signal_number == number == signal.SIGINT and self._cluster.workers == 1:
                 raise KeyboardInterrupt
             self.signal_number = number
 
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        before = {number: signal.signal(number, stop_soon) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+        return signals.handled_by(stop_soon)
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
         """Stop if any process asks to.

@@ -24,6 +24,7 @@ from keras_transformer.model.weights import assign_values, float_weights, named_
 from keras_transformer.model_folder import Arrays
 from keras_transformer.stored_keras_model import build, dtype_policy, user_class_of
 from keras_transformer.tokens import PAD_ID
+from keras_transformer.training.computation import Computation
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import TrainingSettings
@@ -37,19 +38,25 @@ class Fitter:
     """The model of a run, on the run's devices, with the rows that it trains on."""
 
     def __init__(
-        self, plan: Plan, config: TransformerConfig, cluster: Cluster, corpora: list[PreparedCorpus]
+        self,
+        plan: Plan,
+        config: TransformerConfig,
+        cluster: Cluster,
+        computation: Computation,
+        corpora: list[PreparedCorpus],
     ) -> None:
         self._plan, self._cluster = plan, cluster
         settings, regime = plan.settings, plan.regime
         shares = list(plan.mixture.values())
         self.rows = Mixture(corpora, shares, regime.tokens_per_step, settings.seed)
         self.tokens_per_step = self.rows.tokens_per_step
-        self.shape = step_shape(self.rows.rows_per_step, plan, cluster)
+        self._row_length = corpora[0].row_length
+        self.shape = step_shape(self.rows.rows_per_step, self._row_length, plan, cluster)
         self._unaveraged: Arrays = {}
         with without_start_up_noise():  # This imports TensorFlow, whatever the backend.
             keras.utils.set_random_seed(settings.seed)
         with cluster.scope():
-            with dtype_policy(cluster.precision(settings.precision, config)):
+            with dtype_policy(computation.precision):
                 self.model: Transformer = build_model(plan, config)
             if settings.lora_rank:
                 self.model.enable_lora(settings.lora_rank)
@@ -69,13 +76,18 @@ class Fitter:
                 metrics=[Perplexity()],
                 micro_batches=self.shape.micro_batches,
                 r_drop=settings.r_drop or 0.0,
+                jit_compile="auto" if computation.xla is None else computation.xla,
             )
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
         matrices = [x for _, x in named_layers(self.model) if isinstance(x, Matrix)]
         factors = {id(x) for each in matrices for x in each.weights if x.name.startswith("lora_")}
         self._lora = {name: x for name, x in self._weights.items() if id(x) in factors}
-        self.uses_lora = bool(self._lora)
+
+    @property
+    def uses_lora(self) -> bool:
+        """Whether only LoRA's factors are trained."""
+        return bool(self._lora)
 
     def fit(self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]) -> None:
         """Make updates `start` to `stop`, as one epoch, unless a callback ends it sooner."""
@@ -145,7 +157,7 @@ class Fitter:
         """Assign a result of `state()`."""
         names = [name for name in state if name.startswith(_UNAVERAGED)]
         self._unaveraged = {name.removeprefix(_UNAVERAGED): state[name] for name in names}
-        # With `auto` precision, a run may move between machines with and without a loss scale.
+        # A run whose precision is changed may gain or lose a loss scale.
         variables = {
             name: variable
             for name, variable in (self._optimizer_variables() | self._lora).items()
@@ -175,7 +187,7 @@ class Fitter:
             text = f"{type(error).__name__} {error}".lower()
             if not isinstance(error, MemoryError) and not any(s in text for s in _OUT_OF_MEMORY):
                 raise
-            tokens = self.shape.rows_per_pass * _tokens_per_row(self._plan)
+            tokens = self.shape.rows_per_pass * _tokens_per_row(self._row_length, self._plan)
             raise InputError(
                 f"Out of memory with {tokens:,} tokens on a device at once. Run the command again "
                 f"with --micro-batch-tokens {tokens // 2}; the updates stay the same."
@@ -215,11 +227,11 @@ def _described(optimizer: keras.Optimizer) -> dict[str, Any]:
     return json.loads(json.dumps({"class": type(optimizer).__name__, **config}))
 
 
-def _tokens_per_row(plan: Plan) -> int:
-    return plan.config.max_length * (2 if plan.settings.r_drop else 1)
+def _tokens_per_row(row_length: int, plan: Plan) -> int:
+    return row_length * (2 if plan.settings.r_drop else 1)
 
 
-def step_shape(rows: int, plan: Plan, cluster: Cluster) -> StepShape:
+def step_shape(rows: int, row_length: int, plan: Plan, cluster: Cluster) -> StepShape:
     """How a step's rows are shared among replicas and micro-batches."""
-    most_rows = plan.settings.micro_batch_tokens // _tokens_per_row(plan)
+    most_rows = plan.settings.micro_batch_tokens // _tokens_per_row(row_length, plan)
     return StepShape.fitting(rows, cluster.replicas, most_rows)

@@ -16,10 +16,13 @@ from keras_transformer.evaluation import scores
 from keras_transformer.languages import NO_LANGUAGES
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model_folder import Arrays, StoredModel
+from keras_transformer.progress import announce
+from keras_transformer.signals import Interrupted
 from keras_transformer.stored_keras_model import check_rebuilds, user_class_of
 from keras_transformer.training import checkpoints, validation
-from keras_transformer.training.callbacks import Checkpoints, Interrupted, Progress, Stopper
+from keras_transformer.training.callbacks import Checkpoints, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
+from keras_transformer.training.computation import Computation
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.fitting import Fitter
 from keras_transformer.training.logs import Logs
@@ -36,7 +39,9 @@ _BETTER = {"loss": "lower validation loss", "bleu": "higher validation BLEU"}
 class TrainingLoop:
     """The loop that all processes run in lockstep. Only the chief has `texts` and writes files."""
 
-    def __init__(self, plan: Plan, cluster: Cluster, texts: Texts | None) -> None:
+    def __init__(
+        self, plan: Plan, cluster: Cluster, computation: Computation, texts: Texts | None
+    ) -> None:
         self._settings = plan.settings
         self._folder, self._cluster = plan.folder, cluster
         self._texts = texts or Texts([], [])
@@ -48,7 +53,8 @@ class TrainingLoop:
         self._regime = plan.regime
         self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
-        self._fitter = Fitter(plan, config, cluster, corpora)
+        announce("Building the model")
+        self._fitter = Fitter(plan, config, cluster, computation, corpora)
         self._model_metadata = _metadata(plan, self._fitter.model, tokenizer)
         self._callbacks = plan.code.callbacks if cluster.is_chief else ()
         self._validator = Validator(self._texts.valid, plan.settings.target)
@@ -105,6 +111,7 @@ class TrainingLoop:
 
         BLEU is computed only when fine-tuning.
         """
+        announce("Computing the validation loss")
         valid_loss = self._fitter.validation_loss(self._valid)
         bleu = self._validator.bleu(model)[0] if self._settings.initial_model else None
         return {"valid_loss": valid_loss, "valid_bleu": bleu}
@@ -127,6 +134,7 @@ class TrainingLoop:
         try:
             with stopper.catching_signals():
                 if self._step < steps and not self._is_out_of_patience():
+                    announce("Starting to train. The first step is slow while it is compiled")
                     self._fitter.fit(self._step, steps, [saver, stopper, progress, users])
         finally:
             progress.close()
@@ -151,6 +159,7 @@ class TrainingLoop:
             self._check_finite(logs["loss"], *weights.values())
             # After a signal, skip validation to save time, unless a checkpoint was due anyway.
             if is_regular or is_last or not is_signalled:
+                announce(f"Validating step {step:,}")
                 valid_loss = self._fitter.validation_loss(self._valid)
                 self._check_finite(valid_loss)
                 row = {

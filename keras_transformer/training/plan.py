@@ -17,6 +17,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 from keras_transformer.loading import open_to_train
 from keras_transformer.presets import Regime, find_preset
+from keras_transformer.progress import announce_if_slow
 from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.training import fine_tuning
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
@@ -53,9 +54,9 @@ class Plan:
         self.initial_model = self._initial_fingerprint = self.tokenizer = None
         search = SearchSettings()
         if settings.initial_model:
-            opened = open_to_train(
-                settings.initial_model, settings.source, settings.target, settings.prefix
-            )
+            asked = settings.source, settings.target, settings.prefix
+            with announce_if_slow(f"Reading the weights of {settings.initial_model}"):
+                opened = open_to_train(settings.initial_model, *asked)
             self.initial_model, self._initial_fingerprint = initial, _ = opened
             start, search, self.tokenizer = initial.config, initial.search, initial.tokenizer
             fine_tuning.check_shape(start, overrides)

@@ -15,6 +15,7 @@ from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS
 
 _KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
+_SHORTEST_ROW, _ROW_LENGTH_STEP = 64, 16  # Still shorter rows would leave more room unused.
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Texts:
     test: list[Pair]
 
 
-def prepare_run(plan: Plan) -> Texts:
+def prepare_run(plan: Plan, precision: str) -> Texts:
     """Leave the run folder and the cache ready for every process to read."""
     settings, data = plan.settings, plan.data
     resuming = plan.folder.has_models()
@@ -69,7 +70,7 @@ def prepare_run(plan: Plan) -> Texts:
             f"The warm-up of {regime.warmup_steps:,} steps is longer than the run of "
             f"{regime.steps:,}, so the rate never reaches its peak. Lower --warmup-steps."
         )
-    _record_settings(plan, tokenizer)
+    _record_settings(plan, tokenizer, precision, valid.row_length)
     usable = filter(all, data.valid)
     return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
 
@@ -81,13 +82,30 @@ def prepared_corpora(
 
     This also fits the plan's regime to the size of the first training corpus.
     """
-    length = plan.config.max_length
-    # Prepare the small validation corpus first, so that an error in it is reported early.
-    valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
-    dropout = plan.settings.subword_dropout or 0.0
-    train = [prepare_corpus(each, tokenizer, length, plan.cache, dropout) for each in plan.mixture]
+    dropout, longest = plan.settings.subword_dropout or 0.0, plan.config.max_length
+
+    def in_rows_of(length: int) -> list[PreparedCorpus]:
+        # Prepare the small validation corpus first, so that an error in it is reported early.
+        valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
+        train = (prepare_corpus(x, tokenizer, length, plan.cache, dropout) for x in plan.mixture)
+        return [valid, *train]
+
+    if plan.folder.has_models():  # Another row length would change the batches of a resumed run.
+        corpora = in_rows_of(plan.recorded().get("row_length", longest))
+    else:
+        corpora = in_rows_of(longest)
+        corpora = in_rows_of(_shortest_row(corpora, longest))
+    valid, *train = corpora
     plan.fit_to_corpus(train[0].target_tokens)
     return train, valid
+
+
+def _shortest_row(corpora: list[PreparedCorpus], max_length: int) -> int:
+    """The shortest row length that holds every pair. Attention costs less in shorter rows."""
+    for length in range(_SHORTEST_ROW, max_length, _ROW_LENGTH_STEP):
+        if not any(corpus.has_sentence_longer_than(length) for corpus in corpora):
+            return length
+    return max_length
 
 
 def _check_same_settings(plan: Plan) -> None:
@@ -100,6 +118,8 @@ def _check_same_settings(plan: Plan) -> None:
         else f"{flag(name)} was {before.get(name)}, now {value}"
         for name, value in plan.fixed_options().items()
         if before.get(name) != value
+        # A flag may override the precision that "auto" chose, as on a machine that lacks it.
+        and not (name == "precision" and "auto" in (before[name], value))
     ]
     if changes:
         raise InputError(
@@ -108,12 +128,14 @@ def _check_same_settings(plan: Plan) -> None:
         )
 
 
-def _record_settings(plan: Plan, tokenizer: Tokenizer) -> None:
+def _record_settings(plan: Plan, tokenizer: Tokenizer, precision: str, row_length: int) -> None:
     record = {
         "format_version": FORMAT_VERSION,
         "data": {name: corpus and corpus.name for name, corpus in plan.data._asdict().items()},
         "options": plan.options(),
         "fixed": plan.fixed_options(),
+        "precision": precision,
+        "row_length": row_length,
     }
     files.write_json(plan.folder.settings, record)
     tokenizer.save(plan.folder.tokenizer)

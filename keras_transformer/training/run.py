@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from keras_transformer.errors import InputError, flag, say, warn
 from keras_transformer.presets import PAPER_PRESETS
+from keras_transformer.progress import announcing
+from keras_transformer.training.computation import Computation, choose
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
@@ -55,14 +57,14 @@ def train(
 
 def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
     """`train` for a plan. It also returns the cluster, which knows if this process is the chief."""
-    cluster = _start(plan)
+    cluster, computation = _start(plan)
     from keras_transformer.training.loop import TrainingLoop  # Only now may Keras be imported.
 
     try:
-        with contextlib.ExitStack() as held:
+        with announcing(cluster.is_chief), contextlib.ExitStack() as held:
             cluster.on_chief(lambda: held.enter_context(plan.folder.claim()))
-            texts = cluster.on_chief(lambda: prepare_run(plan))
-            loop = TrainingLoop(plan, cluster, texts)
+            texts = cluster.on_chief(lambda: prepare_run(plan, computation.precision))
+            loop = TrainingLoop(plan, cluster, computation, texts)
             loop.train()
             return loop.finish(), cluster
     except OSError as error:
@@ -76,12 +78,11 @@ def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
 
 def dry_run(plan: Plan) -> str:
     """Describe the run that the plan would start. No text is read, and nothing is written."""
-    cluster = _start(plan)
+    cluster, computation = _start(plan)
     from keras_transformer.training.fitting import build_model, step_shape
 
     rows = max(1, round(plan.regime.tokens_per_step / plan.config.max_length))
-    shape = step_shape(rows, plan, cluster)
-    precision = cluster.precision(plan.settings.precision, plan.config)
+    shape = step_shape(rows, plan.config.max_length, plan, cluster)
     parameters = build_model(plan, plan.config).count_params()
     facts = {flag(name): value for name, value in plan.options().items() if value is not None}
     if plan.awaits_corpus and plan.settings.steps is None:
@@ -92,7 +93,7 @@ def dry_run(plan: Plan) -> str:
         "output": plan.folder,
         "parameters": f"{parameters:,}",
         **_recipe_facts(plan, parameters),
-        "devices": f"{cluster.describe()}, {precision}",
+        "devices": f"{cluster.describe()}, {computation.describe()}",
         "tokens a step": f"{plan.regime.tokens_per_step:,}: about {shape.describe()}",
     }
     return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
@@ -120,14 +121,14 @@ def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:
     }
 
 
-def _start(plan: Plan) -> Cluster:
+def _start(plan: Plan) -> tuple[Cluster, Computation]:
     cluster = start_cluster(plan.settings.devices)
-    if cluster.is_chief:
-        from keras import backend
+    from keras import backend
 
-        precision = cluster.precision(plan.settings.precision, plan.config)
-        say(f"Devices     {cluster.describe()}, {backend.backend()}, {precision}")
-        if precision == "mixed_float16" and plan.config.overflows_in_float16:
+    computation = choose(plan, cluster, backend.backend())
+    if cluster.is_chief:
+        say(f"Devices     {cluster.describe()}, {backend.backend()}, {computation.describe()}")
+        if computation.precision == "mixed_float16" and plan.config.overflows_in_float16:
             warn("This model may overflow in float16. Use mixed_bfloat16 or float32.")
         is_large = plan.settings.preset in PAPER_PRESETS and not plan.initial_model
         if cluster.gpu_generation is None and is_large:
@@ -135,4 +136,4 @@ def _start(plan: Plan) -> Cluster:
                 f"No GPU was found, and the preset {plan.settings.preset} takes weeks on a CPU. "
                 "Try --preset tiny."
             )
-    return cluster
+    return cluster, computation

@@ -114,6 +114,9 @@ class TrainingSettings(_ModelSettings):
         may_change=True,
     )
     precision: str = _option("auto", ", ".join(PRECISIONS))
+    xla: bool | None = _option(
+        None, "on TensorFlow, compile the step with XLA (where that is faster)", may_change=True
+    )
 
     checkpoint_every: int | None = _option(None, "updates between checkpoints", may_change=True)
     average_last: int | None = _option(None, "checkpoints averaged into the final model")

@@ -9,6 +9,7 @@ from keras_transformer.errors import InputWarning, warn
 from keras_transformer.evaluation import scores
 from keras_transformer.model.weights import assign_values, named_weights
 from keras_transformer.model_folder import StoredModel
+from keras_transformer.progress import announce
 from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.translator import Translator, from_stored
 
@@ -46,6 +47,7 @@ class Validator:
         if not self._pairs:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
+        announce(f"Translating {len(sources):,} validation sentences")
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             translations = self.translator_with(model).translate(sources, beam_size=1)
         score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score

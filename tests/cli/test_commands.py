@@ -29,11 +29,14 @@ def test_translate_answers_a_pipe_line_by_line():
             assert process.stdout.readline() == translation + "\n"
         _, errors = process.communicate("dog " * 99)
     assert process.returncode == 0
-    assert [line[:15] for line in errors.splitlines()] == ["warning: This m", "warning: Line 3"]
+    warnings = [line[:15] for line in errors.splitlines() if "CTranslate2" not in line]
+    assert warnings == ["warning: This m", "warning: Line 3"]
 
 
 def test_n_best_lists_agree_with_score(run_cli, tmp_path):
-    _, output, _ = run_cli("translate", MODEL, "--n-best", 3, stdin=SOURCES[0].encode())
+    _, output, _ = run_cli(
+        "translate", MODEL, "--engine=keras", "--n-best=3", stdin=SOURCES[0].encode()
+    )
     best, *others = json.loads(output)
     assert len(others) == 2 and best["text"] == TRANSLATIONS[0]
     sources, targets = write_corpus(tmp_path, "pair", [(SOURCES[0], best["text"])])

@@ -57,7 +57,7 @@ def test_a_folder_and_a_ctranslate2_export_keep_the_prefix(with_prefix, tmp_path
     assert json.loads((tmp_path / "model/config.json").read_text())["format_version"] == 3
     for name in ("model", "converted"):
         loaded = kt.Translator.load(tmp_path / name)
-        assert not loaded._pipeline.splits_lines
+        assert loaded.tokenizer.extension.keeps_lines_whole
         scores = [each.score(SOURCES, TARGETS) for each in (loaded, with_prefix)]
         np.testing.assert_allclose(*scores, atol=1e-2)
 

@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.training.distribution.cluster import Cluster
 from tests.helpers import (
-    backend_free,
     flat_weights,
     relative_error,
     slow_if_compiled,
@@ -144,14 +142,3 @@ def test_keras_own_accumulation_is_refused_with_the_remedy():
     optimizer = keras.optimizers.Adam(gradient_accumulation_steps=4)
     with pytest.raises(kt.InputError, match="micro_batches=4"):
         small_model().compile(optimizer, kt.TranslationLoss())
-
-
-@backend_free
-@pytest.mark.parametrize(
-    ("generation", "precision"), [(None, "float32"), (7, "mixed_float16"), (8, "mixed_bfloat16")]
-)
-def test_auto_precision(generation, precision):
-    cluster, paper = Cluster(["device"], generation), kt.TransformerConfig(9)
-    assert cluster.precision("auto", paper) == precision
-    t5 = kt.TransformerConfig(9, normalization="rms", relative_buckets=32)
-    assert cluster.precision("auto", t5) == precision.replace("mixed_float16", "float32")

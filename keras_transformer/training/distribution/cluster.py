@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_transformer.config import TransformerConfig
 from keras_transformer.data.packing import model_batch
 from keras_transformer.errors import InputError
 
@@ -41,16 +40,6 @@ class Cluster:
         names = ", ".join(dict.fromkeys(self.device_names))
         workers = f" in {self.workers} processes" if self.workers > 1 else ""
         return f"{self.replicas} x {names}{workers} ({self.engine})"
-
-    def precision(self, asked: str, config: TransformerConfig) -> str:
-        """The dtype policy: `asked`, or for "auto" the one that suits the devices and the model."""
-        if asked != "auto":
-            return asked
-        if self.gpu_generation is None:
-            return "float32"
-        if self.gpu_generation >= 8:
-            return "mixed_bfloat16"
-        return "float32" if config.overflows_in_float16 else "mixed_float16"
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """The context in which to build and fit the model."""
