@@ -60,7 +60,7 @@ def _ours(options: dict) -> tuple[Translate, float]:
         translator = kt.train(settings)
         with RunFolder(settings.output).log.open(encoding="utf-8") as log:
             speed = statistics.mean(float(row["tokens_per_second"]) for row in csv.DictReader(log))
-    return lambda sources: translator.translate(sources, beam_size=1), speed
+    return lambda sources: translator.translate(sources, beam_size=1, repair=False), speed
 
 
 def _transformers(options: dict) -> tuple[Translate, float]:

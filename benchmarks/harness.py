@@ -94,4 +94,4 @@ def print_row(name: str, figures: Figures) -> None:
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
         return str(value)
 
-    print(f"{name:<28}" + "; ".join(f"{k} {text(v)}" for k, v in figures.items()), flush=True)
+    print(f"{name:<27} " + "; ".join(f"{k} {text(v)}" for k, v in figures.items()), flush=True)

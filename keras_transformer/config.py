@@ -9,6 +9,7 @@ from keras_transformer.errors import InputError, check_at_least, check_counts, c
 
 _SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads relative_max_distance"
 _OPTIONAL_SIZES = "key_dim value_dim num_decoder_layers relative_buckets num_key_value_heads"
+WIDEST_BEAM = _HIGHEST_LORA_RANK = 1_024
 
 
 def _field(default: Any, help: str) -> Any:
@@ -106,6 +107,15 @@ def check_heads(num_heads: int, num_key_value_heads: int | None) -> None:
         )
 
 
+def check_lora_rank(name: str, rank: int | None) -> None:
+    """Refuse a rank whose factors would be larger than the matrices that they update."""
+    if rank and rank > _HIGHEST_LORA_RANK:
+        raise InputError(
+            f"{name} is {rank:,}, above the limit of {_HIGHEST_LORA_RANK:,}. Usual ranks are 4 to "
+            "64. To train all weights, do without LoRA."
+        )
+
+
 @dataclass(frozen=True)
 class SearchSettings:
     """The search settings saved with a model. The defaults are the paper's (section 6.1)."""
@@ -115,6 +125,11 @@ class SearchSettings:
 
     def __post_init__(self) -> None:
         check_counts(beam_size=self.beam_size)
+        if self.beam_size > WIDEST_BEAM:
+            raise InputError(
+                f"The beam size is {self.beam_size:,}, above the limit of {WIDEST_BEAM:,}. "
+                "Lower it. Translations seldom gain from a beam above 10."
+            )
         if not 0 <= self.length_penalty < math.inf:
             raise InputError(f"length_penalty must be at least 0, but is {self.length_penalty}.")
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from keras_transformer import __version__, files, gpus, loading
-from keras_transformer.converted_folder import ConvertedModel
+from keras_transformer.converted_folder import WEIGHTS, ConvertedModel
 from keras_transformer.data.corpus import digest
 from keras_transformer.decoding import forks
 from keras_transformer.decoding.ctranslate2_engine import CTranslate2Engine
@@ -97,7 +97,9 @@ def _cached_engine(folder: Path, model: StoredModel) -> CTranslate2Engine | None
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    return {path.name: files.sha256(path) for path in folder.iterdir() if path.name != _CHECKSUMS}
+    """The checksums of the small files. An export's config has the checksum of its weights."""
+    paths = (path for path in folder.iterdir() if path.name not in (_CHECKSUMS, WEIGHTS))
+    return {path.name: files.sha256(path) for path in paths}
 
 
 def _convert(name: files.PathLike, model: StoredModel, fingerprint: str, folder: Path) -> None:

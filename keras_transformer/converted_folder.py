@@ -12,7 +12,10 @@ from keras_transformer.errors import InputError
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.json.
 _CONFIG, WEIGHTS = "config.json", "model.bin"
-_FILES = {_CONFIG, WEIGHTS, "shared_vocabulary.json", TOKENIZER}
+_VOCABULARY = "shared_vocabulary.json"
+_FILES = {_CONFIG, WEIGHTS, _VOCABULARY, TOKENIZER}
+# The checksum has a key of its own, because earlier releases refuse new entries under `KEY`.
+_CHECKSUM_KEY = "keras_transformer_sha256"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class ConvertedModel:
     search: SearchSettings = SearchSettings()
     max_length: int = 128
     positions: int = 1024  # The longest sequence that the model can take.
+
+    def __post_init__(self) -> None:
+        if not all(
+            isinstance(size, int) and size > 1 for size in (self.max_length, self.positions)
+        ):
+            raise ValueError("max_length and positions must be whole numbers above 1")
+        if not all(isinstance(code, str | None) for code in (self.source, self.target)):
+            raise ValueError("source and target must be language codes")
 
     @staticmethod
     def is_in(name: files.PathLike) -> bool:
@@ -57,6 +68,26 @@ class ConvertedModel:
             return cls(**record | {"search": SearchSettings(**record.get("search", {}))})
         except (ValueError, TypeError, AttributeError) as error:
             raise cls.damage_error(folder, f"{_CONFIG}: {error}") from error
+
+    @classmethod
+    def check_files(cls, folder: Path, pieces: list[str]) -> None:
+        """Raise an error if the weights have changed, or if the vocabulary is not `pieces`."""
+        # An export of an earlier release has no checksum.
+        checksum = json.loads((folder / _CONFIG).read_bytes()).get(_CHECKSUM_KEY)
+        if checksum and checksum != files.sha256(folder / WEIGHTS):
+            raise cls.damage_error(folder, f"{WEIGHTS} is damaged")
+        try:
+            is_same = json.loads((folder / _VOCABULARY).read_bytes()) == pieces
+        except ValueError as error:
+            raise cls.damage_error(folder, f"{_VOCABULARY}: {error}") from error
+        if not is_same:
+            raise cls.damage_error(folder, f"{_VOCABULARY} is not that of {TOKENIZER}")
+
+    @staticmethod
+    def add_checksum(folder: Path) -> None:
+        """Record the checksum of a new export's weights in its config."""
+        config = json.loads((folder / _CONFIG).read_bytes())
+        files.write_json(folder / _CONFIG, config | {_CHECKSUM_KEY: files.sha256(folder / WEIGHTS)})
 
     def record(self) -> dict[str, Any]:
         """The metadata to store under `KEY` in the config."""

@@ -16,6 +16,9 @@ _SPELLINGS = {
     "ja": "japanese jp jap",
     "ko": "korean kr",
 }
+_LONGEST_LABEL = 100
+# The labels that published models use for a language or a variety, besides its own code.
+_MODEL_LABELS = {"zh": ["cmn"], "no": ["nob", "nb"], "nb": ["no"], "fa": ["pes"], "ms": ["zsm"]}
 _ROLES = ({"source", "src", "input"}, {"target", "tgt", "trg", "reference", "ref", "output"})
 
 
@@ -53,6 +56,47 @@ def closest_label(code: str, labels: Sequence[str]) -> str | None:
     """Return the label that best matches `code`, such as `fra` for `fr`, or None if none does."""
     index = _best_match(code, tuple(labels), Languages(code, code))
     return None if index is None else labels[index]
+
+
+def target_label(code: str, labels: Sequence[str]) -> str | None:
+    """Among a multilingual model's target labels, return the one for this language and variety.
+
+    Models name Chinese by its script, as `cmn_Hant` for `zh-TW`, and Brazilian Portuguese `pob`.
+    """
+    if code in labels and code != code.upper():  # MADLAD's `RU` is a region, and `ru` a language.
+        return code
+    labels = [label for label in labels if label != label.upper()] or labels
+    language, (_, *variety) = base_language(code), _subtags(code)
+    if (language, variety) == ("pt", ["br"]) and "pob" in labels:
+        return "pob"
+    names, script = [language, *_MODEL_LABELS.get(language, [])], _script_of(code)
+    usual_script = _script_of(language)
+    # A label with the right region comes first, then one with the right script. A label with
+    # neither stands for the language in its usual script.
+    for subtags in ([variety] if variety else []) + [[script]] + [[]] * (script == usual_script):
+        for name in names:
+            for label in labels:
+                is_language = name in (base_language(label), _subtags(label)[0])
+                if is_language and _subtags(label)[1:] == subtags:
+                    return label
+    return closest_label(code, labels) if script == usual_script else None
+
+
+def _script_of(code: str) -> str:
+    """The script that the code names or implies, in lower case: `hant` for `zh-TW`."""
+    language, (_, *variety) = base_language(code), _subtags(code)
+    likely = babel.core.get_global("likely_subtags")
+    implied = likely.get(f"{language}_{variety[0].upper()}", "") if variety else ""
+    subtags = [*variety, *_subtags(implied or likely.get(language, ""))[1:]]
+    return next((each for each in subtags if len(each) == 4), "")
+
+
+def model_to_try(source: str | None, target: str | None) -> str:
+    """A sentence that names the OPUS-MT model for a pair, which exists for most common pairs."""
+    if not source or not target:
+        return ""
+    pair = f"{base_language(source)}-{base_language(target)}"
+    return f" A model to try is hf://Helsinki-NLP/opus-mt-{pair}."
 
 
 def _subtags(code: str) -> list[str]:
@@ -120,6 +164,8 @@ def _find(languages: Languages, labels: tuple[str, ...]) -> tuple[int | None, in
 
 def _without_fillers(label: str) -> str:
     """Drop words such as "text" from a label: `german_sent` and `GermanText` become `german`."""
+    if len(label) > _LONGEST_LABEL:  # It is a sentence, on which the patterns would be slow.
+        return ""
     return _FILLERS.sub("", re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", label.strip()).lower())
 
 

@@ -10,9 +10,10 @@ from typing import TypeVar
 from keras_transformer import files
 from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.errors import InputError
-from keras_transformer.languages import base_language, check_code
+from keras_transformer.languages import base_language, check_code, model_to_try
 from keras_transformer.model_folder import StoredModel
 from keras_transformer.published.importing import import_model, import_weights, published_pairs
+from keras_transformer.published.marian import without_padding_logit
 from keras_transformer.published.repository import HUB, commit_of
 from keras_transformer.run_folder import find_model
 
@@ -75,6 +76,7 @@ def with_languages(
         raise InputError(
             f"{name} translates only {model.source or 'any'} to {model.target or 'any'}. "
             "Leave out --source and --target, or choose another model."
+            + model_to_try(source or model.source, target or model.target)
         )
     return dataclasses.replace(model, source=model.source or source, target=model.target or target)
 
@@ -99,7 +101,8 @@ def open_to_train(
     checksum = hashlib.sha256(model.tokenizer.extension.prefix.encode())
     for key in sorted(model.weights):
         checksum.update(model.weights[key].tobytes())
-    return model, checksum.hexdigest()
+    # Runs of earlier releases have recorded the hash from before this change to the weights.
+    return without_padding_logit(model), checksum.hexdigest()
 
 
 def open_ensemble(

@@ -14,15 +14,22 @@ from keras_transformer.config import Sampling, SearchSettings
 from keras_transformer.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.data.lines import clean
 from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.decoding import forks
+from keras_transformer.decoding import forks, pairs, pipeline
 from keras_transformer.decoding.ctranslate2_engine import CTranslate2Engine
+from keras_transformer.decoding.interface import Engine
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.pipeline import Candidate, Engine, TextPipeline
-from keras_transformer.errors import InputError, warn
+from keras_transformer.decoding.pipeline import Candidate
+from keras_transformer.decoding.segments import SegmentTranslator
+from keras_transformer.decoding.sentence_model import SentenceModel
+from keras_transformer.errors import InputError, check_at_least, warn
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.files import PathLike
+from keras_transformer.languages import NO_LANGUAGES, Languages
 from keras_transformer.loading import open_ensemble, open_model, with_languages
 from keras_transformer.model_folder import StoredModel
+from keras_transformer.quality.glossary import Glossary
+from keras_transformer.quality.memory import Memory
+from keras_transformer.quality.problems import Result, warnings_for
 
 if TYPE_CHECKING:
     from keras_transformer.decoding.engine import KerasEngine
@@ -128,7 +135,11 @@ class Translator:
         if precision != "float32":
             raise _needs_keras_error(f"The precision {precision}")
         model = with_languages(folder, ConvertedModel.read(folder), source, target)
-        tokenizer = Tokenizer.load(folder / TOKENIZER).with_prefix(prefix)
+        try:
+            tokenizer = Tokenizer.load(folder / TOKENIZER)
+        except InputError as error:
+            raise ConvertedModel.damage_error(folder, f"{TOKENIZER} is damaged") from error
+        tokenizer = tokenizer.with_prefix(prefix)
         return cls._on_ctranslate2(CTranslate2Engine(folder, model, tokenizer), model, tokenizer)
 
     @classmethod
@@ -175,25 +186,66 @@ class Translator:
         seed: int | None = None,
         sampler: Any = None,
         first_line: int = 1,
+        glossary: Any = None,
+        memory: Any = None,
+        repair: bool = True,
     ) -> list[str]:
-        """One translation for each sentence or paragraph, in order.
+        """One translation for each sentence or paragraph, in order, and a warning for each problem.
 
-        A line without letters is copied. The others are translated sentence by sentence, unless
-        `split_sentences` is false. It is false by default only if you have set a `prefix`.
-        A sentence above the model's `max_length` is translated in
-        parts, with a warning. `keep_markup` carries tags, placeholders and addresses over.
-        A `beam_size` of 1 is greedy search.
-        Any of `temperature`, `top_k` and `top_p` draws each token at random, in the place of the
-        beam, and `seed` makes that repeatable. A keras-nlp `sampler` is another way to sample.
+        A line without letters is copied. The others are translated sentence by sentence, and keep
+        their layout. `split_sentences=False` translates each line whole, which is the default only
+        if you have set a `prefix`. `keep_markup` carries tags, placeholders and addresses over.
+
+        Each translation is checked. With `repair`, one that has a problem is replaced by a sounder
+        one if that can be found. `glossary` is a mapping from terms to their translations, or a
+        file. `memory` is a mapping or a corpus, whose translations are reused for equal sources.
+
+        A `beam_size` of 1 is greedy search. Any of `temperature`, `top_k` and `top_p` draws each
+        token at random in the place of the beam, and `seed` makes that repeatable. A keras-nlp
+        `sampler` is another way to sample. Samples are checked, but not repaired.
+
         Warnings number the sentences from `first_line`.
+        """
+        options = {name: value for name, value in locals().items() if name != "self"}
+        results = self.review(**options)
+        for message in warnings_for(results, first_line):
+            warn(message)
+        return [result.text for result in results]
+
+    def review(
+        self,
+        sentences: Iterable[str],
+        *,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int = BATCH_SIZE,
+        split_sentences: bool | None = None,
+        keep_markup: bool = False,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        sampler: Any = None,
+        first_line: int = 1,
+        glossary: Any = None,
+        memory: Any = None,
+        repair: bool = True,
+    ) -> list[Result]:
+        """Like `translate`, but return each line's `text`, `score`, `problems` and `origin`.
+
+        Each problem has a `kind` and a `message`. No warning is given for a problem.
         """
         if sampler is not None:
             self._keras_engine("Sampling").check_sampler(sampler)
         sampling = Sampling(temperature, top_k, top_p, seed)
         options = self._options(beam_size, length_penalty, 1, sampling, sampler)
-        pipeline = self._pipeline_for(options, batch_size, split_sentences)
-        found = pipeline.search(sentences, options, keep_markup, first_line)
-        return [candidates[0].text for candidates in found]
+        translator = replace(
+            self._segment_translator(options, batch_size, split_sentences, keep_markup),
+            repairs=repair and not options.is_sampling,
+            glossary=Glossary.load(glossary, languages_of(self)),
+            memory=Memory.load(memory, languages_of(self)),
+        )
+        return [best for best, *_ in pipeline.translate_lines(translator, sentences, first_line)]
 
     def candidates(
         self,
@@ -213,12 +265,16 @@ class Translator:
     ) -> list[list[Candidate]]:
         """The `count` best translations of each sentence, best first; by default the whole beam.
 
-        With sampling, they are `count` independent samples, some of which may be equal.
+        These are the model's own hypotheses, without repair. With sampling, they are `count`
+        independent samples, some of which may be equal.
         """
         sampling = Sampling(temperature, top_k, top_p, seed)
         options = self._options(beam_size, length_penalty, count, sampling)
-        pipeline = self._pipeline_for(options, batch_size, split_sentences)
-        return pipeline.search(sentences, options, keep_markup, first_line)
+        translator = self._segment_translator(options, batch_size, split_sentences, keep_markup)
+        found = pipeline.translate_lines(translator, sentences, first_line)
+        for message in warnings_for((best for best, *_ in found), first_line):
+            warn(message)
+        return [[Candidate(each.text, each.score) for each in results] for results in found]
 
     def score(
         self,
@@ -234,8 +290,8 @@ class Translator:
         A pair is scored whole. With `split_sentences`, it is scored sentence by sentence. Given the
         `length_penalty` and `split_sentences` of a search, this is the score of that search.
         """
-        pipeline = replace(self._pipeline(self._engine), split_sentences=split_sentences)
-        return pipeline.score(sources, targets, length_penalty, first_line)
+        model = self._sentence_model(self._engine)
+        return pairs.score(model, sources, targets, length_penalty, split_sentences, first_line)
 
     def attention(self, sentence: str, translation: str | None = None) -> Attention:
         """Every head's weights for a sentence and `translation`, by default the model's own."""
@@ -243,8 +299,8 @@ class Translator:
         if not isinstance(sentence, str) or not clean(sentence):
             raise InputError("Attention is shown for one sentence. Give a string with words in it.")
         targets = None if translation is None else [translation]
-        options = SearchOptions(**vars(self._search))
-        (source,), (target,) = self._pipeline(engine).encode_unsplit([sentence], targets, options)
+        model, options = self._sentence_model(engine), SearchOptions(**vars(self._search))
+        (source,), (target,) = pairs.encode_unsplit(model, [sentence], targets, options)
         ((_, (encoder, decoder, cross)),) = engine.attention([source.ids], [target.ids])
         texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
         tokens = source.pieces, target.pieces
@@ -258,9 +314,8 @@ class Translator:
         Words are those of `str.split`, counted from 0. `targets` default to the translations.
         """
         engine = self._keras_engine("Aligning words")
-        read, written = self._pipeline(engine).encode_unsplit(
-            sources, targets, SearchOptions(**vars(self._search))
-        )
+        model, options = self._sentence_model(engine), SearchOptions(**vars(self._search))
+        read, written = pairs.encode_unsplit(model, sources, targets, options)
         maps = engine.attention([x.ids for x in read], [x.ids for x in written])
         found = {
             index: align_words(self.tokenizer, read[index].pieces, written[index].pieces, cross)
@@ -302,15 +357,17 @@ class Translator:
             raise InputError("A folder holds one model. Save or export an ensemble's one by one.")
         return model
 
-    def _pipeline(self, engine: Engine) -> TextPipeline:
-        return TextPipeline(engine, self.tokenizer, self.source, self.target)
+    def _sentence_model(self, engine: Engine, batch_size: int = BATCH_SIZE) -> SentenceModel:
+        check_at_least(1, batch_size=batch_size)
+        return SentenceModel(engine, self.tokenizer, self.source, self.target, batch_size)
 
-    def _pipeline_for(
-        self, options: SearchOptions, batch_size: int, split_sentences: bool | None
-    ) -> TextPipeline:
+    def _segment_translator(
+        self, options: SearchOptions, batch_size: int, splits: bool | None, keep_markup: bool
+    ) -> SegmentTranslator:
         engine = self._keras_engine("Sampling") if options.is_sampling else self._engine
-        pipeline = self._pipeline(engine)
-        return replace(pipeline, batch_size=batch_size, split_sentences=split_sentences)
+        splits = pipeline.splits_sentences(self.tokenizer, splits)
+        model = self._sentence_model(engine, batch_size)
+        return SegmentTranslator(model, options, splits, keep_markup)
 
     def _stored(self, purpose: str) -> StoredModel:
         model = self._keras_model(purpose)
@@ -324,6 +381,12 @@ class Translator:
         if type(model) is not transformer.Transformer:
             stored_keras_model.check_rebuilds(model, stored)
         return stored
+
+
+def languages_of(translator: Translator) -> Languages:
+    """The labels by which the two sides of a glossary or a memory are found."""
+    source, target = NO_LANGUAGES
+    return Languages(translator.source or source, translator.target or target)
 
 
 def from_stored(

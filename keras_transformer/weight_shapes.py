@@ -25,6 +25,13 @@ def check_shapes(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -
         raise InputError(f"it does not describe {min(unexpected)}, which is stored")
 
 
+def check_shapes_of_table(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -> None:
+    """Raise an error if the embedding table contradicts the config's vocabulary or width."""
+    name, shape = next(expected_shapes(config))
+    if name in weights and weights[name].shape != shape:
+        raise InputError(f"{name} is stored with shape {weights[name].shape}, but needs {shape}")
+
+
 def expected_shapes(config: TransformerConfig) -> Shapes:
     """Yield the name and shape of each weight, one at a time, as the depth may be absurd."""
     table = config.vocabulary_size, config.hidden_dim

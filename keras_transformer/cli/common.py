@@ -16,7 +16,9 @@ from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.errors import InputError, InputWarning, check_at_least, say, warn
 from keras_transformer.loading import open_ensemble, open_model
-from keras_transformer.translator import Translator, from_conversion, from_stored
+from keras_transformer.quality.glossary import Glossary
+from keras_transformer.quality.memory import Memory
+from keras_transformer.translator import Translator, from_conversion, from_stored, languages_of
 
 
 class Parser(argparse.ArgumentParser):
@@ -150,6 +152,42 @@ def add_engine_option(parser: argparse.ArgumentParser, default: str) -> None:
         default=default,
         help="auto takes CTranslate2 if there is no GPU and the job allows it (%(default)s)",
     )
+
+
+def add_quality_options(parser: argparse.ArgumentParser, repairs: bool) -> None:
+    """Add `--glossary`, `--memory` and `--repair`, whose default is `repairs`."""
+    several: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument(
+        "--glossary", help="terms and their translations, as a table or TBX", **several
+    )
+    parser.add_argument(
+        "--memory", help="finished translations to reuse, in any corpus format", **several
+    )
+    parser.add_argument(
+        "--repair",
+        action=argparse.BooleanOptionalAction,
+        help="look for a sounder translation where a check finds a problem "
+        + ("(yes)" if repairs else "(only with --glossary)"),
+        default=repairs or None,
+    )
+
+
+def check_quality_files(options: argparse.Namespace) -> None:
+    """Refuse a missing `--glossary` or `--memory`, before the model is loaded."""
+    for name in ("glossary", "memory"):
+        for path in (path for path in vars(options)[name] or () if not path.is_file()):
+            raise InputError(f"--{name} {path} does not exist, or is no file. Check the path.")
+
+
+def quality_options(options: argparse.Namespace, translator: Translator) -> dict[str, Any]:
+    """The arguments for `Translator.review`, with the glossary and the memory read once."""
+    languages = languages_of(translator)
+    with progress.announce_if_slow("Reading the glossary and the memory"):
+        return {
+            "glossary": Glossary.load(options.glossary, languages),
+            "memory": Memory.load(options.memory, languages),
+            "repair": bool(options.glossary) if options.repair is None else options.repair,
+        }
 
 
 def add_translation_options(parser: argparse.ArgumentParser) -> None:

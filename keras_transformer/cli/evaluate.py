@@ -13,6 +13,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.languages import NO_LANGUAGES
 from keras_transformer.loading import is_published
 from keras_transformer.progress import announce
+from keras_transformer.quality.problems import warn_briefly
 
 # Each system's name and translations, each list of references, and the target language.
 Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     common.add_translation_options(parser)
+    common.add_quality_options(parser, repairs=False)
     common.add_engine_option(parser, "keras")
 
 
@@ -96,6 +98,7 @@ def _read(options: argparse.Namespace) -> Texts:
 
 def _translate(options: argparse.Namespace) -> Texts:
     search = common.translation_options(options)
+    common.check_quality_files(options)
     # For a model in this package's format, --source and --target only select the test set's
     # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
@@ -109,9 +112,7 @@ def _translate(options: argparse.Namespace) -> Texts:
     sources, references = zip(
         *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
     )
+    search |= common.quality_options(options, translator)
     announce(f"Translating {len(sources):,} lines")
-    return (
-        [(str(options.model), translator.translate(sources, **search))],
-        [list(references)],
-        target,
-    )
+    warn_briefly(results := translator.review(sources, **search))
+    return [(str(options.model), [result.text for result in results])], [list(references)], target

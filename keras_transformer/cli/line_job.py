@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from tqdm import tqdm
 from keras_transformer import cpus
 from keras_transformer.cli import background, common
 from keras_transformer.cli.resumable_output import Blocks, ResumableOutput, Write
-from keras_transformer.errors import say
+from keras_transformer.errors import say, warn
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 # Lines are finished in chunks. A small first chunk gives early results. Later chunks are larger,
@@ -27,6 +27,13 @@ class Chunk(NamedTuple):
     lines: list[str]
 
 
+class Output(NamedTuple):
+    """One line for each line of a chunk, and the warnings to give about them."""
+
+    lines: list[str]
+    warnings: Sequence[str] = ()
+
+
 class Input(NamedTuple):
     """The lines of a job, in the blocks in which they arrive, and their number if it is known."""
 
@@ -35,7 +42,7 @@ class Input(NamedTuple):
 
 
 def run_job(
-    translate: Callable[[Chunk], list[str]],
+    translate: Callable[[Chunk], Output],
     given: Input,
     path: Path | None,
     job: Callable[[], str],
@@ -54,7 +61,9 @@ def run_job(
         writing = _streaming(path)
     chunks = _chunks(blocks, done + 1, _MOST_BATCHES_FOR_EACH_CORE * batch_size * cpus.count())
     with writing as write, contextlib.closing(_Progress(done, given.total)) as progress:
-        for chunk, lines in background.in_order(translate, chunks, progress.show):
+        for chunk, (lines, warnings) in background.in_order(translate, chunks, progress.show):
+            for message in warnings:
+                warn(message)
             write(chunk.lines, lines)
             progress.add(len(lines))
 

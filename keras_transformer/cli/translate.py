@@ -15,7 +15,10 @@ from keras_transformer.data.corpus import digest
 from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, read_lines, stream_bytes
 from keras_transformer.errors import InputError, check_at_least, flag
+from keras_transformer.files import sha256
 from keras_transformer.loading import fingerprint
+from keras_transformer.quality.problems import warnings_for
+from keras_transformer.translator import Translator
 
 _LINES_AT_ONCE = 4_096
 
@@ -26,8 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
     common.add_output_options(parser, "where translations go (stdout)")
     common.add_translation_options(parser)
+    common.add_quality_options(parser, repairs=True)
     common.add_engine_option(parser, "auto")
-    parser.add_argument(
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument(
+        "--json",
+        action="store_true",
+        help='write each line as {"text", "score", "problems"}, and give no warning for a problem',
+    )
+    output.add_argument(
         "--n-best",
         type=int,
         metavar="N",
@@ -58,22 +68,46 @@ def run(options: argparse.Namespace) -> None:
     from_beam = 1 if sampling.is_on else options.n_best or 1
     search = common.translation_options(options, from_beam) | vars(sampling)
     common.check_output(options)
+    common.check_quality_files(options)
+    if options.n_best and (options.glossary or options.memory):
+        raise InputError(
+            "--n-best lists the model's own output. Leave out --glossary and --memory."
+        )
     with signals.interrupting_once():
         given = _read(options.input)
         model = options.model, options.source, options.target, options.precision, options.ensemble
         needs = 1 if options.beam_size else from_beam, options.engine, sampling.is_on
         loading = background.start(common.load_translator, *model, options.prefix, *needs)
         translator = background.wait_for(loading)
-
-        def translate(chunk: line_job.Chunk) -> list[str]:
-            how: dict[str, Any] = search | {"first_line": chunk.first_line}
-            if options.n_best is None:
-                return translator.translate(chunk.lines, **how)
-            found = translator.candidates(chunk.lines, count=options.n_best, **how)
-            return [json.dumps([x._asdict() for x in each], ensure_ascii=False) for each in found]
-
+        quality = background.wait_for(background.start(common.quality_options, options, translator))
+        if options.n_best is None:
+            work = functools.partial(_reviewed, translator, search | quality, options)
+        else:
+            work = functools.partial(_n_best, translator, search | {"count": options.n_best})
         job = functools.partial(_job_hash, options)
-        line_job.run_job(translate, given, options.output, job, options.batch_size)
+        line_job.run_job(work, given, options.output, job, options.batch_size)
+
+
+def _reviewed(
+    translator: Translator, how: dict[str, Any], options: argparse.Namespace, chunk: line_job.Chunk
+) -> line_job.Output:
+    results = translator.review(chunk.lines, first_line=chunk.first_line, **how)
+    if not options.json:
+        warnings = list(warnings_for(results, chunk.first_line))
+        # A memory's translation may have a line break, which would shift all later lines.
+        return line_job.Output([each.text.replace("\n", " ") for each in results], warnings)
+    records = [
+        {"text": each.text, "score": each.score, "problems": [x._asdict() for x in each.problems]}
+        | ({"origin": each.origin} if options.memory else {})
+        for each in results
+    ]
+    return line_job.Output([json.dumps(record, ensure_ascii=False) for record in records])
+
+
+def _n_best(translator: Translator, how: dict[str, Any], chunk: line_job.Chunk) -> line_job.Output:
+    found = translator.candidates(chunk.lines, first_line=chunk.first_line, **how)
+    lists = ([candidate._asdict() for candidate in candidates] for candidates in found)
+    return line_job.Output([json.dumps(each, ensure_ascii=False) for each in lists])
 
 
 def _read(path: Path | None) -> line_job.Input:
@@ -91,7 +125,9 @@ def _read(path: Path | None) -> line_job.Input:
 
 
 def _job_hash(options: argparse.Namespace) -> str:
-    """A hash of the models and the options that decide what the translations are."""
+    """A hash of the models, files and options that decide what the translations are."""
     models = [fingerprint(name) for name in (options.model, *options.ensemble)]
-    free = ("run", "model", "ensemble", "input", "output", "overwrite", "batch_size")
-    return digest(models, {name: x for name, x in vars(options).items() if name not in free})
+    contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
+    others = "run model ensemble glossary memory input output overwrite batch_size".split()
+    settings = {name: value for name, value in vars(options).items() if name not in others}
+    return digest(models, contents, settings)

@@ -11,11 +11,10 @@ from keras_transformer.data.corpus import Corpus, ListCorpus
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.formats import fields
 from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages
+from keras_transformer.languages import NO_LANGUAGES, Languages
 
 _INFINITE = -1  # The value of `tf.data.INFINITE_CARDINALITY`.
 _LONGEST_PATH = 255
-_SIDES = "source", "target"
 
 
 def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str] | None) -> Corpus:
@@ -31,7 +30,7 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
         return FileCorpus(items, *languages, columns)
     keys = (str(columns[0]), str(columns[1])) if columns else None
     if not isinstance(items[0], Mapping):
-        keys = _SIDES
+        keys = NO_LANGUAGES
     pairs = list(fields.read_records(_records(items, name), name, languages, keys))
     if all(map(os.path.isfile, pairs[0])):
         raise InputError(f"{name} holds pairs of file names. Give the files in one flat list.")
@@ -65,7 +64,7 @@ def _records(items: list[Any], name: str) -> Iterator[tuple[str, Any]]:
                     f"{place} {found}. Give each item as (source, target), as zip(sources, "
                     "targets) does, and leave out any batch()."
                 )
-            item = dict(zip(_SIDES, item, strict=True))
+            item = dict(zip(NO_LANGUAGES, item, strict=True))
         yield place, _decoded(item, place)
 
 

@@ -24,6 +24,8 @@ _RESERVED_IDS = (PAD_ID, UNKNOWN_ID, START_ID, END_ID)
 # stored in the model, escape U+2581 as two Unicode noncharacters. All other text comes back
 # unchanged.
 _ESCAPES = {"2581": "FDD0 FDD1", "FDD0": "FDD0 FDD0"}
+# The makers of the classic OPUS-MT models replaced these signs before training.
+_PLAIN_PUNCTUATION = dict.fromkeys("’‘‚", "'") | dict.fromkeys("“”„«»", '"') | {"—": "-", "–": "-"}
 
 
 def pad(sentences: Sequence[Sequence[int]], shape: tuple[int, int] | None = None) -> np.ndarray:
@@ -162,13 +164,44 @@ class Tokenizer:
         is_whole = self.vocabulary_size == self._processor.get_piece_size()
         return not is_whole or UNKNOWN_ID in self._source_processor.encode("\U0010fffd")
 
+    @functools.cached_property
+    def writes_unknown_for_letters(self) -> bool:
+        """Whether the model learned to write the unknown token for letters such as Ö, as T5 did."""
+        if self.extension.source_model or not self.has_unknowns:
+            return False
+        # The unknown token has a score of 0, and so does a piece that fine-tuning has added.
+        small, capital = self._processor.get_score(self._processor.piece_to_id(["ö", "Ö"]))
+        return small != 0 and capital == 0
+
+    @functools.cached_property
+    def plain_punctuation(self) -> dict[bool, dict[str, str]]:
+        """The typographic signs that a Marian model does not know, with what it reads instead.
+
+        The key is True for sources and False for targets.
+        """
+        return {
+            is_source: {
+                sign: plain
+                for sign, plain in _PLAIN_PUNCTUATION.items()
+                if self.extension.source_model
+                and UNKNOWN_ID in self._encode(processor, [sign])[0]
+                and UNKNOWN_ID not in self._encode(processor, [plain])[0]
+            }
+            for is_source, processor in ((True, self._source_processor), (False, self._processor))
+        }
+
+    def _plain(self, sentences: Sequence[str], are_sources: bool) -> list[str]:
+        sentences = check_sentences(sentences, "sentences")
+        table = str.maketrans(self.plain_punctuation[are_sources])
+        return [sentence.translate(table) for sentence in sentences] if table else sentences
+
     def encode(self, sentences: Sequence[str]) -> list[Ids]:
         """Each sentence's ids, with the end token."""
-        return self._encode(self._processor, sentences)
+        return self._encode(self._processor, self._plain(sentences, False))
 
     def encode_sources(self, sentences: Sequence[str]) -> list[Ids]:
         """Like `encode`, but with the task prefix and the source-side model, if there are any."""
-        rows = self._encode(self._source_processor, sentences)
+        rows = self._encode(self._source_processor, self._plain(sentences, True))
         return [self.prefix_ids + ids for ids in rows] if self.prefix_ids else rows
 
     def encode_with_dropout(
@@ -177,12 +210,12 @@ class Tokenizer:
         """Encode with BPE-dropout (arXiv 1910.13267), which skips merges at the given rate."""
         sentencepiece.set_random_generator_seed(seed)
         processor = _processor_for((are_sources and self.extension.source_model) or self._model)
+        sentences = self._plain(sentences, are_sources)
         # The seed makes sampling repeatable only on a single thread.
         rows = self._encode(processor, sentences, enable_sampling=True, alpha=rate, num_threads=1)
         return [self.prefix_ids * are_sources + ids for ids in rows]
 
-    def _encode(self, processor: Any, sentences: Sequence[str], **options: Any) -> list[Ids]:
-        sentences = check_sentences(sentences, "sentences")
+    def _encode(self, processor: Any, sentences: list[str], **options: Any) -> list[Ids]:
         options.setdefault("num_threads", min(os.cpu_count() or 1, 1 + len(sentences) // 256))
         if not self.extension.source_model:
             return processor.encode(sentences, add_eos=True, **options)
@@ -195,7 +228,7 @@ class Tokenizer:
     def split(self, sentence: str, is_source: bool) -> list[str]:
         """The text of each token, even an unknown one, without the task prefix or the end token."""
         processor = self._source_processor if is_source else self._processor
-        return processor.encode(sentence, out_type=str)
+        return processor.encode(self._plain([sentence], is_source)[0], out_type=str)
 
     @functools.cached_property
     def source_piece_costs(self) -> dict[str, int]:

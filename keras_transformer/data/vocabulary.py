@@ -92,3 +92,25 @@ def renumbered(model: Model, pieces: Sequence[str], controls: Sequence[str] = ()
                 piece=piece, type=_TYPES.CONTROL if is_control(piece) else _TYPES.UNUSED
             )
     return result.SerializeToString()
+
+
+def with_symbols(data: bytes, symbols: Sequence[str], size: int) -> tuple[bytes, int]:
+    """Make each symbol a piece that is always split off, and that the normaliser leaves alone.
+
+    The first `size` pieces keep their ids, and the new ones follow them. Returns the model without
+    any `Extension`, and the number of pieces up to the last new one.
+    """
+    model = parse(data)
+    model.DiscardUnknownFields()
+    pieces = {each.piece: each for each in model.pieces}
+    kept = [each.piece for each in model.pieces[:size]]
+    order, wanted = dict.fromkeys([*kept, *symbols]), set(symbols)
+    result = ModelProto()
+    result.CopyFrom(model)
+    del result.pieces[:]
+    for piece in order | dict.fromkeys(pieces):
+        if piece in wanted:
+            result.pieces.add(piece=piece, type=_TYPES.USER_DEFINED)
+        else:
+            result.pieces.append(pieces[piece])
+    return result.SerializeToString(), len(order)

@@ -30,10 +30,11 @@ class CTranslate2Engine:
     """CTranslate2 runs its own beam search, whose hypotheses are then ranked by our score."""
 
     def __init__(self, folder: Path, model: ConvertedModel, tokenizer: Tokenizer) -> None:
-        self._runtime = Runtime(folder)
         self._tokenizer = tokenizer
         self.max_length, self.longest_pair = model.max_length, model.positions
         pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
+        model.check_files(folder, pieces)
+        self._runtime = Runtime(folder)
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
 
@@ -58,8 +59,10 @@ class CTranslate2Engine:
         if fills_all_cores:
             batch_size = min(batch_size, math.ceil(len(sources) / lanes.count))
 
+        kinds = list(map(self._kind, sources))
+
         def run(indices: list[int]) -> dict[int, list[tuple[Ids, float]]]:
-            length, may_write_unknown = _kind(sources[indices[0]])
+            length, may_write_unknown = kinds[indices[0]]
             results = translator.translate_batch(
                 self._pieces([sources[index] for index in indices]),
                 beam_size=options.beam_size,
@@ -77,7 +80,7 @@ class CTranslate2Engine:
                 for index, result in zip(indices, results, strict=True)
             }
 
-        results = lanes.map(run, list(_batches(sources, batch_size)))
+        results = lanes.map(run, list(_batches(sources, kinds, batch_size)))
         found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
         return [found[index] for index in range(len(sources))]
 
@@ -124,21 +127,23 @@ class CTranslate2Engine:
         """The sentences' pieces without the end token, which CTranslate2 adds."""
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]
 
+    def _kind(self, source: Ids) -> tuple[int, bool]:
+        """The source's length rounded up to a power of two, and whether unknown text is allowed.
 
-def _kind(source: Ids) -> tuple[int, bool]:
-    """The source's length rounded up to a power of two, and whether it has unknown text.
-
-    CTranslate2 takes one length limit and one set of bans for a whole batch. A batch holds sources
-    of one kind, so that a translation does not depend on the other sentences.
-    """
-    return 1 << len(source).bit_length(), UNKNOWN_ID in source
+        CTranslate2 takes one length limit and one set of bans for a whole batch. A batch holds
+        sources of one kind, so that a translation does not depend on the other sentences.
+        """
+        may_write_unknown = self._tokenizer.writes_unknown_for_letters or UNKNOWN_ID in source
+        return 1 << len(source).bit_length(), may_write_unknown
 
 
-def _batches(sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
+def _batches(
+    sources: list[Ids], kinds: list[tuple[int, bool]], batch_size: int
+) -> Iterator[list[int]]:
     """The indices of each batch. The longest come first, so that the cores finish together."""
     groups = collections.defaultdict(list)
     for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
-        groups[_kind(sources[index])].append(index)
+        groups[kinds[index]].append(index)
     for indices in groups.values():
         parts = np.array_split(indices, math.ceil(len(indices) / batch_size))
         yield from (part.tolist() for part in parts)

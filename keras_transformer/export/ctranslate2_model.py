@@ -62,6 +62,7 @@ def export_ctranslate2(
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:
         spec.save(str(scratch))
+        ConvertedModel.add_checksum(scratch)
         model.tokenizer.save(scratch / TOKENIZER)
         if source_model := model.tokenizer.extension.source_model:
             (scratch / SOURCE_TOKENIZER).write_bytes(source_model)

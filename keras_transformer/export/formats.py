@@ -13,7 +13,7 @@ from typing import Any
 
 from keras_transformer.backend import start_backend, without_start_up_noise
 from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.pipeline import Candidates
+from keras_transformer.decoding.pipeline import Candidate
 from keras_transformer.errors import InputError, InputWarning, check_at_least, flag, require
 from keras_transformer.export.ctranslate2_model import export_ctranslate2
 from keras_transformer.export.samples import sample_sentences
@@ -64,7 +64,7 @@ def export_model(
     model: StoredModel,
     destination: Path,
     options: ExportOptions,
-    candidates: Callable[..., Candidates] | None = None,
+    candidates: Callable[..., list[list[Candidate]]] | None = None,
 ) -> Path:
     """Write the export, and return its folder.
 
@@ -82,7 +82,7 @@ def export_model(
     if model.user_class and candidates:
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             sentences = sample_sentences(model.tokenizer, model.config.max_length)
-            expected = candidates(sentences, count=1, **vars(settings))
+            expected = [best for (best,) in candidates(sentences, count=1, **vars(settings))]
     arguments = model, destination, search, options.xla, options.split_sentences, expected
     if "keras" in sys.modules and start_backend() != "tensorflow":
         return destination / _in_second_process(arguments).name

@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,8 +12,10 @@ from keras_transformer import files
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding.engine import KerasEngine
 from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.pipeline import Candidates, TextPipeline
-from keras_transformer.errors import InputError, InputWarning
+from keras_transformer.decoding.pipeline import Candidate, splits_sentences, translate_lines
+from keras_transformer.decoding.segments import SegmentTranslator
+from keras_transformer.decoding.sentence_model import SentenceModel
+from keras_transformer.errors import InputError
 from keras_transformer.export.output_table import untied
 from keras_transformer.export.samples import sample_sentences, sample_words
 from keras_transformer.export.server_files import write_server_files
@@ -29,7 +30,7 @@ def export_saved_model(
     options: SearchOptions,
     use_xla: bool = False,
     split_sentences: bool | None = None,
-    expected: Candidates | None = None,
+    expected: list[Candidate] | None = None,
 ) -> Path:
     """Write the next version, and return its folder. It appears only if it passes a check.
 
@@ -38,18 +39,22 @@ def export_saved_model(
     """
     engine = KerasEngine([untied(model)], model.tokenizer)
     requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
-    languages = model.source, model.target
-    pipeline = TextPipeline(engine, model.tokenizer, *languages, split_sentences=split_sentences)
-    module, signatures = serving_module(engine.inference, pipeline, options, use_xla)
+    sentence_model = SentenceModel(engine, model.tokenizer, model.source, model.target)
+    splits = splits_sentences(model.tokenizer, split_sentences)
+    module, signatures = serving_module(engine.inference, sentence_model, options, splits, use_xla)
     with files.locked(destination / ".lock"):  # Two exports must not get the same version.
         taken = [int(path.name) for path in destination.iterdir() if path.name.isdecimal()]
         folder = destination / str(max(taken, default=0) + 1)
         with files.atomic_folder(folder) as scratch:
             tf.saved_model.save(module, str(scratch), signatures)
             write_server_files(scratch, requests)
-            with _without_tf32(), warnings.catch_warnings(action="ignore", category=InputWarning):
-                best = SearchOptions(options.beam_size, options.length_penalty)
-                _check(scratch, requests[0], expected or pipeline.search(requests[0], best))
+            with _without_tf32():
+                if expected is None:
+                    best = SearchOptions(options.beam_size, options.length_penalty)
+                    translator = SegmentTranslator(sentence_model, best, splits)
+                    found = translate_lines(translator, requests[0])
+                    expected = [Candidate(result.text, result.score) for (result,) in found]
+                _check(scratch, requests[0], expected)
     return folder
 
 
@@ -77,11 +82,11 @@ def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> li
     return requests
 
 
-def _check(folder: Path, sentences: list[str], candidates: Candidates) -> None:
+def _check(folder: Path, sentences: list[str], candidates: list[Candidate]) -> None:
     """Raise an error unless the saved graph translates the sentences as the `candidates` say."""
     served = tf.saved_model.load(str(folder)).signatures["serving_default"]
     outputs = served(text=tf.constant(sentences))
-    for row, (expected,) in enumerate(candidates):
+    for row, expected in enumerate(candidates):
         text, score = outputs["translation"][row].numpy().decode(), float(outputs["score"][row])
         # A different text is acceptable only if its score ties with the expected one.
         tolerance = 1e-2 if text == expected.text else 1e-4

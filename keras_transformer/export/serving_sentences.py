@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 import tensorflow as tf
 
 from keras_transformer.layers.common import Tensor
-from keras_transformer.text import capitals
-from keras_transformer.text.sentences import Rule
+from keras_transformer.text import capitals, layout
+from keras_transformer.text.sentences import LETTER, Rule, separator, splitting_rules
+
+Languages = tuple[str | None, str | None]  # Of the source and of the target.
 
 
 def contains(text: Tensor, pattern: str) -> Tensor:
@@ -22,9 +24,32 @@ def apply(rules: Iterable[Rule], text: Tensor) -> Tensor:
     return text
 
 
+def split(
+    lines: Tensor, tidy: Callable[[Tensor], Tensor], languages: Languages, splits: bool
+) -> tuple[tf.RaggedTensor, Tensor]:
+    """Cut each line into tidy sentences, and the gaps and other texts that have no letters.
+
+    Also return the text to put before each part's translation, for all parts in one flat list.
+    """
+    # The lines are valid UTF-8, so they do not hold the byte 0xFF.
+    marked = tf.strings.regex_replace(lines, layout.gap_pattern(splits), b"\xff\\0\xff")
+    segments = tf.strings.split(marked, b"\xff")
+    has_letters = contains(segments.values, LETTER)
+    texts = tidy(tf.where(has_letters, segments.values, ""))
+    parts = tf.strings.split(apply(splitting_rules(languages[0]) if splits else (), texts), "\n")
+    owners = parts.value_rowids()
+    values = tf.where(
+        tf.gather(has_letters, owners), parts.values, tf.gather(segments.values, owners)
+    )
+    is_first = tf.range(tf.size(owners, "int64")) == tf.gather(parts.row_starts(), owners)
+    rows = segments.with_values(parts.with_values(values)).merge_dims(1, 2)
+    return rows, tf.where(is_first, "", separator(languages[1]))
+
+
 def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply `capitals.ordinary_spelling` to each sentence. `cost` maps words to their costs."""
-    is_wanted = contains(sentences, capitals.ENOUGH_CAPITALS)
+    is_wanted = contains(sentences, capitals.TWO_CAPITALS)
+    is_wanted &= contains(sentences, capitals.LONG_OR_SEVERAL_WORDS)
     wanted = tf.where(is_wanted & ~contains(sentences, capitals.NOT_A_CAPITAL))
 
     def respelled() -> Tensor:
@@ -40,6 +65,8 @@ def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Te
         ]
         best = tf.where(costs[0] <= costs[1], lower, title)
         is_kept = (costs[2] < tf.minimum(*costs[:2])) | contains(words, capitals.KEEPS_ITS_FORM)
+        is_alone = tf.gather(rows.row_lengths() == 1, rows.value_rowids())
+        is_kept |= is_alone & (tf.minimum(*costs[:2]) > capitals.HIGHEST_COST_OF_A_LONE_WORD)
         joined = tf.strings.reduce_join(
             rows.with_values(tf.where(is_kept, words, best)), 1, False, " "
         )
@@ -48,9 +75,7 @@ def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Te
     return tf.cond(tf.size(wanted) > 0, respelled, lambda: sentences)
 
 
-def rejoin(
-    rows: tf.RaggedTensor, texts: Tensor, scores: Tensor, separator: str
-) -> tuple[Tensor, Tensor]:
+def rejoin(rows: tf.RaggedTensor, texts: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """Join each row's sentence translations into the `count` best translations of the row.
 
     A row's translation takes one candidate from each of its sentences, and its score is the sum of
@@ -66,7 +91,7 @@ def rejoin(
         sums, choices = tf.math.top_k(tf.reshape(sums, (-1, count * count)), count)
         left = tf.gather(tf.gather_nd(best_texts, own), choices // count, batch_dims=1)
         right = tf.gather(tf.gather(texts, indices), choices % count, batch_dims=1)
-        best_texts = tf.tensor_scatter_nd_update(best_texts, own, left + separator + right)
+        best_texts = tf.tensor_scatter_nd_update(best_texts, own, left + right)
         return place + 1, best_texts, tf.tensor_scatter_nd_update(best_scores, own, sums)
 
     first = tf.ones((), "int64"), tf.gather(texts, starts), tf.gather(scores, starts)

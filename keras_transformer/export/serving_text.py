@@ -9,8 +9,9 @@ import tensorflow_text
 
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.export.serving_sentences import apply
-from keras_transformer.export.serving_unknowns import carry_over
+from keras_transformer.export.serving_unknowns import carry_over, restore_letters
 from keras_transformer.layers.common import Tensor
+from keras_transformer.text import lacking_letters, shielding
 from keras_transformer.text.sentences import SPACES, TIDYING
 from keras_transformer.text.unknowns import SPACE
 from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
@@ -51,11 +52,25 @@ def tidy(text: Tensor) -> Tensor:
     return tensorflow_text.normalize_utf8(apply(TIDYING, text), "NFC")
 
 
+def _moved(text: Tensor, code_points: tuple[int, ...], offset: int) -> Tensor:
+    """Add `offset` to each character that is one of the `code_points`."""
+    if not code_points:
+        return text
+    characters = tf.strings.unicode_decode(text, "UTF-8")
+    is_moved = tf.reduce_any(characters.values[:, None] == code_points, axis=1)
+    moved = characters.with_values(characters.values + offset * tf.cast(is_moved, "int32"))
+    return tf.strings.unicode_encode(moved, "UTF-8")
+
+
 class GraphTokenizer(tf.Module):
     """`Tokenizer` in TensorFlow's ops."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, target_language: str | None = None) -> None:
         super().__init__()
+        self._shielded = tuple(map(ord, shielding.changed_by(tokenizer)))
+        self._punctuation = tuple((*tokenizer.plain_punctuation[x].items(),) for x in (False, True))
+        has_rules = tokenizer.writes_unknown_for_letters
+        self._letter_language = target_language if has_rules else None
         self.pieces = tensorflow_text.SentencepieceTokenizer(bytes(tokenizer), add_eos=True)
         self._prefix, self._size = tuple(tokenizer.prefix_ids), tokenizer.vocabulary_size
         self._has_unknowns = tokenizer.has_unknowns
@@ -91,6 +106,9 @@ class GraphTokenizer(tf.Module):
 
     def encode(self, text: Tensor, max_length: int, are_sources: bool) -> Rows:
         """Tokenise a batch of valid strings."""
+        text = _moved(text, self._shielded, shielding.OFFSET)
+        for sign, plain in self._punctuation[are_sources]:
+            text = tf.strings.regex_replace(text, sign, plain)
         ids = self._ids(text, are_sources)
         is_long = ids.row_lengths() > max_length
         is_kept = ids.with_values(tf.gather(~is_long, ids.value_rowids()))
@@ -107,19 +125,26 @@ class GraphTokenizer(tf.Module):
         is_lost = tf.zeros_like(text, "bool")
         if self._has_unknowns:
             has_unknown = tf.reduce_any(sources.ids == UNKNOWN_ID, axis=1)
-            wanted = tf.where(tf.repeat(has_unknown, count))
+            writes_unknown = tf.reduce_any(rows == UNKNOWN_ID, axis=1)
+            wanted = tf.where(tf.repeat(has_unknown, count) | writes_unknown)
+            rules = lacking_letters.rules_for(self._letter_language)
 
             def mended(index: Tensor) -> tuple[Tensor, Tensor]:
                 source_ids = sources.ids[index // count][len(self._prefix) : -1]
                 source_pieces = self.source_splitter.tokenize(sources.text[index // count])
                 own = tf.boolean_mask(rows[index], rows[index] != END_ID)
-                pieces, lost = carry_over(
-                    source_ids, source_pieces, own, self.pieces.id_to_string(own)
+                written = restore_letters(rules, source_ids, own, self.pieces.id_to_string(own))
+                pieces, lost = tf.cond(
+                    has_unknown[index // count],
+                    lambda: carry_over(source_ids, source_pieces, *written),
+                    lambda: (written[1], tf.reduce_any(written[0] == UNKNOWN_ID)),
                 )
                 return self.pieces.detokenize(pieces), lost
 
             found = tf.map_fn(mended, wanted[:, 0], fn_output_signature=(tf.string, tf.bool))
             text = tf.tensor_scatter_nd_update(text, wanted, found[0])
             is_lost = tf.tensor_scatter_nd_update(is_lost, wanted, found[1])
+        shielded = tuple(each + shielding.OFFSET for each in self._shielded)
+        text = _moved(text, shielded, -shielding.OFFSET)
         text = tf.strings.regex_replace(text, _SPACE_AROUND, "")
         return tf.reshape(text, (-1, count)), tf.reshape(is_lost, (-1, count))

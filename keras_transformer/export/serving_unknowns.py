@@ -1,10 +1,29 @@
-"""`text/unknowns.py` in TensorFlow's ops, for one translation."""
+"""`text/unknowns.py` and `text/lacking_letters.py` in TensorFlow's ops, for one translation."""
 
 import tensorflow as tf
 
+from keras_transformer.export.serving_sentences import contains
 from keras_transformer.layers.common import Tensor
+from keras_transformer.text.lacking_letters import ENDS_IN_A_LETTER, PIECES_TO_READ, LetterRule
 from keras_transformer.text.unknowns import ORDER_WEIGHT, SPACE
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
+
+
+def restore_letters(
+    rules: tuple[LetterRule, ...], source_ids: Tensor, ids: Tensor, pieces: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Put a letter in the place of each unknown token that a rule explains."""
+    count, padded = tf.size(ids), tf.concat([[""], pieces, [""] * PIECES_TO_READ], axis=0)
+    rest = tf.strings.join([padded[2 + offset :][:count] for offset in range(PIECES_TO_READ)])
+    starts_word = ~contains(padded[:count], ENDS_IN_A_LETTER)
+    after_unknown = tf.boolean_mask(source_ids[1:], source_ids[:-1] == UNKNOWN_ID)
+    next_ids = tf.pad(ids, [(0, 1)])[1:]
+    is_copy = tf.reduce_any(next_ids[:, None] == after_unknown, axis=1)
+    for rule in rules:
+        applies = (ids == UNKNOWN_ID) & ~is_copy & contains(rest, f"^(?:{rule.rest})")
+        applies &= starts_word | (not rule.starts_word)
+        ids, pieces = tf.where(applies, END_ID, ids), tf.where(applies, rule.letter, pieces)
+    return ids, pieces
 
 
 def carry_over(

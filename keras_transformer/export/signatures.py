@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.inference import Inference
 from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.pipeline import TextPipeline
+from keras_transformer.decoding.sentence_model import SentenceModel
 from keras_transformer.export import serving_sentences, serving_text
 from keras_transformer.export.output_table import TransposedOutputTable
 from keras_transformer.export.serving_search import GraphSearch
@@ -20,18 +20,22 @@ from keras_transformer.export.serving_text import (
     GraphTokenizer,
 )
 from keras_transformer.layers.common import Tensor
-from keras_transformer.text.sentences import LETTER, separator, splitting_rules
+from keras_transformer.text.sentences import LETTER
 
 # JSON has no infinity, and the server's REST interface would write one all the same.
 NO_SCORE = -1e9
 
 
 def serving_module(
-    inference: Inference, pipeline: TextPipeline, options: SearchOptions, use_xla: bool
+    inference: Inference,
+    model: SentenceModel,
+    options: SearchOptions,
+    splits_sentences: bool,
+    use_xla: bool,
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
     module = tf.Module()
-    module.tokenizer = tokenizer = GraphTokenizer(pipeline.tokenizer)
+    module.tokenizer = tokenizer = GraphTokenizer(model.tokenizer, model.target_language)
     max_length, longest_output = inference.max_length, inference.longest_output
     graph_search = GraphSearch(inference, options, use_xla)
 
@@ -52,16 +56,12 @@ def serving_module(
 
     def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         text, status = serving_text.screen(text)
-        lines = serving_text.tidy(text)
-        if pipeline.splits_lines:
-            lines = serving_sentences.apply(splitting_rules(pipeline.source_language), lines)
-        rows = tf.strings.split(lines, "\n")
+        languages = model.source_language, model.target_language
+        rows, before = serving_sentences.split(text, serving_text.tidy, languages, splits_sentences)
         texts, scores, statuses = sentence_candidates(rows.values, count)
-        between = separator(pipeline.target_language)
-        translations, scores = serving_sentences.rejoin(rows, texts, scores, between)
+        translations, scores = serving_sentences.rejoin(rows, before[:, None] + texts, scores)
 
         is_valid = status == OK
-        stays = (is_valid & ~serving_sentences.contains(text, LETTER))[:, None]
         for problem in (CHARACTERS_LOST, TOO_LONG):
             status = tf.where(
                 tf.reduce_any(rows.with_values(statuses == problem), 1), problem, status
@@ -69,7 +69,7 @@ def serving_module(
         is_found = tf.math.is_finite(scores)
         status = tf.where(is_valid & ~is_found[:, 0], NOT_FINITE, status)
         is_found &= ((is_valid & (status != TOO_LONG)) | (status == EMPTY))[:, None]
-        translations = tf.where(is_found, tf.where(stays, text[:, None], translations), "")
+        translations = tf.where(is_found, translations, "")
         return translations, tf.where(is_found, scores, NO_SCORE), status
 
     def translate(text: Tensor) -> dict[str, Tensor]:

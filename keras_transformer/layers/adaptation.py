@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_transformer.config import check_lora_rank
 from keras_transformer.errors import InputError, check_counts
 
 Changes = dict[str, dict[str, Any]]
@@ -32,6 +33,7 @@ class Adaptable(keras.layers.Layer):
         That is LoRA (arXiv 2106.09685). It is scaled by `lora_alpha / rank`, by default 1.
         """
         check_counts(rank=rank)
+        check_lora_rank("rank", rank)
         if not self.built:
             raise InputError(f"{self.name} has no weights yet. Build or call it, then enable LoRA.")
         matrices = [layer for _, layer in named_layers(self) if isinstance(layer, Matrix)]

@@ -12,6 +12,7 @@ from keras_transformer.config import TransformerConfig
 from keras_transformer.data import vocabulary
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, warn
+from keras_transformer.languages import model_to_try
 from keras_transformer.model_folder import Arrays, StoredModel
 from keras_transformer.published.repository import Repository
 from keras_transformer.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
@@ -24,7 +25,7 @@ _ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "g
 _LENGTH_RATIO = 2
 # This logit bias is low enough for a probability of zero, and not so low that it distorts the mean
 # of the logits, which label smoothing uses.
-_NEVER = -1000.0
+NEVER = -1000.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,12 +101,15 @@ class Family(abc.ABC):
         """The error for a member of the family that `Transformer` cannot express."""
         return InputError(f"{self.name} has {what}, which is not supported. Choose another model.")
 
-    def lacks_pair(self, asked: str, offered: str) -> None:
+    def lacks_pair(self, source: str | None, target: str | None, offered: str) -> None:
         """Report an unsupported language pair: a warning when fine-tuning, or else an error."""
+        asked = f"{source or 'any'} to {target or 'any'}"
         problem = f"{self.name} does not translate {asked}, only {offered}."
+        other = model_to_try(source, target)
         if not self._to_train:
-            raise InputError(f"{problem} Change --source and --target, or choose another model.")
-        warn(f"{problem} A new pair takes much text, and more --steps than the default.")
+            remedy = "Change --source and --target, or choose another model."
+            raise InputError(f"{problem} {remedy}{other}")
+        warn(f"{problem} A new pair takes much text, and more --steps than the default.{other}")
 
     def rows(self) -> list[int]:
         """The publisher's id for each of our ids.
@@ -170,7 +174,7 @@ class Family(abc.ABC):
         copies += [PAD_ID] * (rows[PAD_ID] == rows[START_ID])
         if bias is not None or copies:
             bias = np.zeros(len(rows), "float32") if bias is None else bias[rows]
-            bias[copies] = _NEVER
+            bias[copies] = NEVER
             weights[f"{owner}/bias"] = bias
         shape: dict[str, Any] = {"tie_embeddings": is_tied, "logit_bias": bias is not None}
         config = dataclasses.replace(config, vocabulary_size=len(rows), **shape)

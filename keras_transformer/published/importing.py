@@ -9,7 +9,7 @@ from keras_transformer.config import SearchSettings
 from keras_transformer.errors import InputError
 from keras_transformer.model_folder import StoredModel
 from keras_transformer.published.family import Family, Task
-from keras_transformer.published.marian import Marian
+from keras_transformer.published.marian import Marian, without_padding_logit
 from keras_transformer.published.repository import Repository
 from keras_transformer.published.t5 import MT5, T5
 
@@ -39,14 +39,15 @@ def import_model(
         generation = family.repository.json("generation_config.json", required=False)
         search = _search_settings({**family.settings, **generation, **task.generation})
         config, weights = family.model(config) if with_weights else (config, {})
-    return StoredModel(config, weights, tokenizer, task.source, task.target, search=search)
+    model = StoredModel(config, weights, tokenizer, task.source, task.target, search=search)
+    return model if to_train else without_padding_logit(model)  # See `loading.open_to_train`.
 
 
 def import_weights(name: str, model: StoredModel) -> StoredModel:
     """Complete a model that was imported without its weights."""
     with _blaming_the_config(name):
         config, weights = _open(name, to_train=False).model(model.config)
-    return dataclasses.replace(model, config=config, weights=weights)
+    return without_padding_logit(dataclasses.replace(model, config=config, weights=weights))
 
 
 def published_pairs(name: str) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Importing Marian (OPUS-MT) models, which have the paper's architecture plus a logit bias."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -8,13 +9,15 @@ import numpy as np
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data import vocabulary
-from keras_transformer.errors import InputError
-from keras_transformer.languages import base_language, closest_label, is_one_language
-from keras_transformer.model_folder import Arrays
-from keras_transformer.published.family import Family, Pieces, Task, attention_kernel
+from keras_transformer.errors import InputError, warn
+from keras_transformer.languages import base_language, is_one_language, model_to_try, target_label
+from keras_transformer.model_folder import Arrays, StoredModel
+from keras_transformer.published.family import NEVER, Family, Pieces, Task, attention_kernel
+from keras_transformer.tokens import PAD_ID, START_ID
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
 _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
+_SUSPECT_SHARE, _BROKEN_SHARE = 0.01, 0.05  # A sound vocabulary lacks under 1% of the pieces.
 
 
 class Marian(Family):
@@ -46,10 +49,23 @@ class Marian(Family):
         rows = repository.json("vocab.json")
         if "<unk>" not in rows:
             raise InputError(f"The vocab.json of {self.name} lacks <unk>. Get the model again.")
+        self._check_complete(rows, source)
         pieces = {row: piece for piece, row in rows.items() if piece not in vocabulary.RESERVED}
         controls = {row: x for row, x in pieces.items() if re.fullmatch(r">>[\w-]+<<", x)}
         text = {row: piece for row, piece in pieces.items() if row not in controls}
         return Pieces(text, rows["<unk>"], target, source, controls)
+
+    def _check_complete(self, rows: Mapping[str, int], source: vocabulary.Model) -> None:
+        """Some published models have the vocab.json of another model, and write nonsense."""
+        pieces = vocabulary.text_pieces(source)
+        share = sum(piece not in rows for piece in pieces) / max(1, len(pieces))
+        problem = f"The vocab.json of {self.name} lacks {share:.0%} of the pieces of its source.spm"
+        if share > _BROKEN_SHARE:
+            raise InputError(
+                f"{problem}, so the model cannot read its input. Choose another model."
+            )
+        if share > _SUSPECT_SHARE:
+            warn(f"{problem}, so the model may misread common words.")
 
     def pairs(self) -> list[tuple[str, str]]:
         """The (source, target) pairs, or none if the model has several source languages."""
@@ -72,15 +88,21 @@ class Marian(Family):
         """The task. A model with several target languages needs a prefix such as `>>fra<<`."""
         (own_source, own_target), codes = self._own_languages(), self._target_codes()
         asked = target or own_target or (codes[0] if len(codes) == 1 else None)
-        code = closest_label(asked, codes) if asked else None
-        if codes and not code and not own_target:
-            raise InputError(f"{self.name} needs one of these as --target: {', '.join(codes)}.")
+        code = target_label(asked, codes) if asked else None
+        if (
+            len(codes) == 1
+            and own_target
+            and base_language(asked or "") == base_language(own_target)
+        ):
+            code = codes[0]
+        if codes and not code:  # Without its token, such a model picks a variety at random.
+            raise InputError(
+                f"{self.name} needs one of these as --target: {', '.join(codes)}."
+                + model_to_try(source or own_source, target)
+            )
         sides = (source, own_source), (None if code else target, own_target)
         if any(x and own and base_language(x) != base_language(own) for x, own in sides):
-            self.lacks_pair(
-                f"{source or own_source or 'any'} to {asked or 'any'}",
-                " to ".join(self._declared()),
-            )
+            self.lacks_pair(source or own_source, asked, " to ".join(self._declared()))
         return Task(source or own_source, asked, [f">>{code}<<"] if code else [])
 
     def config(self) -> TransformerConfig:
@@ -157,3 +179,17 @@ class Marian(Family):
                 add_linear(f"{ours}/feed_forward/narrow", f"{theirs}.fc2")
                 add_norm(f"{ours}/feed_forward", f"{theirs}.final")
         return weights
+
+
+def without_padding_logit(model: StoredModel) -> StoredModel:
+    """Take a Marian model's padding token out of the softmax. Other models are returned as is.
+
+    Marian has no such token. Its row was added in the conversion for transformers, where it also
+    starts each translation, and it was never trained.
+    """
+    if not model.tokenizer.extension.source_model or not model.weights:
+        return model
+    name = "embedding/bias" if model.config.tie_embeddings else "output_embedding/bias"
+    bias = model.weights[name].copy()
+    bias[[PAD_ID, START_ID]] = NEVER
+    return dataclasses.replace(model, weights=model.weights | {name: bias})

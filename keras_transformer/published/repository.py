@@ -1,6 +1,7 @@
 """The files of a published model: on the hub, or in a folder. None of them is ever run."""
 
 import collections
+import importlib.util
 import json
 import re
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import safetensors
 
-from keras_transformer.errors import InputError, require
+from keras_transformer.errors import InputError
 
 Content = TypeVar("Content")
 HUB = "hf://"
@@ -100,8 +101,12 @@ class Repository:
                 shards = self.read(whole + _INDEX, _read_index)
             else:
                 continue
-            if whole == _PICKLE:
-                require("torch", f"Reading the {_PICKLE} of {self.name}", "torch", "torch")
+            if whole == _PICKLE and not importlib.util.find_spec("torch"):
+                raise InputError(
+                    f"Reading the {_PICKLE} of {self.name} needs torch. Install its CPU-only "
+                    "build, as PyTorch's installation page describes. On Linux, its default build "
+                    "replaces the CUDA libraries of TensorFlow and JAX with ones they cannot use."
+                )
             return collections.ChainMap(*(self.read(shard, reader) for shard in shards))
         raise InputError(
             f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Get the whole model again."

@@ -14,7 +14,7 @@ import sentencepiece
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data import vocabulary
 from keras_transformer.errors import InputError, warn
-from keras_transformer.languages import base_language, closest_label, english_name
+from keras_transformer.languages import base_language, english_name, target_label
 from keras_transformer.model_folder import Arrays
 from keras_transformer.published.family import Family, Pieces, Task, attention_kernel
 
@@ -67,7 +67,7 @@ class T5(Family):
         """Find the prefix in the config's tasks or, as in MADLAD-400, in a token like `<2de>`."""
         tokens = (re.fullmatch(r"<2([\w-]+)>", piece) for piece in self.pieces.text.values())
         if codes := [token[1] for token in tokens if token]:
-            if code := target and closest_label(target, codes):
+            if code := target and target_label(target, codes):
                 return Task(source, target, self._split(f"<2{code}>"))
             raise InputError(
                 f"{self.name} needs one of these as --target: {', '.join(sorted(codes))}."
@@ -87,7 +87,7 @@ class T5(Family):
             )
         prefix = f"translate {english_name(source)} to {english_name(target)}:"
         if tasks:
-            self.lacks_pair(f"{source} to {target}", offered)
+            self.lacks_pair(source, target, offered)
         else:
             warn(
                 f"{self.name} lists no translation task, so it may need fine-tuning first. "

@@ -14,7 +14,10 @@ from keras_transformer.tokens import UNKNOWN_ID
 HANDICAPS = (0, 30, 80)
 # A sentence is respelled if all its letters are capitals, and it has more than a lone acronym.
 NOT_A_CAPITAL = r"[\p{Ll}\p{Lo}]"
-ENOUGH_CAPITALS = r"\p{Lu}{5}|\p{Lu}{2}.* .*\p{Lu}|\p{Lu}.* .*\p{Lu}{2}"
+TWO_CAPITALS = r"\p{Lu}{2}"
+LONG_OR_SEVERAL_WORDS = r"\p{Lu}{5}|\p{Lu}[^\p{Lu} ]* [^\p{Lu}]*\p{Lu}"
+# A word that stands alone and costs more than this, about three rare pieces, is a code like WEBVTT.
+HIGHEST_COST_OF_A_LONE_WORD = 600
 # Codes such as "XJ-200" and "U.S.", and the English "I", are left unchanged.
 KEEPS_ITS_FORM = r"[0-9]|\p{Lu}\.\p{Lu}|^[^\p{L}]*I[^\p{L}]*$"
 HAS_A_FIRST_CAPITAL = r"^I['’]"
@@ -23,7 +26,8 @@ UP_TO_FIRST_LETTER = r"^([^\p{L}]*\p{L}?)(.*)$"
 
 def ordinary_spelling(sentence: str, tokenizer: Tokenizer) -> str:
     """Restore ordinary case to an all-capitals sentence. Return any other sentence unchanged."""
-    if regex.search(NOT_A_CAPITAL, sentence) or not regex.search(ENOUGH_CAPITALS, sentence):
+    is_enough = all(regex.search(x, sentence) for x in (TWO_CAPITALS, LONG_OR_SEVERAL_WORDS))
+    if not is_enough or regex.search(NOT_A_CAPITAL, sentence):
         return sentence
 
     (unknown,) = tokenizer.pieces([UNKNOWN_ID])
@@ -39,6 +43,8 @@ def ordinary_spelling(sentence: str, tokenizer: Tokenizer) -> str:
         if not has_begun or regex.search(HAS_A_FIRST_CAPITAL, word):
             forms[0] = forms[1]
         costs = [cost(form) + handicap for form, handicap in zip(forms, HANDICAPS, strict=True)]
-        words.append(word if regex.search(KEEPS_ITS_FORM, word) else forms[costs.index(min(costs))])
+        is_code = word == sentence and min(costs) > HIGHEST_COST_OF_A_LONE_WORD
+        is_kept = is_code or regex.search(KEEPS_ITS_FORM, word)
+        words.append(word if is_kept else forms[costs.index(min(costs))])
         has_begun = has_begun or word != word.lower()
     return " ".join(words)

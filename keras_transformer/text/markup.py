@@ -1,6 +1,6 @@
-"""Taking tags, placeholders and addresses out of a line, and noting where they stood.
+"""Taking the markup out of a text, and noting where it stood.
 
-A position in a line, called a place, is the number of non-space characters before it. Places stay
+A position in a text, called a place, is the number of non-space characters before it. Places stay
 valid when the text is tidied and split into sentences.
 """
 
@@ -11,32 +11,14 @@ from dataclasses import dataclass, field
 
 import regex
 
+from keras_transformer.text import accelerators, icu, printf
+from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Masked, partners
 from keras_transformer.text.sentences import tidy
 
-MOST_SPANS, _DEEPEST = 2_000, 64
-_ATTRIBUTES = r"""(?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+'|["'])*+)?"""
-_MARKUP = regex.compile(
-    rf"""(?P<word>
-        <(?P<verbatim>(?i:code|kbd|samp|var)){_ATTRIBUTES}>[^<]*+</(?P=verbatim)>
-      | [$%#]?(?P<braces>\{{(?:[^{{}}]++|\{{(?:[^{{}}]++|\{{[^{{}}]*+\}})*+\}})*+\}})
-      | (?<![\d%])%(?:\d+\$|\(\w+\))?[-+\#]?\d*(?:\.\d+)?(?:ll?|h|z)?[sdifuxXgecr@](?!\w)
-      | (?<![\d%])%(?:\d+\$|\(\w+\))[sdif] | (?<![\w%])%\d\b
-      | \b(?:(?i:https?|s?ftp|file)://|www\.|mailto:)(?:[^\s<>"()]|\([^\s<>"()]*\))*
-        (?:[^\s<>"().,;:!?'’”»\]]|\([^\s<>"()]*\))
-      | (?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++
-    )
-    | (?P<void><!--.{{0,9999}}?--> | <!\[CDATA\[.{{0,9999}}?\]\]> | <[?!][^<>]++>
-      | <(?P<script>(?i:script|style)){_ATTRIBUTES}>.{{0,9999}}?</(?P=script)>)
-    | <(?P<closes>/)?(?P<name>\p{{L}}[\w:.-]*+|\d++(?=/?>)){_ATTRIBUTES}/?>""",
-    regex.VERBOSE | regex.DOTALL,
+_ESCAPE = regex.compile(r"&#?\w++;|%%|&&")
+_IS_A_NUMBER = regex.compile(
+    r"^%[^%]*[difu]$|(?i:count|num|total|amount)|^\{+ *[n#] *\}|:[.\d]*[df]\}"
 )
-_ENTITY = regex.compile(r"&#?\w+;")
-_IS_A_NUMBER = regex.compile(r"^%.*[difu]$|(?i:count|num|total|amount)|^\{+ *n *\}|:[.\d]*[df]\}")
-_VOID = "area base col embed img input link meta source track wbr br hr".split()
-# Block-level tags: a sentence never continues across one of these.
-_BLOCKS = """address article aside blockquote body br caption dd div dl dt figcaption footer h1 h2
-    h3 h4 h5 h6 head header hr html item li nav ol option p para section table tbody td th thead
-    title tr ul""".split()
 
 
 @dataclass
@@ -54,28 +36,22 @@ class Span:
 
 @dataclass
 class MarkedLine:
-    """A line's words, and its markup.
+    """A text's words, and its markup.
 
     Attributes:
         blocks: Tidied texts to translate separately, each with whether a space preceded it.
-        root: A span over the whole line. Its children are the outermost markup.
+        root: A span over the whole text. Its children are the outermost markup.
         stand_ins: Maps each stand-in word, which the model should copy, to its place and to the
             placeholder that it replaces.
-        escapes: Maps each special character that the line wrote as an entity to that entity, so
-            that the translation can use it too.
+        escapes: Maps each character that would be markup to how the translation must write it.
+        accelerator: The access key that was taken out of the text, if any.
     """
 
     blocks: list[tuple[str, bool]]
     root: Span
     stand_ins: dict[str, tuple[int, str]]
     escapes: dict[str, str]
-
-
-def count(line: str) -> int:
-    """The number of tags, placeholders and addresses, up to one more than `MOST_SPANS`."""
-    if not regex.search(r"[<{%@]|://|www\.", line):
-        return 0
-    return sum(1 for _ in itertools.islice(_MARKUP.finditer(line), MOST_SPANS + 1))
+    accelerator: accelerators.Accelerator | None
 
 
 def length(text: str) -> int:
@@ -83,77 +59,81 @@ def length(text: str) -> int:
     return len(text) - text.count(" ")
 
 
-def parse(line: str, use_stand_ins: bool) -> MarkedLine:
-    """Separate a line's text from its markup.
+def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> MarkedLine:
+    """Separate a text from its markup.
 
     With `use_stand_ins`, each placeholder or address is replaced by a stand-in word, so that the
-    sentence stays grammatical.
+    sentence stays grammatical. `is_format_string` says that the text is part of a longer one that
+    has printf arguments.
     """
-    found = list(_MARKUP.finditer(line))
-    edges = [0, *(edge for each in found for edge in each.span()), len(line)]
-    raw = [line[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
-    entities = {html.unescape(x): x for text in raw for x in _ENTITY.findall(text)}
-    texts = [_ENTITY.sub(lambda entity: html.unescape(entity[0]), text) for text in raw]
-    names, numbers = _stand_in_words(" ".join(texts))
-    partners = _partners(found)
+    items, (raw, accelerator) = line.items, accelerators.take_out(line.text)
+    texts = _ESCAPE.sub(lambda match: _unescaped(match[0]), raw).split(MASK)
+    names, numbers = stand_in_words(" ".join(texts))
+    has_a_one = "1" in regex.findall(r"\w+", " ".join(texts))
+    pairs = partners(items)
 
-    blocks, place = [texts[0]], length(tidy(texts[0]))
-    opened, stand_ins = [Span("", 0, 0)], {}
-    for index, (match, before, after) in enumerate(zip(found, texts, texts[1:], strict=False)):
-        name, partner = (match["name"] or "").lower(), partners.get(index)
+    blocks, place = [[texts[0]]], length(tidy(texts[0]))
+    opened, stand_ins = [Span("", 0, 0)], dict[str, tuple[int, str]]()
+    for index, (item, before, after) in enumerate(zip(items, texts, texts[1:], strict=False)):
+        partner = pairs.get(index)
         # Start a new block between adjacent elements, as in <title>..</title><note>..</note>, or
         # their texts would merge into one word.
-        touches = (
-            index and not before and found[index - 1]["closes"] and name and not match["closes"]
-        )
-        is_alone = name and partner is None and name not in _VOID and not match[0].endswith("/>")
-        if name in _BLOCKS or touches or is_alone:
-            blocks.append("")
-        if match["word"] and use_stand_ins:
-            word = next(numbers if _IS_A_NUMBER.search(match[0]) else names)
-            stand_ins[word] = place, match[0]
-            is_glued = blocks[-1][-1:].isalnum(), after[:1].isalnum()
-            blocks[-1] += " " * is_glued[0] + word + " " * is_glued[1]
+        touches = index and not before and items[index - 1].closes and item.name and not item.closes
+        is_alone = (item.opens or item.closes) and partner is None and item.name not in VOID_TAGS
+        if item.kind == "break" or item.name in BLOCK_TAGS or touches or is_alone:
+            blocks.append([""])
+        if item.kind in ("placeholder", "word") and use_stand_ins:
+            if item.text == icu.SINGULAR_NUMBER and not has_a_one and "1" not in stand_ins:
+                word = "1"
+            else:
+                word = next(numbers if _IS_A_NUMBER.search(item.text) else names)
+            stand_ins[word] = place, item.text
+            blocks[-1].append(f"{MASK}{word}{MASK}")
             place += len(word)
         elif partner is not None and partner < index:
             span = opened.pop()
-            span.stop, span.end_tag = place, match[0]
+            span.stop, span.end_tag = place, item.text
         else:
             spaces = {"space_before": before[-1:].isspace(), "space_after": after[:1].isspace()}
-            opened[-1].children.append(span := Span(match[0], place, place, "", [], **spaces))
+            opened[-1].children.append(span := Span(item.text, place, place, "", [], **spaces))
             if partner is not None:
                 opened.append(span)
-        blocks[-1] += after
+        blocks[-1].append(after)
         place += length(tidy(after))
     opened[0].stop = place
 
-    tidied, has_space = [], False
-    for block in blocks:
+    escapes = _escapes(raw, is_format_string or printf.has_arguments(str(line)))
+    if accelerator and accelerator.sign == "&":
+        escapes["&"] = "&&"
+    return MarkedLine(list(_tidied(blocks)), opened[0], stand_ins, escapes, accelerator)
+
+
+def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
+    """Each block's text, and whether a space precedes it. In `blocks`, masks enclose stand-ins."""
+    has_space = False
+    for texts in blocks:
+        # A stand-in that touches a word gets a space, or the model could not copy it.
+        block = regex.sub(rf"(?<=\w){MASK}+(?=\w)", " ", "".join(texts)).replace(MASK, "")
         has_space = has_space or block[:1].isspace()
         if text := tidy(block):
-            tidied.append((text, has_space))
+            yield text, has_space
             has_space = block[-1].isspace()
-    escapes = {x: entity for x, entity in entities.items() if x in ("&", "<", ">", '"')}
-    return MarkedLine(tidied, opened[0], stand_ins, escapes)
 
 
-def _partners(found: list[regex.Match[str]]) -> dict[int, int]:
-    """Map the index of each tag in a properly nested pair to the index of its partner."""
-    partners: dict[int, int] = {}
-    opened: list[tuple[str, int]] = []
-    for index, match in enumerate(found):
-        name = (match["name"] or "").lower()
-        if match["closes"]:
-            if any(name == each for each, _ in opened):
-                while (last := opened.pop())[0] != name:
-                    pass
-                partners |= {index: last[1], last[1]: index}
-        elif name and not match[0].endswith("/>") and len(opened) < _DEEPEST:
-            opened.append((name, index))
-    return partners
+def _unescaped(escape: str) -> str:
+    return escape[0] if escape in ("%%", "&&") else html.unescape(escape).replace(MASK, "")
 
 
-def _stand_in_words(text: str) -> tuple[Iterator[str], Iterator[str]]:
+def _escapes(raw: str, is_format_string: bool) -> dict[str, str]:
+    """How to write each sign that would be markup. A sign that the source has bare stays bare."""
+    usual = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | ({"%": "%%"} if is_format_string else {})
+    bare = _ESCAPE.sub("", raw)
+    own = {_unescaped(escape): escape for escape in _ESCAPE.findall(raw)}
+    signs = {x: own[x] for x in own if len(x) == 1 and x.isascii() and not x.isalnum() and x != " "}
+    return {sign: escape for sign, escape in usual.items() if sign not in bare} | signs
+
+
+def stand_in_words(text: str) -> tuple[Iterator[str], Iterator[str]]:
     """Endless supplies of names and of numbers that are not in `text`. Models tend to copy both."""
     taken = set(regex.findall(r"\w+", text)).__contains__
     names = itertools.chain("XYZQ", (f"X{number}" for number in itertools.count(1)))

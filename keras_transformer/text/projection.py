@@ -1,5 +1,6 @@
 """Putting a line's markup into its translation, beside the words that it belonged to."""
 
+import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,28 +9,29 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from keras_transformer.text import accelerators
 from keras_transformer.text.markup import MarkedLine, Span, length
+from keras_transformer.text.units import UNIT
 from keras_transformer.text.unknowns import SPACE
-
-# A unit is a word, a punctuation mark or symbol, or one character of a script that is written
-# without spaces. A tag is never placed inside a unit.
-_UNIT = regex.compile(
-    r"( ?)([\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}--\p{Hiragana}--\p{Katakana}]+|\X)",
-    regex.V1,
-)
 
 _UNCLAIMED = 0.05  # Added when links are normalised, so that a source word may stay unaligned.
 
 
+class Alignment(NamedTuple):
+    """How strongly each piece of a translation is linked to each piece of its source."""
+
+    source_pieces: Sequence[str]  # Without a task prefix or the end token.
+    target_pieces: Sequence[str]
+    links: np.ndarray  # (target pieces, source pieces)
+
+
 class Sentence(NamedTuple):
-    """A sentence with its translation. The pieces are empty if it was not translated."""
+    """A sentence with its translation. It needs no alignment if it was copied, or has no tags."""
 
     source: str
     translation: str
     space_before: bool
-    source_pieces: Sequence[str] = ()  # Without a prefix or the end token.
-    target_pieces: Sequence[str] = ()
-    links: np.ndarray | None = None  # (target pieces, source pieces)
+    alignment: Alignment | None = None
 
 
 class _Output(NamedTuple):
@@ -41,19 +43,16 @@ class _Output(NamedTuple):
 
 @dataclass
 class _Unit:
+    """A word or a sign of the translation. A tag is never placed inside a unit."""
+
     text: str
     space_before: bool
+    sentence_start: int  # The place at which the source sentence starts.
     places: np.ndarray  # The place at which each unit of the source sentence starts.
     weights: np.ndarray  # How strongly this target unit is aligned to each of those units.
 
     def share(self, start: int, stop: int) -> float:
         return float(self.weights[slice(*np.searchsorted(self.places, (start, stop)))].sum())
-
-
-def copies_stand_ins(line: MarkedLine, translation: str) -> bool:
-    """Whether each stand-in word occurs exactly once in the translation."""
-    units = [match[2] for match in _UNIT.finditer(translation)]
-    return all(units.count(word) == 1 for word in line.stand_ins)
 
 
 def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
@@ -63,13 +62,21 @@ def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
     for sentence in sentences:
         units += _units(sentence, place)
         place += length(sentence.source)
-    for unit in units:
+    escapes = str.maketrans(line.escapes)
+    # A stand-in cannot carry the access key, so it counts as a word without letters here.
+    texts = ["" if x.text in line.stand_ins else x.text.translate(escapes) for x in units]
+    for index in range(2, len(texts)):
+        if texts[index - 2 : index + 1] == ["]", "]", ">"]:  # XML forbids these three in a row.
+            texts[index] = "&gt;"
+    if line.accelerator and texts:
+        texts = accelerators.put_back(line.accelerator, texts)
+    for unit, text in zip(units, texts, strict=True):
         if unit.text in line.stand_ins:
-            place, unit.text = line.stand_ins[unit.text]
+            place, placeholder = line.stand_ins[unit.text]
             unit.places = np.union1d(unit.places, [place])
             unit.weights = np.asarray(unit.places == place, "float64")
-        else:
-            unit.text = line.escapes.get(unit.text, unit.text)
+            text = placeholder + text
+        unit.text = text
     starts = np.unique(np.concatenate([[0], *(unit.places for unit in units)]))
     return _joined(_render(line.root, units, starts))
 
@@ -90,13 +97,13 @@ def _joined(outputs: Iterable[_Output]) -> str:
 
 
 def _units(sentence: Sentence, place: int) -> list[_Unit]:
-    sources, targets = ([*_UNIT.finditer(x)] for x in (sentence.source, sentence.translation))
+    sources, targets = ([*UNIT.finditer(x)] for x in (sentence.source, sentence.translation))
     sizes = [[len(match[2]) for match in side] for side in (sources, targets)]
-    if sentence.links is None:
-        weights = np.eye(len(sources))
+    if sentence.alignment is None:
+        weights = np.eye(len(targets), len(sources))
     else:
-        in_source = _overlaps(sentence.source_pieces, sizes[0])
-        weights = _overlaps(sentence.target_pieces, sizes[1]).T @ sentence.links @ in_source
+        source_pieces, target_pieces, linked = sentence.alignment
+        weights = _overlaps(target_pieces, sizes[1]).T @ linked @ _overlaps(source_pieces, sizes[0])
         # A name, number or symbol that occurs exactly once on each side is aligned to its copy,
         # whatever the attention says.
         texts = [np.array([match[2] for match in side], object) for side in (sources, targets)]
@@ -113,7 +120,7 @@ def _units(sentence: Sentence, place: int) -> list[_Unit]:
     weights = (weights + 1e-12) / (weights + 1e-12).sum(axis=1, keepdims=True)
     places = place + np.cumsum([0, *sizes[0][:-1]])
     return [
-        _Unit(match[2], bool(match[1]) if index else sentence.space_before, places, row)
+        _Unit(match[2], bool(match[1]) if index else sentence.space_before, place, places, row)
         for index, (match, row) in enumerate(zip(targets, weights, strict=True))
     ]
 
@@ -146,28 +153,22 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
 
     `starts` holds the place at which each source unit starts.
     """
-    is_free = np.ones(len(units), bool)
+    firsts = [unit.sentence_start for unit in units]
+    is_free, run_starts = np.ones(len(units), bool), np.arange(len(units) + 1)
     placed: list[tuple[int, int, Span]] = []
     pairs = [each for each in span.children if each.stop > each.start]
     for child in sorted(pairs, key=lambda each: each.stop - each.start):
         if (child.start, child.stop) == (span.start, span.stop):
             start, stop = 0, len(units)
         else:
-            first = starts[np.searchsorted(starts, child.start, "right") - 1]
-            shares = np.array([unit.share(first, child.stop) for unit in units])
-            start, stop = _best_run(shares.tolist(), is_free)
-            is_word = np.array([any(map(str.isalnum, unit.text)) for unit in units], bool)
-            # A copied full stop has a strong link, but it does not translate the span's words. If
-            # only punctuation was chosen for a longer span, choose again among the words.
-            is_only_signs = not is_word[start:stop].any() and (is_word & is_free).any()
-            if is_only_signs and child.stop - child.start > stop - start + 1:
-                start, stop = _best_run((shares * is_word).tolist(), is_free)
-        is_free[start:stop] = False
+            near = _sentences_between(child.start, child.stop, firsts)
+            run = _run_for(child, units[near], is_free[near], starts)
+            start, stop = (near.start + index for index in run)
+        is_free[start:stop], run_starts[start:stop] = False, start
         placed.append((start, stop, child))
-    runs = [(start, stop) for start, stop, _ in placed]
     for child in (each for each in span.children if each.stop == each.start):
-        place = _best_place(child, span, units, starts)
-        place = next((start for start, stop in runs if start < place < stop), place)
+        # A place inside another child's run is moved to the start of that run.
+        place = int(run_starts[_best_place(child, span, units, firsts, starts)])
         placed.append((place, place, child))
 
     order = {id(child): index for index, child in enumerate(span.children)}
@@ -193,6 +194,33 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
     yield from (_Output(unit.text, unit.space_before) for unit in units[done:])
 
 
+def _sentences_between(start: int, stop: int, firsts: list[int]) -> slice:
+    """The units that translate the sentences in a range of places.
+
+    `firsts` holds each unit's `sentence_start`. Looking only at these units keeps the time linear
+    in a line's length.
+    """
+    last_before = bisect.bisect_right(firsts, start) - 1
+    low = bisect.bisect_left(firsts, firsts[last_before]) if last_before >= 0 else 0
+    return slice(low, max(low, bisect.bisect_left(firsts, stop)))
+
+
+def _run_for(
+    child: Span, units: list[_Unit], is_free: np.ndarray, starts: np.ndarray
+) -> tuple[int, int]:
+    """The range of units that a pair of tags is to enclose."""
+    first = starts[np.searchsorted(starts, child.start, "right") - 1]
+    shares = np.array([unit.share(first, child.stop) for unit in units])
+    start, stop = _best_run(shares.tolist(), is_free)
+    is_word = np.array([any(map(str.isalnum, unit.text)) for unit in units], bool)
+    # A copied full stop has a strong link, but it does not translate the span's words. If only
+    # punctuation was chosen for a longer span, choose again among the words.
+    is_only_signs = not is_word[start:stop].any() and (is_word & is_free).any()
+    if is_only_signs and child.stop - child.start > stop - start + 1:
+        return _best_run((shares * is_word).tolist(), is_free)
+    return start, stop
+
+
 def _best_run(shares: list[float], is_free: np.ndarray) -> tuple[int, int]:
     """The range of consecutive free units that is best aligned to a span of the source.
 
@@ -210,7 +238,9 @@ def _best_run(shares: list[float], is_free: np.ndarray) -> tuple[int, int]:
     return best[1:]
 
 
-def _best_place(child: Span, parent: Span, units: list[_Unit], starts: np.ndarray) -> int:
+def _best_place(
+    child: Span, parent: Span, units: list[_Unit], firsts: list[int], starts: np.ndarray
+) -> int:
     """The index among `units` at which to insert markup that encloses no text.
 
     Markup between two sentences stays between them. Inside a sentence, it moves with the
@@ -218,9 +248,11 @@ def _best_place(child: Span, parent: Span, units: list[_Unit], starts: np.ndarra
     """
     if child.start in (parent.start, parent.stop) or not units:
         return 0 if child.start == parent.start else len(units)
-    firsts = [unit.places[0] for unit in units]
-    if child.start in firsts:
-        return firsts.index(child.start)
+    next_sentence = bisect.bisect_left(firsts, child.start)
+    if firsts[next_sentence : next_sentence + 1] == [child.start]:
+        return next_sentence
     follows = not child.space_before
     neighbour = starts[np.searchsorted(starts, child.start, "left" if follows else "right") - 1]
-    return int(np.argmax([unit.share(neighbour, neighbour + 1) for unit in units])) + follows
+    near = _sentences_between(neighbour, neighbour + 1, firsts)
+    shares = [unit.share(neighbour, neighbour + 1) for unit in units[near]]
+    return near.start + (int(np.argmax(shares)) + follows if shares else 0)

@@ -51,14 +51,8 @@ _STARTERS = {
     "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
     "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
 }
-# A capital letter next to these words belongs to a title or a label, as in "vitamin A", and does
-# not start a sentence.
-_BEFORE_A_NAME = """a an the of in to for from and or as by with her his their all one called titled
-    book film novel song chapter part section annex appendix exhibit figure table item point option
-    plan type class category grade group team series model size block phase strand key button column
-    row letter vitamin hepatitis influenza"""
-_AFTER_A_LETTER = """and or but to of in on at for with by from as than then that which if when is
-    was are were has had have does did will would can could may must should above below"""
+# A name follows these titles, even if it looks like the first word of a sentence, as in Dr. He.
+_TITLES = "Dr|Mr|Mrs|Ms|Prof|Rev|Gen|Sen|Gov|Hr|Fr|Mme|Mlle"
 _WRITE_ORDINALS_WITH_A_STOP = "bs cs da de et eu fi hr hu is lv nb nn no pl sk sl sr tr".split()
 _BREAKS_BEST_FIRST = (regex.compile(r"[;:,]\s+|[，；、]"), regex.compile(r"\s+"))
 
@@ -103,19 +97,8 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
         short_form,  # Twice, because in "J. R. R." one match consumes the start of the next.
         Rule(rf"{_WORD_START}({'|'.join(before_numbers)})\.\n([0-9])", r"\1\2. \3"),
         *([Rule(rf"\. ({_OPENERS}?(?:{starters})[ ,'])", ".\n\\1")] if starters else []),
-        *(_missing_stop_rules() if language == "en" else ()),
+        Rule(rf"{_WORD_START}({_TITLES})\.\n", r"\1\2. "),
         Rule(r"\n$", ""),
-    )
-
-
-def _missing_stop_rules() -> tuple[Rule, ...]:
-    """Rules that split an English heading or caption without a full stop from the next sentence."""
-    openers = "A|An|The|Two|Three|Four|Five|Several"
-    before, after = ("|".join(each.split()) for each in (_BEFORE_A_NAME, _AFTER_A_LETTER))
-    return (
-        Rule(rf"( \p{{Ll}}+) ((?:{openers}) \p{{Ll}})", "\\1\n\\2", only_with="\n."),
-        Rule(f"( (?:{before})s?)\n", r"\1 "),
-        Rule(rf"(\p{{Ll}})\nA ((?:{after})[ ,.])", r"\1 A \2"),
     )
 
 

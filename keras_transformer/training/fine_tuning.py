@@ -1,17 +1,21 @@
-"""Default settings for fine-tuning a model that can already translate."""
+"""Fine-tuning a model that can already translate: its default settings, and its new pieces."""
 
+import dataclasses
 import math
 
 import numpy as np
 
 from keras_transformer.config import TransformerConfig
+from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, flag
 from keras_transformer.model_folder import StoredModel
 from keras_transformer.presets import Regime
+from keras_transformer.tokens import UNKNOWN_ID
 
 _MAY_CHANGE = ("dropout", "attention_dropout", "max_length")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 30, 20_000
 _RATE_PER_WEIGHT, _LORA_FACTOR = 2e-3, 3
+_NEW_PIECE_NOISE = 0.5
 
 
 def regime(target_tokens: float, given: dict[str, float]) -> Regime:
@@ -42,6 +46,29 @@ def peak_rate(model: StoredModel, uses_lora: bool) -> float:
     kernels = (matrix for name, matrix in model.weights.items() if name.endswith("/kernel"))
     size = np.median([np.sqrt(np.mean(np.square(matrix))) for matrix in kernels])
     return float(f"{_RATE_PER_WEIGHT * size * (_LORA_FACTOR if uses_lora else 1):.1e}")
+
+
+def with_tokenizer(model: StoredModel, tokenizer: Tokenizer) -> StoredModel:
+    """The model with an embedding for each piece that `tokenizer` has added to its vocabulary.
+
+    A new piece starts near the unknown token, which the model has read and written in its place. A
+    random part sets it apart from the other new pieces.
+    """
+    size, weights = model.config.vocabulary_size, dict(model.weights)
+    count = tokenizer.vocabulary_size - size
+    for name, array in model.weights.items():
+        if count and name.split("/")[0] in ("embedding", "output_embedding"):
+            rows = np.repeat(array[UNKNOWN_ID][None], count, axis=0)
+            if name.endswith("/embeddings"):
+                noise = np.random.RandomState(0).standard_normal(rows.shape)
+                rows = rows + _NEW_PIECE_NOISE * array[UNKNOWN_ID].std() * noise
+            elif name.endswith("/bias"):  # Marian's bias all but rules the unknown token out.
+                rows[:] = np.median(array)
+            else:
+                continue
+            weights[name] = np.concatenate([array, rows.astype(array.dtype)])
+    config = dataclasses.replace(model.config, vocabulary_size=tokenizer.vocabulary_size)
+    return dataclasses.replace(model, config=config, weights=weights, tokenizer=tokenizer)
 
 
 def check_shape(config: TransformerConfig, overrides: dict[str, object]) -> None:

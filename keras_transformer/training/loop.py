@@ -17,9 +17,10 @@ from keras_transformer.languages import NO_LANGUAGES
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model_folder import Arrays, StoredModel
 from keras_transformer.progress import announce
+from keras_transformer.quality.problems import warn_briefly
 from keras_transformer.signals import Interrupted
 from keras_transformer.stored_keras_model import check_rebuilds, user_class_of
-from keras_transformer.training import checkpoints, validation
+from keras_transformer.training import checkpoints, fine_tuning, validation
 from keras_transformer.training.callbacks import Checkpoints, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
 from keras_transformer.training.computation import Computation
@@ -49,6 +50,8 @@ class TrainingLoop:
         if not self._folder.settings.exists():
             raise InputError(f"This worker cannot see {self._folder}. Use a shared file system.")
         tokenizer = Tokenizer.load(self._folder.tokenizer)
+        if plan.initial_model:
+            plan.initial_model = fine_tuning.with_tokenizer(plan.initial_model, tokenizer)
         corpora, self._valid = prepared_corpora(plan, tokenizer)
         self._regime = plan.regime
         self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
@@ -276,7 +279,8 @@ class TrainingLoop:
         if self._texts.test:
             say(f"Translating {self._test_name}: {len(self._texts.test):,} sentences")
             sources, references = zip(*self._texts.test, strict=True)
-            translations = translator.translate(sources)
+            warn_briefly(reviewed := translator.review(sources, repair=False))
+            translations = [result.text for result in reviewed]
             files.write_lines(self._folder.test_sources, sources)
             files.write_lines(self._folder.test_references, references)
             files.write_lines(self._folder.test_translations, translations)

@@ -4,17 +4,20 @@ import itertools
 from dataclasses import dataclass
 
 from keras_transformer import files
+from keras_transformer.data import added_pieces
 from keras_transformer.data.corpus import Pair, whole_pairs
 from keras_transformer.data.prepared import PreparedCorpus, prepare_corpus, prepare_tokenizer
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError, flag, say, warn
 from keras_transformer.evaluation.scores import sacrebleu_for
+from keras_transformer.progress import announce_if_slow
 from keras_transformer.run_folder import FORMAT_VERSION
 from keras_transformer.training import checkpoints
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS
 
 _KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
+_MOST_PIECES_TO_NAME = 200
 _SHORTEST_ROW, _ROW_LENGTH_STEP = 64, 16  # Still shorter rows would leave more room unused.
 
 
@@ -44,7 +47,7 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
     if resuming:
         tokenizer = newest.model.tokenizer
     elif plan.tokenizer:
-        tokenizer = plan.tokenizer.with_prefix(settings.prefix)
+        tokenizer = _with_needed_pieces(plan, plan.tokenizer.with_prefix(settings.prefix))
     else:
         size, is_exact = plan.config.vocabulary_size, settings.vocabulary_size is not None
         tokenizer = prepare_tokenizer(data.train, size, is_exact, plan.cache)
@@ -73,6 +76,19 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
     _record_settings(plan, tokenizer, precision, valid.row_length)
     usable = filter(all, data.valid)
     return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
+
+
+def _with_needed_pieces(plan: Plan, tokenizer: Tokenizer) -> Tokenizer:
+    """When fine-tuning, add a piece for each character of the corpus that the model lacks."""
+    if not plan.initial_model:
+        return tokenizer
+    with announce_if_slow("Looking for characters that the model lacks"):
+        characters = added_pieces.needed_characters(plan.mixture, tokenizer)
+    if characters:
+        named, others = characters[:_MOST_PIECES_TO_NAME], characters[_MOST_PIECES_TO_NAME:]
+        more = f" and {len(others):,} more" if others else ""
+        say(f"Vocabulary  adding pieces for {' '.join(named)}{more}")
+    return added_pieces.with_pieces(tokenizer, characters)
 
 
 def prepared_corpora(

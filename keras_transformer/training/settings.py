@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from keras_transformer.backend import PRECISIONS
-from keras_transformer.config import TransformerConfig
+from keras_transformer.config import TransformerConfig, check_lora_rank
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.errors import InputError, check_at_least, check_fraction, flag
 from keras_transformer.files import PathLike
@@ -156,6 +156,7 @@ class TrainingSettings(_ModelSettings):
         check_at_least(1e-30, **named("peak_rate clip_norm"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
         check_fraction(**named("subword_dropout"))
+        check_lora_rank("--lora-rank", self.lora_rank)
         if self.seed >= 2**32:
             raise InputError(f"--seed must be below {2**32}, but is {self.seed}.")
         if self.precision not in PRECISIONS:

@@ -1,11 +1,10 @@
 """Validating a run's models, and comparing them with the model that the run started from."""
 
-import warnings
 from typing import TypedDict
 
 from keras_transformer import files
 from keras_transformer.data.corpus import Pair
-from keras_transformer.errors import InputWarning, warn
+from keras_transformer.errors import warn
 from keras_transformer.evaluation import scores
 from keras_transformer.model.weights import assign_values, named_weights
 from keras_transformer.model_folder import StoredModel
@@ -48,8 +47,8 @@ class Validator:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
         announce(f"Translating {len(sources):,} validation sentences")
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
-            translations = self.translator_with(model).translate(sources, beam_size=1)
+        results = self.translator_with(model).review(sources, beam_size=1, repair=False)
+        translations = [result.text for result in results]
         score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
         return score, list(zip(sources, references, translations, strict=True))
 

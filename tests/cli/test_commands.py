@@ -30,7 +30,7 @@ def test_translate_answers_a_pipe_line_by_line():
         _, errors = process.communicate("dog " * 99)
     assert process.returncode == 0
     warnings = [line[:15] for line in errors.splitlines() if "CTranslate2" not in line]
-    assert warnings == ["warning: This m", "warning: Line 3"]
+    assert list(dict.fromkeys(warnings)) == ["warning: This m", "warning: Line 3"]
 
 
 def test_n_best_lists_agree_with_score(run_cli, tmp_path):

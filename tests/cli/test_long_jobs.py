@@ -17,19 +17,19 @@ LINES = [source for source, _ in synthetic().train.pairs[:250]]
 STUCK = """
 import concurrent.futures, os, signal, sys, time
 from keras_transformer.cli.main import main
-from keras_transformer.decoding.pipeline import TextPipeline
+from keras_transformer.translator import Translator
 
 def hang():
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     print("stuck", file=sys.stderr, flush=True)
     time.sleep(600)
 
-def translate(self, blocks, *arguments, real=TextPipeline._translate, **options):
-    if 200 in blocks:
+def review(self, lines, real=Translator.review, **options):
+    if options["first_line"] > 192:
         concurrent.futures.ThreadPoolExecutor().submit(hang).result()
-    return real(self, blocks, *arguments, **options)
+    return real(self, lines, **options)
 
-TextPipeline._translate = translate
+Translator.review = review
 main()
 """
 

@@ -115,9 +115,9 @@ def test_the_command_samples_without_an_extra(translator, run_cli):
 
 
 @backend_free
-def test_blank_lines_stay_blank(translator):
+def test_blank_lines_and_edge_spaces_stay(translator):
     (dog,) = translator.translate([DOG])
-    assert translator.translate(["", DOG, " \t", f" {DOG} "]) == ["", dog, "", dog]
+    assert translator.translate(["", DOG, " \t", f" {DOG} "]) == ["", dog, " \t", f" {dog} "]
     assert translator.translate([]) == []
 
 
@@ -184,6 +184,9 @@ def test_splitting_to_fit_loses_nothing(seed):
         (lambda t: t.translate([DOG, None]), "Item 2"),
         (lambda t: t.translate(["\ud800"]), "not valid Unicode"),
         (lambda t: t.translate([DOG], beam_size=0), "beam_size must be at least 1"),
+        (lambda t: t.translate([DOG], beam_size=10**6), "above the limit of 1,024"),
+        (lambda t: t.candidates([DOG], count=10**9, top_k=2), "100,000 samples"),
+        (lambda t: t.model.enable_lora(10**6), "above the limit of 1,024"),
         (lambda t: t.candidates([DOG], count=5), "Raise the beam size to 5"),
         (lambda t: t.score([DOG], []), "1 sources but 0 targets"),
         (lambda t: kt.Translator(small_model(), t.tokenizer), "The model has 20 ids"),

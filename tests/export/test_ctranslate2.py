@@ -144,3 +144,19 @@ def test_an_export_without_our_record_opens(converted, tmp_path):
     config = shutil.copytree(converted, tmp_path / "copy") / "config.json"
     config.write_text(config.read_text().replace('"keras_transformer"', '"unknown"'))
     assert kt.Translator.load(config.parent).translate(SOURCES) == TRANSLATIONS
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("model.bin", b"?", b"!"),
+        ("shared_vocabulary.json", b"dog", b"cow"),
+        ("config.json", b'"max_length": ', b'"max_length": -'),
+        ("tokenizer.model", b"\x12", b"\xff"),
+    ],
+)
+def test_an_export_that_was_changed_gets_one_message(name, old, new, converted, tmp_path, run_cli):
+    path = shutil.copytree(converted, tmp_path / "copy") / name
+    path.write_bytes(path.read_bytes().replace(old, new))
+    status, _, errors = run_cli("translate", path.parent, stdin=b"A dog.")
+    assert (status, errors.count("\n")) == (2, 1) and "no whole CTranslate2 export" in errors

@@ -123,7 +123,10 @@ def their_ids(folder, text, is_target=False):
 def their_scores(model, folder, sources, targets, prefix=""):
     """log P(target | source) for each pair."""
     pairs = their_ids(folder, [prefix + x for x in sources]), their_ids(folder, targets, True)
-    return [
-        -len(labels) * float(model(torch.tensor([ids]), labels=torch.tensor([labels])).loss)
-        for ids, labels in zip(*pairs, strict=True)
-    ]
+    scores = []
+    for ids, labels in zip(*pairs, strict=True):
+        logits = model(torch.tensor([ids]), labels=torch.tensor([labels])).logits[0]
+        if model.config.model_type == "marian":  # Marian itself has no padding token.
+            logits[:, model.config.pad_token_id] = -torch.inf
+        scores.append(float(logits.log_softmax(-1)[range(len(labels)), labels].sum()))
+    return scores

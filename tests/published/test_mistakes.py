@@ -42,6 +42,8 @@ def remove(name):
         ("t5", edit("config.json", model_type=None), "no model_type"),
         ("t5", edit("config.json", d_model=None), "lacks 'd_model'"),
         ("t5", edit("config.json", d_model=8), "does not describe"),
+        ("t5", edit("config.json", num_layers=1), "more than 1 blocks"),
+        ("t5", edit("config.json", d_ff=2**40), "does not describe"),
         ("t5", edit("config.json", d_ff=8), "does not describe"),
         ("t5", edit("config.json", num_layers=3), "lacks the weight 'encoder.block.2"),
         ("t5", edit("config.json", vocab_size=20), "more pieces than"),

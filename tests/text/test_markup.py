@@ -9,38 +9,39 @@ from lxml import etree
 
 import keras_transformer as kt
 from keras_transformer.text import markup, projection
+from keras_transformer.text.markup_items import mask
 from tests.helpers import MODEL, backend_free, synthetic
 
 pytestmark = backend_free
 PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f %@ %{who}
-    https://example.com/a_(b)?c=1&d=2#e www.example.org ann.b+c@mail.example.de""".split()
+    https://example.com/a_(b)?c=1&d=2#e www.example.org ann.b+c@mail.example.de
+    :days $name `a` %-5s %lu %B {w}x{h}px %02d:%02d v{n} %dth &copyright; C:\\new\\table.txt""".split()
 
 
 @pytest.mark.parametrize(
     "span", [*PLACEHOLDERS, "<code>a b</code>", "{n, plural, one {x} other {y}}"]
 )
 def test_a_placeholder_or_an_address_is_taken_whole(span):
-    line = markup.parse(f"See ({span}), or {span}.", use_stand_ins=True)
+    line = markup.parse(mask(f"See ({span}), or {span}."), use_stand_ins=True)
     assert [text for _, text in line.stand_ins.values()] == [span, span]
 
 
 @pytest.mark.parametrize(
-    "text", ["a < b and c > d", "100% sure", "5%s", "<3 you>", "at @ noon", "50 %ig"]
+    "text", ["a < b and c > d", "100% sure", "5%s", "<3 you>", "at 9:30", "50 %ig"]
 )
 def test_ordinary_text_is_no_markup(text):
-    assert not markup.count(text)
+    assert not mask(text).items
 
 
 def in_reverse(line):
     """Through a model that writes each block's words backwards, and attends to just those."""
-    marked, sentences = markup.parse(line, use_stand_ins=True), []
+    marked, sentences = markup.parse(mask(line), use_stand_ins=True), []
     for text, space_before in marked.blocks:
         words = text.split()
         written = [x if x in marked.stand_ins else x.upper() for x in words[::-1]]
         links = np.eye(len(words))[::-1]
-        sentences.append(
-            projection.Sentence(text, " ".join(written), space_before, words, written, links)
-        )
+        alignment = projection.Alignment(words, written, links)
+        sentences.append(projection.Sentence(text, " ".join(written), space_before, alignment))
     return projection.project(marked, sentences)
 
 
@@ -127,9 +128,10 @@ def test_a_line_with_too_much_markup_is_refused(translator):
 
 
 def test_a_tag_around_a_last_word_does_not_shrink_to_its_stop():
-    line = markup.parse("We want <a>one.</a>", use_stand_ins=True)
+    line = markup.parse(mask("We want <a>one.</a>"), use_stand_ins=True)
     links = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0.7, 0.3, 0], [0, 0, 0, 1]]) + 1e-3
     links[:2, 2] = 0.28
     pieces = ["▁We", "▁want", "▁one", "."], ["▁Wir", "▁wollen", "▁eins", "."]
-    sentence = projection.Sentence("We want one.", "Wir wollen eins.", False, *pieces, links)
+    alignment = projection.Alignment(*pieces, links)
+    sentence = projection.Sentence("We want one.", "Wir wollen eins.", False, alignment)
     assert "<a>eins" in projection.project(line, [sentence])

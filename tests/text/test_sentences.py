@@ -7,6 +7,7 @@ from keras_transformer.decoding.options import SearchOptions, is_loop
 from keras_transformer.text import sentences
 from keras_transformer.text.capitals import ordinary_spelling
 from tests.helpers import MODEL, backend_free, slow_if_compiled, small_model
+from tests.scripted import copied_by
 from tests.text.samples import PARAGRAPHS, random_lines
 
 DOG, CAT = "The dog sees a cat.", "A cat finds the key."
@@ -50,7 +51,7 @@ def test_a_line_without_letters_comes_back_as_it_is(translator):
 def test_invisible_characters_change_nothing_but_needed_joiners_stay(translator):
     forms = [
         "The d\u00adog sees a\u00a0cat.",
-        "The\tdog  sees \u200ba c\u200cat.\u200e",
+        "The dog  sees \u200ba c\u200cat.\u200e",
         f"\u202a{DOG}\u202c",
     ]
     assert translator.translate(forms) == translator.translate([DOG]) * 3
@@ -66,13 +67,15 @@ def test_capitals_are_read_in_their_ordinary_spelling(translator):
         assert ordinary_spelling(expected.upper(), translator.tokenizer) == expected
     for unchanged in ("NATO", "The NATO DOG", "A 字 DOG SEES"):
         assert ordinary_spelling(unchanged, translator.tokenizer) == unchanged
+    assert ordinary_spelling("WEBVTT", translator.tokenizer) == "WEBVTT"
+    assert ordinary_spelling("KATZE", translator.tokenizer) == "Katze"
 
 
 @slow_if_compiled
 def test_a_search_that_loops_is_ended_and_named(translator):
     looping = kt.Translator(small_model(translator.tokenizer.vocabulary_size), translator.tokenizer)
     with pytest.warns(kt.InputWarning, match="Line 2: the translation kept repeating"):
-        looping.translate(["", DOG], beam_size=1)
+        looping.translate(["", DOG], beam_size=1, repair=False)
     sources = [[9, 8, 7, 3], [9] * 6 + [3]]  # The second gives cause for more repeats.
     found = [ids for ((ids, _),) in looping._engine.search(sources, SearchOptions(1), 2)]
     for ids, source in zip(found, sources, strict=True):
@@ -107,11 +110,17 @@ def test_a_graph_tidies_splits_and_respells_alike(language, translator):
     respelled = serving_sentences.ordinary_spelling(rows.values, cost).numpy()
     expected = [ordinary_spelling(x, translator.tokenizer) for row in expected for x in row]
     assert [each.decode() for each in respelled] == expected
+    for splits in (True, False):
+        rows, before = serving_sentences.split(
+            tf.constant(lines), serving_text.tidy, (language, None), splits
+        )
+        joined = tf.strings.reduce_join(rows.with_values(before + rows.values), 1).numpy()
+        how = {"source": language, "split_sentences": splits, "repair": False}
+        expected = copied_by(translator.tokenizer, lines, **how)
+        assert [each.decode() for each in joined] == expected
 
 
 @backend_free
-def test_a_caption_without_a_stop_ends_before_the_next_sentence():
-    parts = ["It rains.", "A boy with a kite", "Two dogs run.", "Opening hours", "The end is near."]
-    assert sentences.split_sentences(" ".join(parts), "en") == parts
-    for whole in ("Eat vitamin A daily.", "Then city A is near.", "We read of The old man."):
+def test_a_capital_or_a_name_after_a_title_starts_no_sentence():
+    for whole in ("Give patient A two tablets.", "Call Dr. He now.", "A kite Two dogs run."):
         assert sentences.split_sentences(f"It rains. {whole}", "en") == ["It rains.", whole]

@@ -6,7 +6,7 @@ MAX_NESTING = 64
 # A unit is a TMX `tu`, an XLIFF unit, a WMT document or an item of a JSON array.
 MAX_UNIT_SIZE = 8_000_000
 
-_LINE_BREAK = re.compile(r"\s*[\r\n]\s*")
+_LINE_BREAK = re.compile(r"(?<!\s)[^\S\r\n]*+[\r\n]\s*")
 
 
 def one_line(text: str) -> str:

@@ -20,11 +20,12 @@ from keras_transformer.languages import Languages, is_one_language
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES, _TITLE_ROWS = 200, 12
 _NOT_A_SENTENCE = re.compile(r"[\d\s.,:/+-]*|CC[- ]?(BY|0)\b.*|https?://\S+")
-_AN_ID = re.compile(r"[\w.:#/-]*\d[\w.:#/-]*|\w+([._]\w+)+", re.ASCII)
+_AN_ID = re.compile(r"(?=.*\d)[\w.:#/-]+|(?=.+[._].)\w++(\.\w++)*+", re.ASCII)
 # Matches column labels such as `sentence_1` and `orig_text`, which mark a row as a header.
 _A_LABEL = re.compile(
     r"(?i)id|key|(\w*_)?(text|sentence|sent|segment|col|column)[_ ]?\d|\w+_(text|sentence|sent|id)"
 )
+_A_TERM_LABEL = re.compile(r"(?i)((source|target|preferred) )?(term|translation|source|target)s?")
 _CODE = re.compile("[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[A-Z]{2}(-[A-Z]{2})?")
 
 Row = tuple[int, list[str]]  # The number of the line on which the row ends, and the row's cells.
@@ -39,14 +40,9 @@ class _Layout(NamedTuple):
 
 def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
-    # Excel's "CSV (Macintosh)" ends its rows in CR.
-    newline = "\r" if re.fullmatch("[^\n]*\r[^\n]+", first_text(path)) else "\n"
-    lines = list(itertools.islice(read_lines(path, newline), _SAMPLE_LINES))
-    if not any(map(str.strip, lines)):
+    newline, quoted_tabs, samples = _survey(path)
+    if not any(samples.values()):
         return
-    has_tabs = any("\t" in line for line in lines)
-    quoted_tabs = has_tabs and uses_quoting(read_lines(path, newline))
-    samples = {each: _sample(path, lines, each, quoted_tabs) for each in _DELIMITERS}
     if columns and all(map(str.isdecimal, columns)):
         layout = _by_number(path, samples, languages, [int(each) for each in columns])
     else:
@@ -67,6 +63,53 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         yield one_line(source), one_line(target)
     if others:
         raise languages.not_found(path, others)
+
+
+def read_terms(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
+    """A glossary's pairs. Without a header, they are the first two cells of each row.
+
+    In OmegaT's format, a third cell is a comment, and so is a line that starts with #.
+    """
+    newline, quoted_tabs, samples = _survey(path)
+    samples = {x: [row for row in rows if not _is_comment(row[1])] for x, rows in samples.items()}
+    if not (layout := _by_header(path, samples, languages, None)):
+        splits = {x: sum(len(cells) > 1 for _, cells in rows) for x, rows in samples.items()}
+        fitting = (
+            ["\t"] if splits["\t"] else [x for x in splits if splits[x] == max(splits.values())]
+        )
+        if not any(splits.values()):
+            return
+        if len(fitting) > 1:
+            raise InputError(
+                f"{path} has no header, and its rows split at {' or '.join(map(repr, fitting))}. "
+                f"Add a header row that names the columns {' and '.join(languages)}."
+            )
+        line, first = next(row for row in samples[fitting[0]] if len(row[1]) > 1)
+        labels = [cell.strip() for cell in first[:2]]
+        if all(is_one_language(label.lower()) and len(label) != 3 for label in labels):
+            raise languages.not_found(f"The header of {path} (line {line})", first)
+        header = (line, first) if all(map(_A_TERM_LABEL.fullmatch, labels)) else (0, [])
+        layout = _Layout(fitting[0], Fields((0, 1)), 0, header)
+    for line, cells in _rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
+        if line > layout.header[0] and cells != layout.header[1] and not _is_comment(cells):
+            if layout.width and layout.delimiter != "\t":
+                _check_row(path, line, cells, layout)
+            yield layout.fields.pair(cells, languages)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#")
+
+
+def _survey(path: Path) -> tuple[str, bool, dict[str, list[Row]]]:
+    """The file's line ending, whether it quotes tabs, and its first rows under each delimiter."""
+    # Excel's "CSV (Macintosh)" ends its rows in CR.
+    start = first_text(path)
+    newline = "\r" if "\n" not in start and "\r" in start[:-1] else "\n"
+    lines = list(itertools.islice(read_lines(path, newline), _SAMPLE_LINES))
+    quoted_tabs = any("\t" in line for line in lines) and uses_quoting(read_lines(path, newline))
+    samples = {each: _sample(path, lines, each, quoted_tabs) for each in _DELIMITERS}
+    return newline, quoted_tabs, samples
 
 
 def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None:

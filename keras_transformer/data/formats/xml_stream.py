@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,13 @@ def _is_break(code: Element) -> bool:
     return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
 
 
-def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element]]:
-    """Yield the root's tag name with each element whose tag is in `names[root]`."""
+def units(
+    path: Path, names: Mapping[str, Set[str]], formats: str = "TMX, XLIFF or WMT XML"
+) -> Iterator[tuple[str, Element]]:
+    """Yield the root's tag name with each element whose tag is in `names[root]`.
+
+    `formats` names the expected formats, for the error about any other root.
+    """
     parser = etree.XMLPullParser(
         ("start", "end"),
         resolve_entities=False,
@@ -82,9 +87,7 @@ def units(path: Path, names: dict[str, set[str]]) -> Iterator[tuple[str, Element
                 depth += 1 if event == "start" else -1
                 root = root or name_of(element)
                 if root not in names:
-                    raise InputError(
-                        f"{path} is XML of the kind <{root}>. Give TMX, XLIFF or WMT XML."
-                    )
+                    raise InputError(f"{path} is XML of the kind <{root}>. Give {formats}.")
                 if depth > MAX_NESTING:
                     raise InputError(
                         f"{path}, line {element.sourceline}: nested more than {MAX_NESTING} deep. "

@@ -1,0 +1,35 @@
+"""What the text pipeline needs from whatever runs the model."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from keras_transformer.data.tokenizer import Ids
+from keras_transformer.decoding.options import Keys, SearchOptions
+
+
+class Engine(Protocol):
+    """Runs a model on lists of ids."""
+
+    max_length: int  # The most tokens of a source to translate.
+    longest_pair: int  # The most tokens of either side of a pair to score.
+
+    def up_to_date(self) -> "Engine":
+        """This engine, or a new one if its model has gained or lost variables."""
+
+    def limit(self, source_length: int) -> int:
+        """The most tokens of a translation."""
+
+    def search(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
+    ) -> list[list[tuple[Ids, float]]]:
+        """Each source's hypotheses with their scores, best first."""
+
+    def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:
+        """The log-probability of each pair's labels, or NaN if the pair is too long."""
+
+    def attention(
+        self, sources: list[Ids], labels: list[Ids]
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """A pair's index with its attention weights, cross attention last, in any order."""

@@ -1,0 +1,1 @@
+"""Checking a translation against its source, a glossary and a translation memory."""

@@ -1,0 +1,46 @@
+"""A translation memory: finished translations, which are reused for exactly the same source."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from keras_transformer.data.python_corpus import as_corpus
+from keras_transformer.errors import warn
+from keras_transformer.languages import Languages
+from keras_transformer.text.sentences import tidy
+from keras_transformer.text.units import replace_units
+
+
+class Memory:
+    """Sources with their translations. If a source comes twice, its last translation counts."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self._targets = {tidy(source): target for source, target in pairs if source and target}
+
+    @classmethod
+    def load(cls, given: Any, languages: Languages) -> "Memory":
+        """The memory for a mapping, for None, or for anything that `train` takes as a corpus."""
+        if isinstance(given, Memory):
+            return given
+        pairs = list(given.items()) if isinstance(given, Mapping) else given
+        if pairs is None or (isinstance(pairs, list) and not pairs):
+            return cls()
+        corpus = as_corpus(pairs, "memory", languages, None)
+        if not (memory := cls(corpus))._targets:  # noqa: SLF001
+            warn(f"The memory {corpus.name} has no pair with text on both sides.")
+        return memory
+
+    def find(self, source: str, placeholders: Mapping[str, str] | None = None) -> str | None:
+        """The translation of `source`, if there is one. Differences in whitespace do not count.
+
+        `placeholders` maps each stand-in word of the source to the placeholder that it replaces.
+        The translation then has the same stand-in words.
+        """
+        if not self._targets:
+            return None
+        placeholders = placeholders or {}
+        target = self._targets.get(tidy(replace_units(source, placeholders)))
+        for word, placeholder in sorted(placeholders.items(), key=lambda each: -len(each[1])):
+            if target is None or placeholder not in target:
+                return None
+            target = target.replace(placeholder, word, 1)
+        return target

@@ -1,0 +1,74 @@
+"""Restoring the letters that T5's vocabulary lacks, such as the Ö of "Österreich".
+
+T5 was trained on text in which each such letter had become the unknown token, so it writes that
+token where the letter belongs. The rest of the word tells which letter it is.
+`export/serving_unknowns.py` implements the same rules in a TensorFlow graph.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import regex
+
+from keras_transformer.data.tokenizer import Ids
+from keras_transformer.languages import base_language
+from keras_transformer.tokens import END_ID, UNKNOWN_ID
+
+
+class LetterRule(NamedTuple):
+    """The unknown token is `letter` if `rest` matches the start of the text after it."""
+
+    letter: str
+    rest: str
+    starts_word: bool = True  # Whether the rule applies only at the start of a word.
+
+
+_WORD_END = r"(?:\P{L}|$)"
+# The first rule that applies wins. The patterns must mean the same to `regex` and to RE2.
+_RULES = {
+    "de": (
+        LetterRule("Ä", f"lte|ltl|lpl|g[äiy]|h[nr]|mt|n[dg]|on|pf|qu|r[agmz]|sth|sten?{_WORD_END}"),
+        LetterRule("Ä", "th|tn|tz[eu]|uß|uss|bt|cht|ff[ci]|x|ND|NG|HN|RZ|RG|GY|USS|LTE"),
+        LetterRule("Ö", "l|f|k|z|d|rt|st|s[eo]|hr|tz|L|FF|K[OU]|ST|RT|PNV|VP|BB|GB"),
+    ),
+    "fr": (
+        LetterRule("œ", "u[dfrvx]|il", starts_word=False),
+        LetterRule("Ê", "tre|tes"),
+        LetterRule("Ç", f"a{_WORD_END}"),
+        LetterRule("Â", "g[eé]|me"),
+        LetterRule("À", "▁\\p{L}"),
+    ),
+    "ro": (
+        LetterRule("Ţ", "ar[ai]|ăr|in[eît]|el"),
+        LetterRule("Ş", f"i{_WORD_END}|ef|ti|co|ans|ase|apte|omaj|edin"),
+    ),
+}
+PIECES_TO_READ = 3  # The number of pieces after the unknown token that a rule sees.
+ENDS_IN_A_LETTER = r"\p{L}$"
+
+
+def rules_for(language: str | None) -> tuple[LetterRule, ...]:
+    """The rules for a target language."""
+    return _RULES.get(base_language(language or ""), ())
+
+
+def restore(
+    rules: tuple[LetterRule, ...], source_ids: Ids, ids: Ids, pieces: list[str]
+) -> tuple[Ids, list[str]]:
+    """Put a letter in the place of each unknown token that a rule explains.
+
+    The ids that are returned no longer hold those tokens. An unknown token is left alone if the
+    source has one before the same next token, because the model has then copied it.
+    """
+    after_unknown = {y for x, y in itertools.pairwise(source_ids) if x == UNKNOWN_ID}
+    new_ids, new_pieces = list(ids), list(pieces)
+    for index in range(len(ids) - 1):
+        if ids[index] != UNKNOWN_ID or ids[index + 1] in after_unknown:
+            continue
+        rest = "".join(pieces[index + 1 : index + 1 + PIECES_TO_READ])
+        starts_word = not index or not regex.search(ENDS_IN_A_LETTER, pieces[index - 1])
+        for rule in rules:
+            if (starts_word or not rule.starts_word) and regex.match(rule.rest, rest):
+                new_ids[index], new_pieces[index] = END_ID, rule.letter
+                break
+    return new_ids, new_pieces

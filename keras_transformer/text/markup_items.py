@@ -1,0 +1,173 @@
+"""Finding the tags, placeholders, code and addresses in a line."""
+
+import html.entities
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import regex
+from lxml import etree
+
+from keras_transformer.text import icu, printf
+
+MOST_ITEMS, _DEEPEST = 2_000, 64
+MASK = "\ufffc"  # Unicode's object replacement character.
+# A placeholder and a word each stand where a word would. A word is code, an address or other text
+# that must not be translated. A void is markup without text, and a break also ends a sentence.
+Kind = Literal["placeholder", "word", "void", "break", "tag"]
+
+_ATTRIBUTES = r"""(?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+'|["'])*+)?"""
+_ITEM = regex.compile(
+    rf"""(?P<text>%%|&&)
+    | (?P<braces>[$%\#]?\{{)
+    | (?P<placeholder>
+        {printf.ARGUMENT} | (?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b
+      | (?<![^\s"'(\[>]):[a-z_]\w++ | (?<![\w$])\$[A-Za-z_]\w++
+    )
+    | (?P<word>
+        ``(?:[^`\n]|`(?!`))++`` | `[^`\n]++`
+      | \b(?:(?i:https?|s?ftp|file)://|www\.|mailto:)(?:[^\s<>"()]|\([^\s<>"()]*\))*
+        (?:[^\s<>"().,;:!?'’”»\]]|\([^\s<>"()]*\))(?:(?<=&\#?\w{{1,32}});)?
+      | (?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++
+      | \b[A-Z]:(?:\\[\w.$-]*[\w$-])++
+    )
+    | (?P<break>(?:\\[nrt])++ | &\#(?:9|10|13|x0?[9ADad]);)
+    | &(?P<entity>\#?\w++);
+    | (?P<void><!--.{{0,9999}}?--> | <!\[CDATA\[.{{0,9999}}?\]\]> | <[?!][^<>]++> | {MASK}
+      | <(?P<script>(?i:script|style)){_ATTRIBUTES}>.{{0,9999}}?</(?P=script)>)
+    | (?P<tag><(?P<closes>/)?(?P<name>[\p{{L}}_][\w:.-]*+|\d++(?=/?>)){_ATTRIBUTES}/?>)""",
+    regex.VERBOSE | regex.DOTALL,
+)
+_MAY_HAVE_ITEMS = regex.compile(rf"[<{{%@`\\&$:{MASK}]|www\.")
+# Letters that touch a placeholder belong to it, as in {width}px. Scripts without spaces are exempt.
+_GLUED = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d_]*"
+_GLUED_AFTER, _GLUED_BEFORE = regex.compile(_GLUED), regex.compile(_GLUED, regex.REVERSE)
+_JOINERS = ("", *"×:/.,*+-")
+_IS_PROTECTED = regex.compile(r"""(?i)\stranslate\s*=\s*["']?no\b|\sclass=[^=]*\bnotranslate\b""")
+_CODE = ("code", "kbd", "samp", "var", "pre")
+VOID_TAGS = "area base col embed img input link meta source track wbr br hr".split()
+# A sentence never continues across one of these tags.
+BLOCK_TAGS = """address article aside blockquote body br caption dd div dl dt figcaption footer h1
+    h2 h3 h4 h5 h6 head header hr html item li nav ol option p para pre section table tbody td th
+    thead title tr ul""".split()
+
+
+class Item(NamedTuple):
+    """One piece of markup. Only a tag has a name, which is in lower case."""
+
+    text: str
+    kind: Kind
+    name: str = ""
+    closes: bool = False
+
+    @property
+    def opens(self) -> bool:
+        """Whether this is a start tag that may have an end tag."""
+        return self.kind == "tag" and not self.closes and not self.text.endswith("/>")
+
+
+class Masked(NamedTuple):
+    """A text in which `MASK` stands for each item of markup."""
+
+    text: str
+    items: list[Item]
+
+    def __str__(self) -> str:
+        texts = self.text.split(MASK, len(self.items))
+        items = [*(item.text for item in self.items), ""]
+        return "".join(text + item for text, item in zip(texts, items, strict=True))
+
+    def divided(self, texts: list[str]) -> Iterator["Masked"]:
+        """Give each of `texts`, which together are this text, its own items."""
+        start = 0
+        for text in texts:
+            yield Masked(text, self.items[start : (start := start + text.count(MASK))])
+
+
+def mask(line: str) -> Masked:
+    """Find the line's items. The search ends when there are more than `MOST_ITEMS`."""
+    if not _MAY_HAVE_ITEMS.search(line):
+        return Masked(line, [])
+    texts, items, done = [], [], 0
+    for start, item in _with_protected_elements(line, _scan(line)):
+        texts.append(line[done:start])
+        items.append(item)
+        done = start + len(item.text)
+    return Masked(MASK.join([*texts, line[done:]]), items)
+
+
+def _scan(line: str) -> list[tuple[int, Item]]:
+    """Each item with its position in the line."""
+    found: list[tuple[int, Item]] = []
+    closing_braces, is_xml = icu.closing_braces(line), "<" in line and _is_well_formed(line)
+    position = done = 0
+    while len(found) <= MOST_ITEMS and (match := _ITEM.search(line, position)):
+        start, position = match.span()
+        kind = _kind(match)
+        if match["braces"]:
+            if (closing := closing_braces.get(position - 1)) is None:
+                continue
+            position = closing + 1
+            kind = "word" if icu.is_choice(line, match.end() - 1) else "placeholder"
+        text = line[start:position]
+        # In XML, braces or backticks that enclose half of an element are ordinary text.
+        if kind in ("placeholder", "word") and is_xml and not _is_well_formed(text):
+            position = start + 1
+        elif kind:
+            if kind == "placeholder":
+                start = _GLUED_BEFORE.match(line, done, start).start()
+                position = _GLUED_AFTER.match(line, position).end()
+                if found and found[-1][1].kind == kind and line[done:start] in _JOINERS:
+                    start = found.pop()[0]
+            name = (match["name"] or "").lower()
+            found.append((start, Item(line[start:position], kind, name, bool(match["closes"]))))
+            done = position
+    return found
+
+
+def _kind(match: regex.Match[str]) -> Kind | None:
+    """The kind of item that `_ITEM` has matched, or None if the match is text."""
+    if name := match["entity"]:  # An entity that only the document's own DTD defines is a word.
+        return None if name[0] == "#" or f"{name};" in html.entities.html5 else "word"
+    kinds: tuple[Kind, ...] = ("placeholder", "word", "void", "break", "tag")
+    return next((kind for kind in kinds if match[kind]), None)
+
+
+def _with_protected_elements(
+    line: str, found: list[tuple[int, Item]]
+) -> Iterator[tuple[int, Item]]:
+    """Make one item of each element that holds code or is marked as not to be translated."""
+    ends = partners([item for _, item in found])
+    index = 0
+    while index < len(found):
+        start, item = found[index]
+        if item.opens and index in ends and (item.name in _CODE or _IS_PROTECTED.search(item.text)):
+            last_start, last = found[index := ends[index]]
+            text = line[start : last_start + len(last.text)]
+            item = Item(text, "break" if item.name in BLOCK_TAGS else "word")
+        yield start, item
+        index += 1
+
+
+def partners(items: list[Item]) -> dict[int, int]:
+    """Map the index of each tag in a properly nested pair to the index of its partner."""
+    found: dict[int, int] = {}
+    opened: list[tuple[str, int]] = []
+    for index, item in enumerate(items):
+        if item.closes and any(item.name == name for name, _ in opened):
+            while (last := opened.pop())[0] != item.name:
+                pass
+            found |= {index: last[1], last[1]: index}
+        elif item.opens and len(opened) < _DEEPEST:
+            opened.append((item.name, index))
+    return found
+
+
+def _is_well_formed(text: str) -> bool:
+    """Whether the text's tags would be well-formed XML within an element."""
+    # Without ampersands and colons, undeclared entities and namespaces are no errors.
+    plain = text.replace("&", "").replace(":", "-")
+    try:
+        etree.fromstring(f"<line>{plain}</line>")
+    except (etree.XMLSyntaxError, ValueError):
+        return False
+    return True
