@@ -19,8 +19,8 @@ from keras_transformer.quality.problems import MODEL, Problem
 from keras_transformer.text import clauses, markup, sentences
 from keras_transformer.text.units import replace_units, units
 
-_ROUNDS = 3
-# Each problem counts 1, except that a cure which loses part of a sentence is worse than the ill.
+_ROUNDS, _FEWEST_RESTORED_WORDS = 3, 2
+# A problem that loses part of the sentence counts twice as much as any other.
 _WEIGHTS = {"omission": 2, "loop": 2, "cut_off": 2}
 _LOST_WORD = Problem("placeholder", "the translation leaves out a term or a name.")
 _WORD = regex.compile(r"""[^\s.,;:!?"“”„()]+(?:[.,:][^\s.,;:!?"“”„()]+)*""")
@@ -75,12 +75,24 @@ def repair(
 
 def _soundest(hypotheses: Iterator[Hypothesis]) -> Hypothesis:
     """The first hypothesis without a problem, or else the first with the least serious ones."""
-    seen = []
+    seen: list[Hypothesis] = []
     for hypothesis in hypotheses:
-        if not hypothesis.problems:
-            return hypothesis
-        seen.append(hypothesis)
+        seen.append(_with_omissions_of(seen[0], hypothesis) if seen else hypothesis)
+        if not seen[-1].problems:
+            return seen[-1]
     return min(seen, key=lambda each: sum(_WEIGHTS.get(x.kind, 1) for x in each.problems))
+
+
+def _with_omissions_of(first: Hypothesis, other: Hypothesis) -> Hypothesis:
+    """Let `other` keep the omissions of `first`, unless it says more.
+
+    A synonym can be long enough to pass the check of length, and yet restores nothing.
+    """
+    omissions = [problem for problem in first.problems if problem.kind == "omission"]
+    says_more = len(units(other.text)) >= len(units(first.text)) + _FEWEST_RESTORED_WORDS
+    if says_more or any(problem.kind == "omission" for problem in other.problems):
+        return other
+    return replace(other, problems=(*other.problems, *omissions))
 
 
 def _next_plan(plan: _Plan, pair: Pair, tried: list[Hypothesis]) -> _Plan:
@@ -118,6 +130,8 @@ def _clauses(plan: _Plan, pair: Pair) -> list[_Clause]:
         terms = tuple(term._replace(start=term.start - start) for term in inside)
         stand_ins = tuple(word for word in pair.stand_ins if word in units(text))
         clause = _changed(plan, pair._replace(source=text, terms=terms, stand_ins=stand_ins))
+        if closing and text[-1].isalnum():  # A model is less apt to invent text for a sentence.
+            clause = clause._replace(changed=clause.changed + ".")
         found.append(clause._replace(quotes=(opening, closing)))
         start += len(text)
     return found

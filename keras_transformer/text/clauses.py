@@ -4,13 +4,15 @@ import regex
 
 # The best place to cut comes first. No cut is made inside a number such as 1,000.
 _BOUNDARIES = (
-    regex.compile(r"(?<=[;:]) |(?<=[；：])|(?<= [—–-]) "),
+    regex.compile(r"(?<=[;:]) |(?<=[；：])|(?<=\D [—–-]) "),
     regex.compile(r"""(?<=,["”’»]?) |(?<=[，、])| (?=\()"""),
     regex.compile(r" (?=(?:and|but|or|because|which|while|when|after|before|that|with) )"),
 )
 _SHORTEST_CLAUSE = 12  # In characters.
 # A model tends to copy a quotation in place of translating it. This finds one of several words.
-_QUOTATION = regex.compile(r"""(?:^|(?<= ))["“„«](?:[^"“”„«» ]++ ){3}[^"“”„«»]*+(?:["”“»][.,]?|$)""")
+_QUOTATION = regex.compile(
+    r"""(?:^|(?<= ))["“„«](?:[^"“”„«» ]++ ){3}[^"“”„«»]*+(?:["”“»][.,]?|$)"""
+)
 _QUOTES = regex.compile(r"""(["“„«]?)(.*?)((?:["”“»][.,]?)?)""")
 _LAST_SIGN = regex.compile(r"(?:[.,;:。，、；：]|(?<= )[—–-])?$")
 

@@ -119,7 +119,9 @@ def test_classic_opus_mt_reads_typographic_punctuation_as_ascii(tmp_path):
 @backend_free
 def test_the_padding_row_is_out_of_the_softmax_when_fine_tuning_too(marian_folder):
     bias = open_to_train(marian_folder, "en", "de", None)[0].weights["embedding/bias"]
-    np.testing.assert_array_equal(bias, open_model(marian_folder, "en", "de").weights["embedding/bias"])
+    np.testing.assert_array_equal(
+        bias, open_model(marian_folder, "en", "de").weights["embedding/bias"]
+    )
     assert np.flatnonzero(bias < -100).tolist() == [0, 2]
 
 
