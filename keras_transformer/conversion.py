@@ -63,8 +63,10 @@ def converted_engine(name: files.PathLike, model: StoredModel) -> CTranslate2Eng
         return engine
     try:
         # One lock serves the whole cache, so that no process removes another's unfinished work.
-        with files.locked(cache / ".lock"):
-            if engine := _cached_engine(folder, model):  # Another process was first.
+        with contextlib.ExitStack() as held:
+            with announce_if_slow(f"Waiting for another process that is converting in {cache}"):
+                held.enter_context(files.locked(cache / ".lock"))
+            if engine := _cached_engine(folder, model):  # Another process has just converted it.
                 return engine
             _convert(name, model, fingerprint, folder)
             _remove_least_recently_used(cache)

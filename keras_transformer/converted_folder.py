@@ -46,7 +46,7 @@ class ConvertedModel:
         return Path(name, WEIGHTS).is_file()
 
     @staticmethod
-    def is_all_of(folder: Path) -> bool:
+    def holds_only_an_export(folder: Path) -> bool:
         """Whether the folder holds an export and nothing else."""
         return {path.name for path in folder.glob("*")} - {SOURCE_TOKENIZER} == _FILES
 
@@ -81,7 +81,7 @@ class ConvertedModel:
         except ValueError as error:
             raise cls.damage_error(folder, f"{_VOCABULARY}: {error}") from error
         if not is_same:
-            raise cls.damage_error(folder, f"{_VOCABULARY} is not that of {TOKENIZER}")
+            raise cls.damage_error(folder, f"{_VOCABULARY} does not match {TOKENIZER}")
 
     @staticmethod
     def add_checksum(folder: Path) -> None:

@@ -47,6 +47,15 @@ def is_one_language(code: str) -> bool:
     return bool(is_code) and code != "mul" and babel.localedata.exists(base_language(code))
 
 
+def names_a_language(label: str) -> bool:
+    """Return whether the label is a two-letter code such as `pt-BR`, or a language's English name.
+
+    Three-letter codes do not count, because many are ordinary words, as "cat" is.
+    """
+    is_code = len(_subtags(label)[0]) == 2 and is_one_language(label.lower())
+    return is_code or label.title() in babel.Locale("en").languages.values()
+
+
 def english_name(code: str) -> str:
     """Return the English name, such as `German` for `de-CH`, or the code if it is unknown."""
     return babel.Locale("en").languages.get(base_language(code), code)
@@ -71,15 +80,19 @@ def target_label(code: str, labels: Sequence[str]) -> str | None:
         return "pob"
     names, script = [language, *_MODEL_LABELS.get(language, [])], _script_of(code)
     usual_script = _script_of(language)
-    # A label with the right region comes first, then one with the right script. A label with
-    # neither stands for the language in its usual script.
-    for subtags in ([variety] if variety else []) + [[script]] + [[]] * (script == usual_script):
-        for name in names:
-            for label in labels:
-                is_language = name in (base_language(label), _subtags(label)[0])
-                if is_language and _subtags(label)[1:] == subtags:
-                    return label
-    return closest_label(code, labels) if script == usual_script else None
+    own = [x for name in names for x in labels if name in (base_language(x), _subtags(x)[0])]
+    # The right region is best, then the right script. A label with neither stands for the language
+    # in its usual script.
+    wanted = [variety, [script]] if variety else [[script]]
+    if script == usual_script:
+        wanted.append([])
+    for subtags in wanted:
+        for label in (each for each in own if _subtags(each)[1:] == subtags):
+            return label
+    in_script = [x for x in own if _subtags(x)[1:] and _script_of(x) == script]
+    return (
+        in_script[0] if len(in_script) == 1 and language == "zh" else closest_label(code, in_script)
+    )
 
 
 def _script_of(code: str) -> str:

@@ -101,7 +101,7 @@ def open_to_train(
     checksum = hashlib.sha256(model.tokenizer.extension.prefix.encode())
     for key in sorted(model.weights):
         checksum.update(model.weights[key].tobytes())
-    # Runs of earlier releases have recorded the hash from before this change to the weights.
+    # The hash is taken before the padding logit is removed, to match what earlier runs recorded.
     return without_padding_logit(model), checksum.hexdigest()
 
 

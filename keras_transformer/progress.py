@@ -1,4 +1,4 @@
-"""Saying what a slow step is doing. Commands and `train` do so, and other library calls do not."""
+"""Messages about slow steps. Only the commands and `train` print them."""
 
 import contextlib
 import threading

@@ -16,7 +16,10 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
-    """Within this block, SIGINT and SIGTERM call `handler`. Only the main thread can ask that."""
+    """Within this block, SIGINT and SIGTERM call `handler`.
+
+    Outside the main thread this does nothing, because Python lets only that thread set handlers.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     before = {each: signal.signal(each, lambda number, _: handler(number)) for each in numbers}

@@ -25,7 +25,7 @@ def check_shapes(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -
         raise InputError(f"it does not describe {min(unexpected)}, which is stored")
 
 
-def check_shapes_of_table(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -> None:
+def check_embedding_shape(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -> None:
     """Raise an error if the embedding table contradicts the config's vocabulary or width."""
     name, shape = next(expected_shapes(config))
     if name in weights and weights[name].shape != shape:
@@ -33,7 +33,7 @@ def check_shapes_of_table(config: TransformerConfig, weights: Mapping[str, np.nd
 
 
 def expected_shapes(config: TransformerConfig) -> Shapes:
-    """Yield the name and shape of each weight, one at a time, as the depth may be absurd."""
+    """Yield each weight's name and shape lazily, as a damaged config may claim a huge depth."""
     table = config.vocabulary_size, config.hidden_dim
     yield "embedding/embeddings", table
     if config.learned_positions:

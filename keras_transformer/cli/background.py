@@ -14,7 +14,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _TICK_SECONDS = 0.5
-# With two items under way, the cores that one leaves idle at its end can start on the next.
+# Two items run at once, so that the second can use the cores that are idle as the first finishes.
 _ITEMS_AT_ONCE = 2
 
 

@@ -166,7 +166,7 @@ def add_quality_options(parser: argparse.ArgumentParser, repairs: bool) -> None:
     parser.add_argument(
         "--repair",
         action=argparse.BooleanOptionalAction,
-        help="look for a sounder translation where a check finds a problem "
+        help="try other translations when a check finds a problem "
         + ("(yes)" if repairs else "(only with --glossary)"),
         default=repairs or None,
     )
@@ -176,7 +176,7 @@ def check_quality_files(options: argparse.Namespace) -> None:
     """Refuse a missing `--glossary` or `--memory`, before the model is loaded."""
     for name in ("glossary", "memory"):
         for path in (path for path in vars(options)[name] or () if not path.is_file()):
-            raise InputError(f"--{name} {path} does not exist, or is no file. Check the path.")
+            raise InputError(f"--{name} {path} does not exist, or is not a file. Check the path.")
 
 
 def quality_options(options: argparse.Namespace, translator: Translator) -> dict[str, Any]:
@@ -207,7 +207,7 @@ def add_translation_options(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="MODEL",
-        help="more models with the same vocabulary, to translate with together",
+        help="other models with the same vocabulary, whose predictions are combined",
     )
 
 
@@ -247,8 +247,18 @@ def open_output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
+    if is_device(path):
+        file = path.open("w", encoding="utf-8", newline="")
+        try:
+            yield file
+        except KeyboardInterrupt:  # Closing flushes the file, which would wait for a full pipe.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+            raise
+        finally:
+            file.close()
+        return
     with (
-        contextlib.nullcontext(path) if is_device(path) else files.atomic_path(path) as scratch,
+        files.atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         yield file

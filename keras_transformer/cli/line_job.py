@@ -50,7 +50,8 @@ def run_job(
 ) -> None:
     """Write the translation of each line to `path`, or to stdout.
 
-    `job` returns a hash of the model and the options. A stopped job goes on only if it is the same.
+    `job` returns a hash of the model and the options. A stopped job is resumed only if that
+    hash has not changed.
     """
     blocks, done = given.blocks, 0
     if path and not common.is_device(path):
@@ -80,7 +81,7 @@ def _chunks(blocks: Blocks, first_line: int, largest: int) -> Iterator[Chunk]:
 
 @contextlib.contextmanager
 def _streaming(path: Path | None) -> Iterator[Write]:
-    """Yield a function that writes lines to stdout or to a device, where a job cannot go on."""
+    """Yield a function that writes lines to stdout or a device. Such output cannot be resumed."""
     written = 0
 
     def write(_: list[str], lines: list[str]) -> None:
@@ -96,7 +97,7 @@ def _streaming(path: Path | None) -> Iterator[Write]:
         except KeyboardInterrupt:
             say(
                 f"Stopped after {written:,} lines, which were written to "
-                f"{path or 'standard output'}. With --output FILE, a stopped job can go on."
+                f"{path or 'standard output'}. A job with a file as --output can be resumed."
             )
             raise
 

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = build_parser().parse_args(arguments)
 
     def run() -> None:
-        if options.command != "export":  # That command chooses the backend before it imports.
+        if options.command != "export":  # `export` imports them after it has chosen a backend.
             import_modules(getattr(options, "modules", ()))
         options.run(options)
 
@@ -43,8 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         run_command(run)
     except SystemExit as stop:
         owns_process = arguments is None or list(arguments) == sys.argv[1:]
-        if owns_process and background.is_busy():
-            # A normal exit would wait for the batches that a stopped job has left running.
+        is_stopped = options.command == "translate" and int(stop.code or 0) > 128
+        if owns_process and (is_stopped or background.is_busy()):
+            # A normal exit would wait for the batches that are still running, and for the reader
+            # of a full pipe.
             sys.stderr.flush()
             os._exit(int(stop.code or 0))
         raise

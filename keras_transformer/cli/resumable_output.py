@@ -40,16 +40,18 @@ class ResumableOutput:
 
     @property
     def finished_lines(self) -> int:
-        """The number of lines that have been translated, by this start or an earlier one."""
+        """The number of lines that have been translated, by this run or an earlier one."""
         return self._finished.lines
 
     def skip_finished(self, blocks: Blocks) -> Blocks:
-        """The blocks of input without the lines that a stopped start of this job has finished."""
+        """The blocks of input without the lines that an earlier, stopped run has finished."""
         if not self._partial.exists():
             return blocks
         remedy = f"To start from the first line, delete {self._partial}."
         record = files.read_json(self._record, FORMAT_VERSION, remedy)
         finished = _Finished(*(record.get(name, 0) for name in _Finished._fields))
+        if not all(isinstance(each, int) for each in (finished.lines, finished.size)):
+            raise InputError(f"{self._record} is damaged. {remedy}")
         missing, rest = finished.lines, []
         while missing > 0 and (block := next(blocks, None)) is not None:
             self._input.update(_encoded(block[:missing]))
@@ -62,9 +64,9 @@ class ResumableOutput:
             "was changed after it was written": self._output.hexdigest() != finished.output_sha256,
         }
         for problem in (text for text, applies in problems.items() if applies):
-            raise InputError(f"{self._partial} {problem}, so the job cannot go on. {remedy}")
+            raise InputError(f"{self._partial} {problem}, so the job cannot resume. {remedy}")
         self._finished = finished
-        say(f"Going on after the {finished.lines:,} lines in {self._partial}")
+        say(f"Resuming after the {finished.lines:,} lines in {self._partial}")
         return itertools.chain([rest] if rest else [], blocks)
 
     @contextlib.contextmanager
@@ -102,8 +104,8 @@ class ResumableOutput:
         files.write_json(self._record, record)
         shutil.move(scratch, self._partial)
         say(
-            f"Stopped. The first {self.finished_lines:,} lines are in {self._partial}, and the "
-            "same command goes on from there."
+            f"Stopped. The first {self.finished_lines:,} lines are in {self._partial}. Run the "
+            "same command to resume."
         )
 
 

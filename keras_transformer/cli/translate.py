@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--json",
         action="store_true",
-        help='write each line as {"text", "score", "problems"}, and give no warning for a problem',
+        help='write each line as {"text", "score", "problems"}, in place of warnings',
     )
     output.add_argument(
         "--n-best",
@@ -76,9 +76,15 @@ def run(options: argparse.Namespace) -> None:
     with signals.interrupting_once():
         given = _read(options.input)
         model = options.model, options.source, options.target, options.precision, options.ensemble
-        needs = 1 if options.beam_size else from_beam, options.engine, sampling.is_on
-        loading = background.start(common.load_translator, *model, options.prefix, *needs)
-        translator = background.wait_for(loading)
+        load = functools.partial(
+            common.load_translator,
+            *model,
+            prefix=options.prefix,
+            count=1 if options.beam_size else from_beam,
+            engine=options.engine,
+            samples=sampling.is_on,
+        )
+        translator = background.wait_for(background.start(load))
         quality = background.wait_for(background.start(common.quality_options, options, translator))
         if options.n_best is None:
             work = functools.partial(_reviewed, translator, search | quality, options)

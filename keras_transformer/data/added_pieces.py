@@ -9,7 +9,7 @@ from keras_transformer.data.corpus import Corpus
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.tokens import UNKNOWN_ID
 
-# The model cannot learn a rarer character. Without a piece, it is copied from the source instead.
+# A character that occurs less often cannot be learned. It is copied from the source instead.
 FEWEST_OCCURRENCES = 3
 _MOST_PIECES = 8_000
 
@@ -29,7 +29,10 @@ def needed_characters(corpora: Iterable[Corpus], tokenizer: Tokenizer) -> list[s
         return any(
             UNKNOWN_ID in encode([character])[0]
             # A normaliser turns ² into 2, unless ² has a piece.
-            or (_is_number_sign(character) and character not in _text(tokenizer, character, side))
+            or (
+                _is_special_numeral(character)
+                and character not in _text(tokenizer, character, side)
+            )
             for counts, encode, side in sides
             if counts[character]
         )
@@ -39,7 +42,7 @@ def needed_characters(corpora: Iterable[Corpus], tokenizer: Tokenizer) -> list[s
     return list(filter(is_lacking, visible))[:_MOST_PIECES]
 
 
-def _is_number_sign(character: str) -> bool:
+def _is_special_numeral(character: str) -> bool:
     return unicodedata.category(character) == "No"
 
 

@@ -1,13 +1,12 @@
 """Reading a glossary from a table, from TBX, from a JSON mapping, or from any corpus format."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.data import formats
-from keras_transformer.data.formats import table, tbx
+from keras_transformer.data.formats import tbx, term_table
 from keras_transformer.data.lines import decode, first_text, read_bytes
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
@@ -16,7 +15,7 @@ from keras_transformer.languages import Languages
 def read(path: Path, languages: Languages) -> list[tuple[str, str]]:
     """The file's (term, translation) pairs. A term without a translation is left out."""
     if not path.is_file():
-        raise InputError(f"The glossary {path} does not exist, or is no file. Check the path.")
+        raise InputError(f"The glossary {path} does not exist, or is not a file. Check the path.")
     entries = [pair for pair in _pairs(path, languages) if all(map(str.strip, pair))]
     if not entries:
         raise InputError(
@@ -33,18 +32,30 @@ def _pairs(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
         return tbx.read(path, languages)
     kind = formats.format_of(path, languages)
     if kind == "JSON" and (mapping := _mapping(path, languages)):
-        return iter(mapping.items())
+        return iter(mapping)
     if kind in ("table", "text", "SGML"):
-        return table.read_terms(path, languages)
+        return term_table.read(path, languages)
     return formats.READERS[kind](path, languages, None)
 
 
-def _mapping(path: Path, languages: Languages) -> dict[str, str] | None:
-    """The file's one JSON object, if that maps terms to translations and is no record of a pair."""
-    text = "".join(decode(read_bytes(path), path))
-    with contextlib.suppress(ValueError, RecursionError):
-        content = json.loads(text)
-        if isinstance(content, dict) and all(isinstance(x, str) for x in content.values()):
-            is_record = len(content) == 2 and None not in languages.find(content, str(path))
-            return None if is_record else content
-    return None
+def _mapping(path: Path, languages: Languages) -> list[tuple[str, str]]:
+    """The entries of a file that is one {term: translation} object, or else an empty list.
+
+    An object such as {"en": ..., "de": ...} is a record of one pair, and no such mapping.
+    """
+    try:
+        content = json.loads("".join(decode(read_bytes(path), path)))
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":  # The file is JSON Lines.
+            return []
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend it there."
+        ) from error
+    except RecursionError:
+        return []
+    if not isinstance(content, dict):
+        return []
+    lists = {term: x if isinstance(x, list) else [x or ""] for term, x in content.items()}
+    entries = [(term, target) for term, targets in lists.items() for target in targets]
+    is_record = len(content) == 2 and {languages.side_of(key) for key in content} == {0, 1}
+    return [] if is_record or not all(isinstance(x, str) for _, x in entries) else entries

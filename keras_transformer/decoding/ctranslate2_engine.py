@@ -39,7 +39,7 @@ class CTranslate2Engine:
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
 
     def up_to_date(self) -> "CTranslate2Engine":
-        """This engine: an export never changes."""
+        """Return this engine, because an export never changes. Raise in a forked process."""
         forks.check_not_forked("ctranslate2")
         return self
 
@@ -108,7 +108,7 @@ class CTranslate2Engine:
     def attention(
         self, sources: list[Ids], labels: list[Ids]
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """A pair's index with its cross attention alone, as one head of one layer."""
+        """Yield each pair's index and its cross attention, shaped as one layer with one head."""
         results = self._runtime.shared.translate_batch(
             self._pieces(sources),
             [self._tokenizer.pieces(ids) for ids in labels],
@@ -128,7 +128,7 @@ class CTranslate2Engine:
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]
 
     def _kind(self, source: Ids) -> tuple[int, bool]:
-        """The source's length rounded up to a power of two, and whether unknown text is allowed.
+        """The next power of two above the length, and whether the unknown token may be written.
 
         CTranslate2 takes one length limit and one set of bans for a whole batch. A batch holds
         sources of one kind, so that a translation does not depend on the other sentences.

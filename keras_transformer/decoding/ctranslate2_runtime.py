@@ -13,7 +13,7 @@ from keras_transformer.decoding import forks
 from keras_transformer.decoding.lanes import Lanes
 from keras_transformer.errors import require, warn
 
-# A larger model is loaded only once. Its products are large enough for all cores to share them.
+# A larger model is loaded only once, because one batch of it already keeps all cores busy.
 _MOST_BYTES_TO_LOAD_TWICE = 2**30
 
 
@@ -25,8 +25,8 @@ class Runtime:
     translator is loaded when a large job first needs it.
 
     Attributes:
-        shared: The translator whose batch all cores share, or the one on the GPU.
-        lanes: A lane for each batch that the translator of `side_by_side` can run at once.
+        shared: The translator that uses all cores, or the GPU, for one batch.
+        lanes: Limits how many batches run at once.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -73,7 +73,10 @@ class Runtime:
         return any(each.num_active_batches for each in (self.shared, self._second or self.shared))
 
     def side_by_side(self) -> Any:
-        """The translator with a batch for each core, or `shared` if the folder has changed."""
+        """The translator that runs one batch on each core.
+
+        It is `shared` if the folder's weights were replaced, or cannot be loaded again.
+        """
         with self._loading:
             if self._second is None:
                 self._second = self.shared

@@ -19,8 +19,8 @@ from keras_transformer.text.markup_items import Masked
 _DEEPEST_CHOICE = 8
 _REORDERED = Problem(
     "placeholder",
-    "the arguments changed places, so they were given numbers. C's printf and Python's format "
-    "accept those, but Python's % operator does not.",
+    "the arguments changed places, so they were numbered, as in %2$s or {1}. Python's % operator "
+    "does not accept %2$s.",
 )
 
 
@@ -57,8 +57,9 @@ def _prepare(translator: SegmentTranslator, number: int, text: str) -> _Line:
     if not translator.keeps_markup:
         hints = [UNKEPT_MARKUP] if markup_items.mask(text).items else []
         return _Line(number, printf.Numbered(text), Masked(text, []), hints)
-    is_in_memory = translator.memory.find(text) is not None
-    numbered = printf.Numbered(text) if is_in_memory else printf.number(text)
+    # Only one branch of a choice is ever formatted, so each branch is numbered on its own.
+    stays = icu.has_choice(text) or translator.memory.find(text) is not None
+    numbered = printf.Numbered(text) if stays else printf.number(text)
     masked = markup_items.mask(numbered.line)
     if len(masked.items) > markup_items.MOST_ITEMS:
         raise InputError(

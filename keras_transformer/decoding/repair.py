@@ -14,7 +14,7 @@ import regex
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.decoding.sentence_model import Hypothesis, SentenceModel
 from keras_transformer.quality.checks import Pair
-from keras_transformer.quality.glossary import Term
+from keras_transformer.quality.glossary import Term, missing_from
 from keras_transformer.quality.problems import MODEL, Problem
 from keras_transformer.text import clauses, markup, sentences
 from keras_transformer.text.units import replace_units, units
@@ -40,7 +40,7 @@ class _Clause(NamedTuple):
 
     pair: Pair  # The clause as it stands in the sentence.
     changed: str  # The text that the model reads.
-    restored: dict[str, str]  # The text that each of the plan's stand-in words gives way to.
+    restored: dict[str, str]  # The text that replaces each stand-in word after translating.
     quotes: tuple[str, str] = ("", "")  # The quotes that were taken off the clause.
 
 
@@ -84,7 +84,7 @@ def _soundest(hypotheses: Iterator[Hypothesis]) -> Hypothesis:
 
 
 def _with_omissions_of(first: Hypothesis, other: Hypothesis) -> Hypothesis:
-    """Let `other` keep the omissions of `first`, unless it says more.
+    """Copy the omission problems of `first` to `other`, unless `other` has clearly more words.
 
     A synonym can be long enough to pass the check of length, and yet restores nothing.
     """
@@ -97,7 +97,7 @@ def _with_omissions_of(first: Hypothesis, other: Hypothesis) -> Hypothesis:
 
 def _next_plan(plan: _Plan, pair: Pair, tried: list[Hypothesis]) -> _Plan:
     """Add to the plan the next remedy for each problem of the translations so far."""
-    missing = [term for term in pair.terms if not all(term.is_in(x.text) for x in tried)]
+    missing = [term for each in tried for term in missing_from(each.text, pair.terms)]
     # A model translates the sentence around a written-in term, and can inflect that term. A hidden
     # term cannot be inflected, so hiding is the last resort.
     hidden = {x.source for x in missing if x.is_kept or x.source in plan.written_in}
@@ -172,10 +172,10 @@ def _restored(model: SentenceModel, clause: _Clause, hypothesis: Hypothesis) -> 
 
 
 def _joined(model: SentenceModel, parts: list[_Clause], found: list[Hypothesis]) -> Hypothesis:
-    """The clauses' translations as one. It keeps their problems, as the whole could hide them."""
+    """Join the clauses. Their problems stay, as a check of the joined text could miss them."""
     separator = sentences.separator(model.target_language)
     texts = [each.text for each in found]
-    if separator:  # Chinese and Japanese have other signs than their source, so theirs are kept.
+    if separator:  # Chinese and Japanese have their own punctuation, so the model's is kept.
         for index, part in enumerate(parts):
             if index < len(parts) - 1 or part.quotes[1]:
                 texts[index] = clauses.ending_like(part.pair.source, texts[index])

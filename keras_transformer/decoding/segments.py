@@ -15,7 +15,7 @@ from keras_transformer.quality.glossary import Glossary
 from keras_transformer.quality.memory import Memory
 from keras_transformer.quality.problems import GLOSSARY, MEMORY, Problem, Result, merged
 from keras_transformer.text import markup, projection, sentences
-from keras_transformer.text.markup_items import Masked
+from keras_transformer.text.markup_items import Masked, mask
 from keras_transformer.text.units import replace_units, units
 
 
@@ -107,7 +107,7 @@ class SegmentTranslator:
         return _Work(segment, marked, parts, problems)
 
     def _split(self, block: str) -> tuple[list[str], bool]:
-        """The texts that the model is to take, and whether its length limit forced more of them."""
+        """The texts that the model is to take, and whether one had to be cut to fit the model."""
 
         def fits(text: str) -> bool:
             return not sentences.has_letters(text) or self.model.fits(text)
@@ -120,7 +120,7 @@ class SegmentTranslator:
 
     def _search(self, works: Sequence[_Work]) -> list[list[_Translation]]:
         """Each segment's translations, best first."""
-        known = [[self._without_model(part) for part in work.parts] for work in works]
+        known = [[self._without_model(part, work.marked) for part in work.parts] for work in works]
         pairs, keys, counts = [], [], collections.Counter[int]()
         for work, hypotheses in zip(works, known, strict=True):
             line = work.segment.line
@@ -133,17 +133,26 @@ class SegmentTranslator:
         choices = ([[each] if each else next(searched) for each in own] for own in known)
         return [combine(each, self.options) for each in choices]
 
-    def _without_model(self, part: _Part) -> Hypothesis | None:
+    def _without_model(self, part: _Part, marked: markup.MarkedLine | None) -> Hypothesis | None:
         """The part's translation, if it is in the memory or has nothing to translate."""
         blank = dict.fromkeys(part.placeholders, "")
         if not sentences.has_letters(replace_units(part.text, blank) if blank else part.text):
             return Hypothesis(part.text)
-        if target := self.memory.find(part.text, part.placeholders):
+        if target := self._from_memory(part, marked):
             return Hypothesis(target, origin=MEMORY)
         terms = self.glossary.find(part.text) if self.repairs else ()
         if len(terms) == 1 and terms[0].source == part.text:  # A term alone needs no inflecting.
             return Hypothesis(terms[0].targets[0], origin=GLOSSARY)
         return None
+
+    def _from_memory(self, part: _Part, marked: markup.MarkedLine | None) -> str | None:
+        target = self.memory.find(part.text, part.placeholders)
+        if marked is None or not self.memory:
+            return target
+        escaped = part.text.translate(str.maketrans(marked.escapes))
+        target = target or self.memory.find(escaped, part.placeholders)
+        # The line's markup is put back later. A target with other markup does not suit the line.
+        return markup.unescape(target) if target and not mask(target).items else None
 
     def _pair(self, part: _Part) -> checks.Pair:
         languages = self.model.source_language, self.model.target_language
@@ -194,8 +203,6 @@ def _result(
     text, source = projection.project(work.marked, translated), str(work.segment.text)
     problems = list(work.problems)
     if "&" in text and not {"<", "&"} & set(source):  # The source may well be plain text.
-        message = (
-            "the translation has a sign that is markup in XML, so it was written as an entity."
-        )
+        message = "the translation has &, < or >, which was written as an entity such as &amp;."
         problems.append(Problem("placeholder", message))
     return merged(text, translation, *problems)

@@ -114,7 +114,7 @@ class SentenceModel:
     def _with_lacking_letters(self, source_ids: Ids, ids: Ids) -> Tokens:
         """A translation's tokens without the end token, with letters such as Ö restored."""
         tokens = Tokens(ids[:-1], self.tokenizer.pieces(ids[:-1]))
-        if UNKNOWN_ID not in ids or not self.tokenizer.writes_unknown_for_letters:
+        if not self.tokenizer.writes_unknown_for_letters:
             return tokens
         rules = lacking_letters.rules_for(self.target_language)
         return Tokens(*lacking_letters.restore(rules, source_ids, *tokens))

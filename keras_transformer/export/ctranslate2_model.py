@@ -29,7 +29,7 @@ def export_ctranslate2(
         raise InputError(
             f"CTranslate2 cannot express {feature}. Export it with --format saved-model."
         )
-    if not ConvertedModel.is_all_of(destination):
+    if not ConvertedModel.holds_only_an_export(destination):
         files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
     elif not overwrite:
         files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")

@@ -125,9 +125,11 @@ class GraphTokenizer(tf.Module):
         is_lost = tf.zeros_like(text, "bool")
         if self._has_unknowns:
             has_unknown = tf.reduce_any(sources.ids == UNKNOWN_ID, axis=1)
-            writes_unknown = tf.reduce_any(rows == UNKNOWN_ID, axis=1)
-            wanted = tf.where(tf.repeat(has_unknown, count) | writes_unknown)
             rules = lacking_letters.rules_for(self._letter_language)
+            letters = self.pieces.string_to_id(["<unk>", *(rule.letter for rule in rules)])
+            is_doubtful = tf.reduce_any(rows.values[:, None] == letters, axis=1)
+            has_doubtful = tf.reduce_any(rows.with_values(is_doubtful), axis=1)
+            wanted = tf.where(tf.repeat(has_unknown, count) | has_doubtful)
 
             def mended(index: Tensor) -> tuple[Tensor, Tensor]:
                 source_ids = sources.ids[index // count][len(self._prefix) : -1]

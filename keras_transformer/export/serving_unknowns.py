@@ -19,10 +19,15 @@ def restore_letters(
     after_unknown = tf.boolean_mask(source_ids[1:], source_ids[:-1] == UNKNOWN_ID)
     next_ids = tf.pad(ids, [(0, 1)])[1:]
     is_copy = tf.reduce_any(next_ids[:, None] == after_unknown, axis=1)
+    letters = tf.constant([rule.letter for rule in rules], "string")
+    is_letter = tf.reduce_any(pieces[:, None] == letters, axis=1)
+    is_letter &= ~tf.reduce_any(ids[:, None] == source_ids, axis=1)
+    is_open = ((ids == UNKNOWN_ID) & ~is_copy) | is_letter
     for rule in rules:
-        applies = (ids == UNKNOWN_ID) & ~is_copy & contains(rest, f"^(?:{rule.rest})")
+        applies = is_open & contains(rest, f"^(?:{rule.rest})")
         applies &= starts_word | (not rule.starts_word)
         ids, pieces = tf.where(applies, END_ID, ids), tf.where(applies, rule.letter, pieces)
+        is_open &= ~applies
     return ids, pieces
 
 

@@ -184,8 +184,8 @@ class Marian(Family):
 def without_padding_logit(model: StoredModel) -> StoredModel:
     """Take a Marian model's padding token out of the softmax. Other models are returned as is.
 
-    Marian has no such token. Its row was added in the conversion for transformers, where it also
-    starts each translation, and it was never trained.
+    The original Marian has no padding token. The conversion to transformers added an untrained row
+    for it, and uses that row as the start token.
     """
     if not model.tokenizer.extension.source_model or not model.weights:
         return model

@@ -13,9 +13,9 @@ import regex
 
 from keras_transformer.languages import base_language, scoring_language
 from keras_transformer.quality import numbers
-from keras_transformer.quality.glossary import Term
+from keras_transformer.quality.glossary import Term, missing_from
 from keras_transformer.quality.problems import Problem
-from keras_transformer.text import markup_items
+from keras_transformer.text import accelerators, markup_items
 from keras_transformer.text.units import replace_units, units
 
 
@@ -38,8 +38,8 @@ _RELATIVE_LENGTHS = {"ar": 0.85, "de": 1.13, "el": 1.13, "es": 1.1, "fr": 1.15, 
 _RELATIVE_LENGTHS |= {"it": 1.1, "nl": 1.1, "pt": 1.07, "ro": 1.1, "zh": 0.8, "th": 0.9}
 # One of these characters says as much as several letters.
 _CHARACTER_WEIGHTS = {r"\p{Han}": 2.5, r"[\p{Hangul}]": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
-# A translation is too short if it is below its expected length by this share of that length, plus
-# this many times the square root of that length. Short sentences vary more than long ones.
+# A translation is too short if it lacks half of its expected length n, or more than
+# SHARE * n + ROOTS * sqrt(n) characters. The root lets a short sentence vary more than a long one.
 _SHORTFALL_SHARE, _SHORTFALL_ROOTS = 0.05, 2.4
 _SHORTEST_SENTENCE_TO_BREAK_OFF = 80  # A model may well leave out the stop of a short heading.
 _ENDS_IN_AN_ABBREVIATION = regex.compile(r"(?:^| )(?:\p{Ll}|ca|bzw|Nr)\.$")
@@ -70,7 +70,7 @@ def _length(text: str) -> float:
 
 
 def early_end(pair: Pair) -> Iterator[Problem]:
-    """The translation breaks off, or ends in an abbreviation's dot that the model took for a stop."""
+    """The translation breaks off, or the model took an abbreviation's dot for a full stop."""
     source, translation = pair.source, pair.translation
     is_long = len(source) >= _SHORTEST_SENTENCE_TO_BREAK_OFF
     # Thai ends a sentence without a stop.
@@ -140,14 +140,14 @@ MISPLACED = Problem(
 
 
 def _signs_of_markup(text: str) -> int:
-    return len(markup_items.mask(text).items) + text.count("{") + text.count("}")
+    has_access_key = accelerators.take_out(text)[1] is not None
+    return len(markup_items.mask(text).items) + sum(map(text.count, "{}#")) + has_access_key
 
 
 def missing_terms(pair: Pair) -> Iterator[Problem]:
     """A term of the glossary is not translated as the glossary says."""
-    for term in pair.terms:
-        if not term.is_in(pair.translation):
-            yield Problem("term", f"{term.source!r} is not translated as {term.targets[0]!r}.")
+    for term in missing_from(pair.translation, pair.terms):
+        yield Problem("term", f"{term.source!r} is not translated as {term.targets[0]!r}.")
 
 
 # These checks suit any task of a model. The others assume that the task is translation.

@@ -2,8 +2,8 @@
 
 import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,9 +38,27 @@ class Term(NamedTuple):
     def is_in(self, translation: str) -> bool:
         """Whether the translation has one of the targets, even inflected or in a compound."""
         if self.is_kept:
-            return self.source in translation
+            return self.copies_in(translation) > 0
         text = _folded(translation)
         return any(regex.search(_forms_of(target), text) for target in self.targets)
+
+    def copies_in(self, translation: str) -> int:
+        """How often the translation has the term as it is. A short term must be a whole word."""
+        pattern = regex.escape(self.source)
+        if len(self.source) < _SHORTEST_WORD_INSIDE_ANOTHER:
+            pattern = rf"(?<!\p{{Latin}}){pattern}s?(?!\p{{Latin}})"
+        return len(regex.findall(pattern, translation))
+
+
+def missing_from(translation: str, terms: Sequence[Term]) -> list[Term]:
+    """The terms that the translation lacks. One that maps to itself must be there each time."""
+    counts = Counter(term.source for term in terms)
+    return [
+        term
+        for term in terms
+        if not term.is_in(translation)
+        or (term.is_kept and term.copies_in(translation) < counts[term.source])
+    ]
 
 
 def _folded(text: str) -> str:
@@ -101,7 +119,7 @@ class Glossary:
         return bool(self._terms)
 
     def find(self, sentence: str) -> tuple[Term, ...]:
-        """The terms that stand in the sentence as whole words. Of two that overlap, the longer."""
+        """The terms that are whole words of the sentence. If two overlap, the longer is kept."""
         found: list[Term] = []
         is_taken = bytearray(len(sentence))
         for term in sorted(self._all_in(sentence), key=lambda each: -len(each.source)):

@@ -6,6 +6,7 @@ from typing import Any
 from keras_transformer.data.python_corpus import as_corpus
 from keras_transformer.errors import warn
 from keras_transformer.languages import Languages
+from keras_transformer.text import printf
 from keras_transformer.text.sentences import tidy
 from keras_transformer.text.units import replace_units
 
@@ -25,9 +26,12 @@ class Memory:
         if pairs is None or (isinstance(pairs, list) and not pairs):
             return cls()
         corpus = as_corpus(pairs, "memory", languages, None)
-        if not (memory := cls(corpus))._targets:  # noqa: SLF001
+        if not (memory := cls(corpus)):
             warn(f"The memory {corpus.name} has no pair with text on both sides.")
         return memory
+
+    def __bool__(self) -> bool:
+        return bool(self._targets)
 
     def find(self, source: str, placeholders: Mapping[str, str] | None = None) -> str | None:
         """The translation of `source`, if there is one. Differences in whitespace do not count.
@@ -37,7 +41,12 @@ class Memory:
         """
         if not self._targets:
             return None
-        placeholders = placeholders or {}
+        given = placeholders or {}
+        # The pipeline numbers unnamed arguments, which the memory has without numbers.
+        unnamed = {word: printf.without_numbers(text) for word, text in given.items()}
+        return self._find(source, given) or (self._find(source, unnamed) if given else None)
+
+    def _find(self, source: str, placeholders: Mapping[str, str]) -> str | None:
         target = self._targets.get(tidy(replace_units(source, placeholders)))
         for word, placeholder in sorted(placeholders.items(), key=lambda each: -len(each[1])):
             if target is None or placeholder not in target:

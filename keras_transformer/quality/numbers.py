@@ -19,7 +19,8 @@ _CLOCK = regex.compile(r"(?i)\d ?[ap]\.? ?m\b|o'clock|evening|afternoon|night|no
 # Chinese, Japanese and Korean count in units of 10,000, so a large number changes its digits.
 _MYRIADS = regex.compile("[万萬亿億만억]")
 _WORDS = {
-    "de": "null ein|erst zwei|beide|doppel drei|dritt vier fünf sech sieb acht neun zehn elf zwölf",
+    "de": "null ein(?:e[mnrs]?|s|mal)?\\b|erst zwei|beide|doppel drei|dritt vier fünf sech sieb "
+    "acht neun zehn elf zwölf",
     "en": "zero one|first|once|a\\b|an\\b two|second|twice|both three|third four five|fifth six "
     "seven eight nine|ninth ten eleven twelve|twelfth",
     "es": "cero un|primer dos|segund tres|tercer cuatro|cuart cinco|quint seis|sext siete|séptim "
@@ -33,24 +34,33 @@ def missing(source: str, translation: str, language: str | None) -> list[str]:
     source, translation = (regex.sub(r"\s", " ", text) for text in (source, translation))
     found = list(_NUMBER.finditer(translation))
     available = Counter(form for match in found for form in _readings(match["digits"]))
-    negative = {_groups(match["digits"]) for match in found if match["minus"]}
+    source_negative, negative = (
+        {_groups(match["digits"]) for match in _NUMBER.finditer(text) if _is_negative(match)}
+        for text in (source, translation)
+    )
     is_clock = bool(_CLOCK.search(source) or _CLOCK.search(translation))
     has_myriads = bool(_MYRIADS.search(source + translation))
+    says_minus = bool(regex.search("(?i)minus|moins|menos|negativ|below", source + translation))
     lost = []
     for match in _NUMBER.finditer(source):
         number = _groups(match["digits"])
-        # After another number, as in "from 3 -5", a dash is no minus sign.
-        is_negative = match["minus"] and not source[: match.start()].rstrip()[-1:].isdigit()
         forms = [number, *(_on_the_other_clock(number) if is_clock else ())]
         if _DECADE.match(source, match.start("digits")):  # The 1990s may become the 90s.
             forms.append((number[0][2:],))
         if form := next((each for each in forms if available[each] > 0), None):
             available[form] -= 1
-            if is_negative and number not in negative and "minus" not in translation.lower():
+            has_other_sign = (number in source_negative) != (number in negative)
+            if has_other_sign and not says_minus:
                 lost.append(match[0])
         elif not (has_myriads or _is_written_otherwise(match, available, translation, language)):
             lost.append(match[0])
     return list(dict.fromkeys(lost))
+
+
+def _is_negative(match: regex.Match[str]) -> bool:
+    """Whether the number has a minus sign. After another number, as in "3 -5", that is a dash."""
+    before = match.string[max(0, match.start() - 2) : match.start()]
+    return bool(match["minus"]) and not before[:1].isdigit()
 
 
 def _groups(digits: str) -> Groups:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import regex
 
-# An entity, a doubled ampersand, and a name such as "R&D" have no access key.
-_AMPERSAND = regex.compile(r"&&|&#?\w++;|(?<=\p{Lu})&(?=\p{Lu})|(?P<sign>&)(?=[\p{L}\d])")
+# An entity, a doubled ampersand, and a name such as "R&D" or "Barnes&Noble" have no access key.
+_AMPERSAND = regex.compile(r"&&|&#?\w++;|(?<=\p{L})&(?=\p{Lu})|(?P<sign>&)(?=[\p{L}\d])")
 # An underscore marks a key only before a word or in a capitalised word, and so not in snake_case.
 _UNDERSCORE = regex.compile(r"(?:(?<!\w)|(?<=\b\p{Lu}\p{Ll}{0,30}))(?P<sign>_)(?=\p{L}++(?!\w))")
 _CAN_BE_A_KEY = regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}\d]")
@@ -23,7 +23,9 @@ def take_out(text: str) -> tuple[str, Accelerator | None]:
     """Remove the sign of the text's access key, if it has exactly one."""
     found = [match for match in _AMPERSAND.finditer(text) if match["sign"]]
     is_label = len(text.split()) <= _MOST_WORDS_OF_A_LABEL and not regex.search(r"\w\.$", text)
-    if not found and is_label and text.count("_") == 1:
+    if not is_label:  # In a sentence, an ampersand inside a word is text, as in "rock&roll".
+        found = [match for match in found if not text[match.start() - 1 : match.start()].isalnum()]
+    elif not found and text.count("_") == 1:
         found = list(_UNDERSCORE.finditer(text))
     if len(found) != 1:
         return text, None

@@ -9,7 +9,7 @@ _BOUNDARIES = (
     regex.compile(r" (?=(?:and|but|or|because|which|while|when|after|before|that|with) )"),
 )
 _SHORTEST_CLAUSE = 12  # In characters.
-# A model tends to copy a quotation in place of translating it. This finds one of several words.
+# A model tends to copy a quotation in place of translating it. This finds one of 4 words or more.
 _QUOTATION = regex.compile(
     r"""(?:^|(?<= ))["“„«](?:[^"“”„«» ]++ ){3}[^"“”„«»]*+(?:["”“»][.,]?|$)"""
 )
@@ -47,7 +47,7 @@ def unquoted(clause: str) -> tuple[str, str, str]:
 
 
 def ending_like(source: str, translation: str) -> str:
-    """End a clause's translation as its source ends, as a model ends each text with a stop."""
+    """Give a translation its source's last sign, because a model adds a stop to every clause."""
     if source.endswith(("!", "?")):
         return translation
     sign = _LAST_SIGN.search(source)[0].translate(str.maketrans("，、；：", ",,;:"))

@@ -7,7 +7,7 @@ import regex
 
 _HEAD = regex.compile(r"\{\s*+[\w.-]++\s*+,\s*+(?P<kind>plural|selectordinal|select)\s*+,")
 # In a plural's branch, # stands for the number. While the branch is translated, it is written as a
-# placeholder. The model is to read the one of a singular branch as 1.
+# placeholder. In a singular branch, the model reads that placeholder as 1.
 NUMBER, SINGULAR_NUMBER = "{#}", "{#1}"
 _NUMBER = regex.compile(r"\{#1?\}|(?<![&'])#")
 # An apostrophe before a brace or a # would quote that sign, unless the apostrophe is doubled.
@@ -35,6 +35,11 @@ def is_choice(text: str, start: int = 0) -> bool:
     return bool(_HEAD.match(text, start))
 
 
+def has_choice(text: str) -> bool:
+    """Whether there is a choice anywhere in the text."""
+    return bool(_HEAD.search(text))
+
+
 def parse(text: str) -> Choice:
     """Take apart a choice, whose braces must be balanced."""
     is_plural = _HEAD.match(text)["kind"] != "select"
@@ -59,7 +64,7 @@ def _branches(text: str) -> Iterator[tuple[int, int]]:
 
 
 def escape_apostrophes(translation: str, source: str) -> str:
-    """Double each apostrophe that would start a quotation, unless the source has such a one."""
+    """Double each apostrophe that would start a quotation, unless the source has a quotation too."""
     if _QUOTING_APOSTROPHE.search(source):
         return translation
     return _QUOTING_APOSTROPHE.sub("''", translation)

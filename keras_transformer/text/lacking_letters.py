@@ -27,7 +27,9 @@ _WORD_END = r"(?:\P{L}|$)"
 # The first rule that applies wins. The patterns must mean the same to `regex` and to RE2.
 _RULES = {
     "de": (
-        LetterRule("Ä", f"lte|ltl|lpl|g[äiy]|h[nr]|mt|n[dg]|on|pf|qu|r[agmz]|sth|sten?{_WORD_END}"),
+        LetterRule(
+            "Ä", f"lte[rs]|ltl|lpl|g[äiy]|h[nr]|mt|n[dg]|on|pf|qu|r[agmz]|sth|sten?{_WORD_END}"
+        ),
         LetterRule("Ä", "th|tn|tz[eu]|uß|uss|bt|cht|ff[ci]|x|ND|NG|HN|RZ|RG|GY|USS|LTE"),
         LetterRule("Ö", "l|f|k|z|d|rt|st|s[eo]|hr|tz|L|FF|K[OU]|ST|RT|PNV|VP|BB|GB"),
     ),
@@ -59,11 +61,16 @@ def restore(
 
     The ids that are returned no longer hold those tokens. An unknown token is left alone if the
     source has one before the same next token, because the model has then copied it.
+
+    After a short fine-tuning, a model still confuses the pieces that were added for these letters.
+    So the rules correct such a piece too, unless the source has it.
     """
     after_unknown = {y for x, y in itertools.pairwise(source_ids) if x == UNKNOWN_ID}
+    letters = {rule.letter for rule in rules}
     new_ids, new_pieces = list(ids), list(pieces)
     for index in range(len(ids) - 1):
-        if ids[index] != UNKNOWN_ID or ids[index + 1] in after_unknown:
+        is_gap = ids[index] == UNKNOWN_ID and ids[index + 1] not in after_unknown
+        if not is_gap and (pieces[index] not in letters or ids[index] in source_ids):
             continue
         rest = "".join(pieces[index + 1 : index + 1 + PIECES_TO_READ])
         starts_word = not index or not regex.search(ENDS_IN_A_LETTER, pieces[index - 1])

@@ -15,7 +15,7 @@ from keras_transformer.text import accelerators, icu, printf
 from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Masked, partners
 from keras_transformer.text.sentences import tidy
 
-_ESCAPE = regex.compile(r"&#?\w++;|%%|&&")
+_ESCAPE = regex.compile(r"&#?\w{1,32};|%%|&&")
 _IS_A_NUMBER = regex.compile(
     r"^%[^%]*[difu]$|(?i:count|num|total|amount)|^\{+ *[n#] *\}|:[.\d]*[df]\}"
 )
@@ -67,7 +67,7 @@ def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> 
     has printf arguments.
     """
     items, (raw, accelerator) = line.items, accelerators.take_out(line.text)
-    texts = _ESCAPE.sub(lambda match: _unescaped(match[0]), raw).split(MASK)
+    texts = unescape(raw).split(MASK)
     names, numbers = stand_in_words(" ".join(texts))
     has_a_one = "1" in regex.findall(r"\w+", " ".join(texts))
     pairs = partners(items)
@@ -82,7 +82,7 @@ def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> 
         is_alone = (item.opens or item.closes) and partner is None and item.name not in VOID_TAGS
         if item.kind == "break" or item.name in BLOCK_TAGS or touches or is_alone:
             blocks.append([""])
-        if item.kind in ("placeholder", "word") and use_stand_ins:
+        if item.kind in ("placeholder", "verbatim") and use_stand_ins:
             if item.text == icu.SINGULAR_NUMBER and not has_a_one and "1" not in stand_ins:
                 word = "1"
             else:
@@ -103,13 +103,16 @@ def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> 
     opened[0].stop = place
 
     escapes = _escapes(raw, is_format_string or printf.has_arguments(str(line)))
-    if accelerator and accelerator.sign == "&":
+    if accelerator and accelerator.sign == "&" and "&amp;" not in raw:
         escapes["&"] = "&&"
     return MarkedLine(list(_tidied(blocks)), opened[0], stand_ins, escapes, accelerator)
 
 
 def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
-    """Each block's text, and whether a space precedes it. In `blocks`, masks enclose stand-ins."""
+    """Each block's text, and whether a space precedes it.
+
+    Each stand-in word in `blocks` has a `MASK` on either side.
+    """
     has_space = False
     for texts in blocks:
         # A stand-in that touches a word gets a space, or the model could not copy it.
@@ -118,6 +121,11 @@ def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
         if text := tidy(block):
             yield text, has_space
             has_space = block[-1].isspace()
+
+
+def unescape(text: str) -> str:
+    """Replace each entity, `%%` and `&&` by the character that it stands for."""
+    return _ESCAPE.sub(lambda match: _unescaped(match[0]), text)
 
 
 def _unescaped(escape: str) -> str:

@@ -11,29 +11,32 @@ from keras_transformer.text import icu, printf
 
 MOST_ITEMS, _DEEPEST = 2_000, 64
 MASK = "\ufffc"  # Unicode's object replacement character.
-# A placeholder and a word each stand where a word would. A word is code, an address or other text
-# that must not be translated. A void is markup without text, and a break also ends a sentence.
-Kind = Literal["placeholder", "word", "void", "break", "tag"]
+# Placeholders and verbatim items, such as code and addresses, take the place of a word in the
+# sentence. A void is markup without text, and a break is a void that also ends a sentence.
+Kind = Literal["placeholder", "verbatim", "void", "break", "tag"]
 
 _ATTRIBUTES = r"""(?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+'|["'])*+)?"""
 _ITEM = regex.compile(
-    rf"""(?P<text>%%|&&)
+    rf"""(?P<text>%%|&&|'[{{}}]')
     | (?P<braces>[$%\#]?\{{)
     | (?P<placeholder>
         {printf.ARGUMENT} | (?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b
       | (?<![^\s"'(\[>]):[a-z_]\w++ | (?<![\w$])\$[A-Za-z_]\w++
     )
-    | (?P<word>
-        ``(?:[^`\n]|`(?!`))++`` | `[^`\n]++`
+    | (?P<verbatim>
+        ``(?:[^`\n]|`(?!`))++`` | `[^`\n]++`(?<!\s`(?=\w))
       | \b(?:(?i:https?|s?ftp|file)://|www\.|mailto:)(?:[^\s<>"()]|\([^\s<>"()]*\))*
         (?:[^\s<>"().,;:!?'’”»\]]|\([^\s<>"()]*\))(?:(?<=&\#?\w{{1,32}});)?
       | (?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++
       | \b[A-Z]:(?:\\[\w.$-]*[\w$-])++
     )
     | (?P<break>(?:\\[nrt])++ | &\#(?:9|10|13|x0?[9ADad]);)
-    | &(?P<entity>\#?\w++);
-    | (?P<void><!--.{{0,9999}}?--> | <!\[CDATA\[.{{0,9999}}?\]\]> | <[?!][^<>]++> | {MASK}
-      | <(?P<script>(?i:script|style)){_ATTRIBUTES}>.{{0,9999}}?</(?P=script)>)
+    | &(?P<entity>\#?\w{{1,32}});
+    | (?P<void>
+        <!--(?:(?!-->|<!--).)*+--> | <!\[CDATA\[(?:(?!\]\]>|<!\[CDATA).)*+\]\]>
+      | <\?(?:(?!\?>|<\?).)*+\?> | <[?!][^<>]++> | {MASK}
+      | <(?P<script>(?i:script|style)){_ATTRIBUTES}>(?:(?!</?(?P=script)).)*+</(?P=script)>
+    )
     | (?P<tag><(?P<closes>/)?(?P<name>[\p{{L}}_][\w:.-]*+|\d++(?=/?>)){_ATTRIBUTES}/?>)""",
     regex.VERBOSE | regex.DOTALL,
 )
@@ -107,10 +110,10 @@ def _scan(line: str) -> list[tuple[int, Item]]:
             if (closing := closing_braces.get(position - 1)) is None:
                 continue
             position = closing + 1
-            kind = "word" if icu.is_choice(line, match.end() - 1) else "placeholder"
+            kind = "verbatim" if icu.is_choice(line, match.end() - 1) else "placeholder"
         text = line[start:position]
         # In XML, braces or backticks that enclose half of an element are ordinary text.
-        if kind in ("placeholder", "word") and is_xml and not _is_well_formed(text):
+        if kind in ("placeholder", "verbatim") and is_xml and not _is_well_formed(text):
             position = start + 1
         elif kind:
             if kind == "placeholder":
@@ -126,9 +129,9 @@ def _scan(line: str) -> list[tuple[int, Item]]:
 
 def _kind(match: regex.Match[str]) -> Kind | None:
     """The kind of item that `_ITEM` has matched, or None if the match is text."""
-    if name := match["entity"]:  # An entity that only the document's own DTD defines is a word.
-        return None if name[0] == "#" or f"{name};" in html.entities.html5 else "word"
-    kinds: tuple[Kind, ...] = ("placeholder", "word", "void", "break", "tag")
+    if name := match["entity"]:  # An entity that only the document's own DTD defines is verbatim.
+        return None if name[0] == "#" or f"{name};" in html.entities.html5 else "verbatim"
+    kinds: tuple[Kind, ...] = ("placeholder", "verbatim", "void", "break", "tag")
     return next((kind for kind in kinds if match[kind]), None)
 
 
@@ -143,7 +146,7 @@ def _with_protected_elements(
         if item.opens and index in ends and (item.name in _CODE or _IS_PROTECTED.search(item.text)):
             last_start, last = found[index := ends[index]]
             text = line[start : last_start + len(last.text)]
-            item = Item(text, "break" if item.name in BLOCK_TAGS else "word")
+            item = Item(text, "break" if item.name in BLOCK_TAGS else "verbatim")
         yield start, item
         index += 1
 
@@ -164,7 +167,7 @@ def partners(items: list[Item]) -> dict[int, int]:
 
 def _is_well_formed(text: str) -> bool:
     """Whether the text's tags would be well-formed XML within an element."""
-    # Without ampersands and colons, undeclared entities and namespaces are no errors.
+    # Ampersands and colons are taken out, so that undeclared entities and namespaces are accepted.
     plain = text.replace("&", "").replace(":", "-")
     try:
         etree.fromstring(f"<line>{plain}</line>")

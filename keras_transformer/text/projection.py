@@ -15,6 +15,7 @@ from keras_transformer.text.units import UNIT
 from keras_transformer.text.unknowns import SPACE
 
 _UNCLAIMED = 0.05  # Added when links are normalised, so that a source word may stay unaligned.
+_MOST_LINKS = 1_000_000  # A run of unknown text is one token, but may be any number of units.
 
 
 class Alignment(NamedTuple):
@@ -98,31 +99,38 @@ def _joined(outputs: Iterable[_Output]) -> str:
 
 def _units(sentence: Sentence, place: int) -> list[_Unit]:
     sources, targets = ([*UNIT.finditer(x)] for x in (sentence.source, sentence.translation))
-    sizes = [[len(match[2]) for match in side] for side in (sources, targets)]
-    if sentence.alignment is None:
-        weights = np.eye(len(targets), len(sources))
-    else:
-        source_pieces, target_pieces, linked = sentence.alignment
-        weights = _overlaps(target_pieces, sizes[1]).T @ linked @ _overlaps(source_pieces, sizes[0])
-        # A name, number or symbol that occurs exactly once on each side is aligned to its copy,
-        # whatever the attention says.
-        texts = [np.array([match[2] for match in side], object) for side in (sources, targets)]
-        equal = texts[1][:, None] == texts[0]
-        is_copy = equal & (equal.sum(0) == 1) & (equal.sum(1, keepdims=True) == 1)
-        is_copy &= np.array([len(x) > 3 or not x.isalpha() for x in texts[0]])
-        weights = np.where(is_copy.any(1, keepdims=True), is_copy, weights * ~is_copy.any(0))
-        # An article also attends to its noun's source word. Normalising columns and rows in turn
-        # makes the target words compete for each source word, which weakens such links.
-        for _ in range(3):
-            weights = weights / (weights.sum(axis=0) + _UNCLAIMED)
-            weights = weights / (weights.sum(axis=1, keepdims=True) + 1e-12)
-        weights = weights**2  # Squaring favours the strongest link.
-    weights = (weights + 1e-12) / (weights + 1e-12).sum(axis=1, keepdims=True)
-    places = place + np.cumsum([0, *sizes[0][:-1]])
+    places = place + np.cumsum([0, *(len(match[2]) for match in sources[:-1])])
+    spaces = [sentence.space_before, *(bool(match[1]) for match in targets[1:])]
+    if sentence.alignment and len(sources) * len(targets) <= _MOST_LINKS:
+        texts = [[match[2] for match in side] for side in (sources, targets)]
+        links = [(places, row) for row in _unit_links(sentence.alignment, *texts)]
+    else:  # Each unit is linked to the one at the same share of the source.
+        indices = np.arange(len(targets)) * len(sources) // max(1, len(targets))
+        links = [(places[index : index + 1], np.ones(1)) for index in indices]
     return [
-        _Unit(match[2], bool(match[1]) if index else sentence.space_before, place, places, row)
-        for index, (match, row) in enumerate(zip(targets, weights, strict=True))
+        _Unit(match[2], space, place, *link)
+        for match, space, link in zip(targets, spaces, links, strict=False)
     ]
+
+
+def _unit_links(alignment: Alignment, sources: list[str], targets: list[str]) -> np.ndarray:
+    """`(targets, sources)`: how strongly each target unit is linked to each source unit."""
+    in_source = _overlaps(alignment.source_pieces, list(map(len, sources)))
+    in_target = _overlaps(alignment.target_pieces, list(map(len, targets)))
+    weights = in_target.T @ alignment.links @ in_source
+    # A name, number or symbol that occurs exactly once on each side is aligned to its copy,
+    # whatever the attention says.
+    equal = np.array(targets, object)[:, None] == np.array(sources, object)
+    is_copy = equal & (equal.sum(0) == 1) & (equal.sum(1, keepdims=True) == 1)
+    is_copy &= np.array([len(x) > 3 or not x.isalpha() for x in sources])
+    weights = np.where(is_copy.any(1, keepdims=True), is_copy, weights * ~is_copy.any(0))
+    # An article also attends to its noun's source word. Normalising columns and rows in turn makes
+    # the target words compete for each source word, which weakens such links.
+    for _ in range(3):
+        weights = weights / (weights.sum(axis=0) + _UNCLAIMED)
+        weights = weights / (weights.sum(axis=1, keepdims=True) + 1e-12)
+    weights = weights**2 + 1e-12  # Squaring favours the strongest link.
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def links(cross: np.ndarray) -> np.ndarray:

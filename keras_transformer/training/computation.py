@@ -12,7 +12,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 
-# In a narrower model, the matrix products are too small a share of a step to repay the casts.
+# In a narrower model, converting to bfloat16 costs about as much time as it saves.
 _LEAST_WIDTH_FOR_BFLOAT16 = 512
 
 
@@ -38,11 +38,11 @@ def choose(plan: Plan, cluster: Cluster, backend: str) -> Computation:
     if settings.precision != "auto":
         precision, reason = settings.precision, ""
     elif plan.folder.has_models():
-        # A run from before this choice was recorded began with the usual precision.
+        # Older runs recorded no precision. They used the one asked for, or the device's default.
         record = plan.recorded()
         asked = record.get("options", {}).get("precision", "auto")
         precision = record.get("precision", usual if asked == "auto" else asked)
-        reason = "as this run began"
+        reason = "kept from before the pause"
     elif instructions and cluster.workers == 1:  # Other workers may have other processors.
         precision, reason = "mixed_bfloat16", f"the processor has {instructions}"
     else:

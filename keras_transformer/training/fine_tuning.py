@@ -62,7 +62,7 @@ def with_tokenizer(model: StoredModel, tokenizer: Tokenizer) -> StoredModel:
             if name.endswith("/embeddings"):
                 noise = np.random.RandomState(0).standard_normal(rows.shape)
                 rows = rows + _NEW_PIECE_NOISE * array[UNKNOWN_ID].std() * noise
-            elif name.endswith("/bias"):  # Marian's bias all but rules the unknown token out.
+            elif name.endswith("/bias"):  # Marian's bias for the unknown token is very low.
                 rows[:] = np.median(array)
             else:
                 continue

@@ -18,7 +18,7 @@ from keras_transformer.training.settings import OPTIONS
 
 _KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
 _MOST_PIECES_TO_NAME = 200
-_SHORTEST_ROW, _ROW_LENGTH_STEP = 64, 16  # Still shorter rows would leave more room unused.
+_SHORTEST_ROW, _ROW_LENGTH_STEP = 64, 16  # Shorter rows would hold too much padding.
 
 
 @dataclass(frozen=True)

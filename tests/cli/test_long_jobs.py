@@ -73,7 +73,7 @@ def test_a_stopped_job_keeps_its_lines_and_goes_on(engine, number, source, run_c
     partial.write_text(kept)
 
     status, _, errors = run_cli(*command)
-    assert status == 0 and f"Going on after the {len(kept.splitlines())} lines" in errors
+    assert status == 0 and f"Resuming after the {len(kept.splitlines())} lines" in errors
     assert output.read_text() == whole and set(tmp_path.iterdir()) == {source, output}
 
 

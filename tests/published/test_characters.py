@@ -34,6 +34,8 @@ def tokens(text):
 def test_the_rest_of_a_word_tells_its_first_letter(word):
     _, pieces = lacking_letters.restore(GERMAN, [], *tokens(f" |?|{word[1:3]}|{word[3:]}| da"))
     assert "".join(pieces) == f"▁{word}▁da"
+    _, pieces = lacking_letters.restore(GERMAN, [], *tokens(f" |Ä|{word[1:3]}|{word[3:]}| da"))
+    assert "".join(pieces) == f"▁{word}▁da"
 
 
 @backend_free
@@ -52,7 +54,7 @@ def test_the_graph_restores_the_same_letters(language):
     rules, chance = lacking_letters.rules_for(language), random.Random(0)
     signature = [tf.TensorSpec([None], kind) for kind in ("int32", "int32", "string")]
     in_graph = tf.function(lambda *x: restore_letters(rules, *x), signature, autograph=False)
-    parts = [*"??? ", " a", "l", "te", "st", "e", "h", "ur", "tre", "i", "-"]
+    parts = [*"??? ", " a", "l", "te", "st", "e", "h", "ur", "Ä", "Ö", "tre", "i", "-"]
     for _ in range(300):
         source, written = (tokens("|".join(chance.choices(parts, k=size))) for size in (2, 6))
         ids, pieces = in_graph(source[0], *written)

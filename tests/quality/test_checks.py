@@ -66,6 +66,8 @@ def test_placeholders_are_copied_once_and_none_is_invented():
         ("1,500", "1,5", ["1,500"]),
         ("20 of 20", "20 davon", ["20"]),
         ("at -5 degrees", "bei 5 Grad", ["-5"]),
+        ("at 5 degrees", "bei -5 Grad", ["5"]),
+        ("1 dog", "einige Hunde", ["1"]),
         ("pages 3-5", "Seiten 3 bis 5", []),
         ("at 3:30 p.m.", "um 15.30 Uhr", []),
         ("at 8:00", "um 8 Uhr", []),

@@ -33,6 +33,10 @@ FILES = {
     "plain.csv": "\ufeffaccount;Konto\r\nlog in;anmelden;verb\r\noil;Öl\r\n",
     "header.csv": "Our terms\nNote,German,English\n,Konto,account\nverb,anmelden,log in\n,Öl,oil\n",
     "roles.tsv": "Term\tTranslation\naccount\tKonto\nlog in\tanmelden\noil\tÖl\n",
+    "numbered.csv": "#,en,de\n1,account,Konto\n2,log in,anmelden\n3,oil,Öl\n",
+    "unnamed.csv": "1,account,Konto\n2,log in,anmelden\n3,oil,Öl\n",
+    "reversed.csv": "ID,Translation,Term\n1,Konto,account\n2,anmelden,log in\n3,Öl,oil\n",
+    "lists.json": '{"account": ["Konto"], "to do": null, "log in": "anmelden", "oil": "Öl"}',
     "mapping.json": '{"account": "Konto", "log in": "anmelden", "oil": "Öl"}',
     "2008.tbx": tbx("martif", "termEntry", "langSet", "tig"),
     "2019.xml": tbx("tbx", "conceptEntry", "langSec", "termSec"),
@@ -43,6 +47,18 @@ FILES = {
 def test_every_format_gives_the_same_terms(name, tmp_path):
     (tmp_path / name).write_text(FILES[name], encoding="utf-8", newline="")
     assert glossary_files.read(tmp_path / name, EN_DE) == TERMS
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [("IT", "IT"), ("English", "Englisch"), ("German", "Deutsch")],
+        [("cat", "Katze"), ("English", "Deutsch"), ("bird", "Vogel")],
+    ],
+)
+def test_an_entry_is_not_taken_for_a_header(entries, tmp_path):
+    (tmp_path / "terms.txt").write_text("\n".join(map("\t".join, entries)))
+    assert glossary_files.read(tmp_path / "terms.txt", EN_DE) == entries
 
 
 def test_a_real_tbx_file():
@@ -56,7 +72,7 @@ def test_a_real_tbx_file():
         ("other.csv", "fr,es\nchien,perro\n", "it names: fr, es"),
         ("other.tbx", FILES["2008.tbx"].replace("de-DE", "fr"), "it names: fr, en-US"),
         ("words.txt", "account\noil\n", "no term with a translation"),
-        ("unclear.csv", "a,b;c\n", "split at ',' or ';'"),
+        ("unclear.csv", "a,b;c\n", "could be ',' or ';'"),
     ],
 )
 def test_a_bad_glossary_is_named(name, text, message, tmp_path):

@@ -133,3 +133,18 @@ def test_a_quotation_that_is_copied_is_translated_without_its_quotes(translator)
     script["The tank was not empty,"] = "Der Tank war nicht leer."
     expected = '"Der Tank war nicht leer," sagte sie.'
     assert scripted(translator.tokenizer, script).translate([line]) == [expected]
+
+
+def test_a_sentence_from_the_memory_gets_the_lines_arguments_and_escapes(translator):
+    memory = {"Save %s now.": "Sichere %s.", "Tom &amp; Ann run.": "Tom &amp; Ann laufen."}
+    model = scripted(translator.tokenizer, {"Quit Y.": "Beende Y."})
+    (result,) = model.review(
+        ["Save %s now. Quit %s. Tom &amp; Ann run."], memory=memory, keep_markup=True
+    )
+    assert result.text == "Sichere %s. Beende %s. Tom &amp; Ann laufen."
+
+
+def test_a_term_that_maps_to_itself_must_be_there_each_time(translator):
+    script = {"Apple sues Apple": "Apple verklagt Apfel", "I like Go": "Ich mag Gott"}
+    how = {"glossary": {"Apple": "Apple", "Go": "Go"}, "repair": False}
+    assert all(x.problems for x in scripted(translator.tokenizer, script).review(script, **how))

@@ -15,7 +15,8 @@ from tests.helpers import MODEL, backend_free, synthetic
 pytestmark = backend_free
 PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f %@ %{who}
     https://example.com/a_(b)?c=1&d=2#e www.example.org ann.b+c@mail.example.de
-    :days $name `a` %-5s %lu %B {w}x{h}px %02d:%02d v{n} %dth &copyright; C:\\new\\table.txt""".split()
+    :days $name `a` %-5s %lu %B {w}x{h}px %02d:%02d v{n} %dth &copyright;
+    C:\\new\\table.txt""".split()
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,8 @@ def test_a_placeholder_or_an_address_is_taken_whole(span):
 
 
 @pytest.mark.parametrize(
-    "text", ["a < b and c > d", "100% sure", "5%s", "<3 you>", "at 9:30", "50 %ig"]
+    "text",
+    ["a < b and c > d", "100% sure", "`a' and `b'", "'{' or '}'", "<3 you>", "at 9:30", "50 %ig"],
 )
 def test_ordinary_text_is_no_markup(text):
     assert not mask(text).items

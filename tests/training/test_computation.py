@@ -70,7 +70,7 @@ def test_a_paused_run_keeps_its_precision_on_another_processor(
     train(tmp_path, steps=2)
     processor("")
     train(tmp_path, steps=4)
-    assert "mixed_bfloat16 (as this run began)" in capsys.readouterr().err
+    assert "mixed_bfloat16 (kept from before the pause)" in capsys.readouterr().err
     weights = [stored_weights(tmp_path / name / "model") for name in ("run", "unbroken")]
     np.testing.assert_array_equal(*weights)
 

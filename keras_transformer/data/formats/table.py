@@ -25,7 +25,6 @@ _AN_ID = re.compile(r"(?=.*\d)[\w.:#/-]+|(?=.+[._].)\w++(\.\w++)*+", re.ASCII)
 _A_LABEL = re.compile(
     r"(?i)id|key|(\w*_)?(text|sentence|sent|segment|col|column)[_ ]?\d|\w+_(text|sentence|sent|id)"
 )
-_A_TERM_LABEL = re.compile(r"(?i)((source|target|preferred) )?(term|translation|source|target)s?")
 _CODE = re.compile("[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[A-Z]{2}(-[A-Z]{2})?")
 
 Row = tuple[int, list[str]]  # The number of the line on which the row ends, and the row's cells.
@@ -40,7 +39,7 @@ class _Layout(NamedTuple):
 
 def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
-    newline, quoted_tabs, samples = _survey(path)
+    newline, quoted_tabs, samples = survey(path)
     if not any(samples.values()):
         return
     if columns and all(map(str.isdecimal, columns)):
@@ -52,10 +51,10 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
     # Collects the rows' language codes for the error message. It becomes None once a row in the
     # requested languages is found.
     others: dict[str, None] | None = {}
-    for line, cells in _rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
+    for line, cells in read_rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
         if line <= header_line or cells == header:
             continue
-        _check_row(path, line, cells, layout)
+        check_row(path, (line, cells), layout.delimiter, layout.width)
         source, target = layout.fields.pair(cells, languages)
         if others is not None:
             codes = dict.fromkeys(layout.fields.languages_in(cells) if len(others) < 12 else ())
@@ -65,43 +64,7 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         raise languages.not_found(path, others)
 
 
-def read_terms(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
-    """A glossary's pairs. Without a header, they are the first two cells of each row.
-
-    In OmegaT's format, a third cell is a comment, and so is a line that starts with #.
-    """
-    newline, quoted_tabs, samples = _survey(path)
-    samples = {x: [row for row in rows if not _is_comment(row[1])] for x, rows in samples.items()}
-    if not (layout := _by_header(path, samples, languages, None)):
-        splits = {x: sum(len(cells) > 1 for _, cells in rows) for x, rows in samples.items()}
-        fitting = (
-            ["\t"] if splits["\t"] else [x for x in splits if splits[x] == max(splits.values())]
-        )
-        if not any(splits.values()):
-            return
-        if len(fitting) > 1:
-            raise InputError(
-                f"{path} has no header, and its rows split at {' or '.join(map(repr, fitting))}. "
-                f"Add a header row that names the columns {' and '.join(languages)}."
-            )
-        line, first = next(row for row in samples[fitting[0]] if len(row[1]) > 1)
-        labels = [cell.strip() for cell in first[:2]]
-        if all(is_one_language(label.lower()) and len(label) != 3 for label in labels):
-            raise languages.not_found(f"The header of {path} (line {line})", first)
-        header = (line, first) if all(map(_A_TERM_LABEL.fullmatch, labels)) else (0, [])
-        layout = _Layout(fitting[0], Fields((0, 1)), 0, header)
-    for line, cells in _rows(path, read_lines(path, newline), layout.delimiter, quoted_tabs):
-        if line > layout.header[0] and cells != layout.header[1] and not _is_comment(cells):
-            if layout.width and layout.delimiter != "\t":
-                _check_row(path, line, cells, layout)
-            yield layout.fields.pair(cells, languages)
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#")
-
-
-def _survey(path: Path) -> tuple[str, bool, dict[str, list[Row]]]:
+def survey(path: Path) -> tuple[str, bool, dict[str, list[Row]]]:
     """The file's line ending, whether it quotes tabs, and its first rows under each delimiter."""
     # Excel's "CSV (Macintosh)" ends its rows in CR.
     start = first_text(path)
@@ -112,20 +75,22 @@ def _survey(path: Path) -> tuple[str, bool, dict[str, list[Row]]]:
     return newline, quoted_tabs, samples
 
 
-def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None:
-    if len(cells) > layout.width:
+def check_row(path: Path, row: Row, delimiter: str, width: int) -> None:
+    """Refuse a row with more than `width` cells, or one that a stray quote has merged."""
+    line, cells = row
+    if len(cells) > width:
         raise InputError(
-            f"{path}, line {line}: {len(cells)} cells, where other rows have {layout.width}. "
-            f"Quote or remove the {layout.delimiter!r} inside a sentence."
+            f"{path}, line {line}: {len(cells)} cells, where other rows have {width}. "
+            f"Quote or remove the {delimiter!r} inside a sentence."
         )
     for cell in (cell for cell in cells if "\n" in cell):
         # In prose, a space follows a comma or semicolon. A multi-line cell with enough delimiters
         # that lack the space is really several rows, swallowed by a stray quote.
         delimiters = re.findall(
-            rf"(?<!\d){re.escape(layout.delimiter)}(?!\s)|(?<=\d){re.escape(layout.delimiter)}(?![\s\d])",
+            rf"(?<!\d){re.escape(delimiter)}(?!\s)|(?<=\d){re.escape(delimiter)}(?![\s\d])",
             cell,
         )
-        if len(delimiters) >= cell.count("\n") * (layout.width - 1):
+        if len(delimiters) >= cell.count("\n") * (width - 1):
             first = line - sum(each.count("\n") for each in cells)
             raise InputError(
                 f"{path}, line {first}: a quote opens a cell that takes in the rows up to line "
@@ -133,7 +98,7 @@ def _check_row(path: Path, line: int, cells: list[str], layout: _Layout) -> None
             )
 
 
-def _rows(path: Path, lines: Iterable[str], delimiter: str, quoted_tabs: bool) -> Iterator[Row]:
+def read_rows(path: Path, lines: Iterable[str], delimiter: str, quoted_tabs: bool) -> Iterator[Row]:
     """Yield the non-empty rows, without their trailing empty cells."""
     numbered: Iterable[Row]
     if delimiter == "\t" and not quoted_tabs:
@@ -160,7 +125,7 @@ def _sample(path: Path, lines: list[str], delimiter: str, quoted_tabs: bool) -> 
     """The rows up to the first parse error, which comes early if the delimiter is wrong."""
     rows = []
     with contextlib.suppress(InputError):
-        for row in _rows(path, lines, delimiter, quoted_tabs):
+        for row in read_rows(path, lines, delimiter, quoted_tabs):
             rows.append(row)
     return rows
 

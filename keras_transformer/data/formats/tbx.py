@@ -23,9 +23,18 @@ def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
         source, target = languages.find(codes, f"{path}, line {entry.sourceline}")
         if source is not None and target is not None:
             found = True
-            targets = sorted(_terms(sections[target]), key=lambda x: "preferred" not in x[1])
+            sources, targets = (
+                [
+                    x
+                    for i, own in enumerate(sections)
+                    if codes[i] == codes[side]
+                    for x in _terms(own)
+                ]
+                for side in (source, target)
+            )
+            targets = sorted(targets, key=lambda x: "preferred" not in x[1])
             allowed = [text for text, status in targets if not any(x in status for x in _REJECTED)]
-            yield from itertools.product((text for text, _ in _terms(sections[source])), allowed)
+            yield from itertools.product((text for text, _ in sources), allowed)
     if seen and not found:
         raise languages.not_found(path, seen)
 
@@ -34,7 +43,7 @@ def _terms(section: Element) -> Iterator[tuple[str, str]]:
     """Each term of one language, with what its notes say about its status, in lower case."""
     for term in section.iter("{*}term"):
         notes = [x for x in term.getparent().iter() if _is_status(x)]
-        yield text_of(term), " ".join(map(text_of, notes)).lower()
+        yield text_of(term), "".join(map(text_of, notes)).lower().replace(" ", "")
 
 
 def _is_status(note: Element) -> bool:
