@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from keras_transformer.quality.glossary import Glossary
 from keras_transformer.quality.memory import Memory
 from keras_transformer.quality.problems import GLOSSARY, MEMORY, Problem, Result, merged
 from keras_transformer.text import markup, projection, sentences
-from keras_transformer.text.markup_items import Masked, mask
+from keras_transformer.text.markup_items import MASK, Masked, mask
 from keras_transformer.text.units import replace_units, units
 
 
@@ -93,7 +93,7 @@ class SegmentTranslator:
         stand_ins = marked.stand_ins if marked else {}
         between, parts, problems = bool(sentences.separator(self.model.target_language)), [], []
         for block, space_before in blocks:
-            texts, is_too_long = self._split(block)
+            texts, is_too_long = self._split(block, stand_ins)
             if is_too_long:
                 message = (
                     f"the line is longer than the model's {self.model.engine.max_length} tokens; "
@@ -106,7 +106,7 @@ class SegmentTranslator:
                 parts.append(_Part(text, space, {word: stand_ins[word][1] for word in words}))
         return _Work(segment, marked, parts, problems)
 
-    def _split(self, block: str) -> tuple[list[str], bool]:
+    def _split(self, block: str, stand_ins: Container[str]) -> tuple[list[str], bool]:
         """The texts that the model is to take, and whether one had to be cut to fit the model."""
 
         def fits(text: str) -> bool:
@@ -114,7 +114,10 @@ class SegmentTranslator:
 
         if not self.splits_sentences and fits(block):
             return [block], False
-        wanted = sentences.split_sentences(block, self.model.source_language)
+        # A mask after each stand-in keeps the splitter from taking "X." for an initial.
+        marks = {word: word + MASK for word in units(block) if word in stand_ins}
+        wanted = sentences.split_sentences(replace_units(block, marks), self.model.source_language)
+        wanted = [each.replace(MASK, "") for each in wanted] if marks else wanted
         texts = [part for each in wanted for part in sentences.split_to_fit(each, fits)]
         return texts, len(texts) > (len(wanted) if self.splits_sentences else 1)
 

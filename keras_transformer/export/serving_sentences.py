@@ -41,7 +41,7 @@ def split(
     values = tf.where(
         tf.gather(has_letters, owners), parts.values, tf.gather(segments.values, owners)
     )
-    is_first = tf.range(tf.size(owners, "int64")) == tf.gather(parts.row_starts(), owners)
+    is_first = tf.range(tf.size(owners, tf.int64)) == tf.gather(parts.row_starts(), owners)
     rows = segments.with_values(parts.with_values(values)).merge_dims(1, 2)
     return rows, tf.where(is_first, "", separator(languages[1]))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data import vocabulary
-from keras_transformer.errors import InputError, warn
+from keras_transformer.errors import InputError
 from keras_transformer.languages import base_language, is_one_language, model_to_try, target_label
 from keras_transformer.model_folder import Arrays, StoredModel
 from keras_transformer.published.family import NEVER, Family, Pieces, Task, attention_kernel
@@ -17,7 +17,7 @@ from keras_transformer.tokens import PAD_ID, START_ID
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
 _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
-_SUSPECT_SHARE, _BROKEN_SHARE = 0.01, 0.05  # A sound vocabulary lacks under 1% of the pieces.
+_BROKEN_SHARE = 0.05  # A sound vocabulary lacks under 1% of the pieces.
 
 
 class Marian(Family):
@@ -59,13 +59,11 @@ class Marian(Family):
         """Some published models have the vocab.json of another model, and write nonsense."""
         pieces = vocabulary.text_pieces(source)
         share = sum(piece not in rows for piece in pieces) / max(1, len(pieces))
-        problem = f"The vocab.json of {self.name} lacks {share:.0%} of the pieces of its source.spm"
         if share > _BROKEN_SHARE:
             raise InputError(
-                f"{problem}, so the model cannot read its input. Choose another model."
+                f"The vocab.json of {self.name} lacks {share:.0%} of the pieces of its source.spm, "
+                "so the model cannot read its input. Choose another model."
             )
-        if share > _SUSPECT_SHARE:
-            warn(f"{problem}, so the model may misread common words.")
 
     def pairs(self) -> list[tuple[str, str]]:
         """The (source, target) pairs, or none if the model has several source languages."""

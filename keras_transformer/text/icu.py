@@ -64,7 +64,7 @@ def _branches(text: str) -> Iterator[tuple[int, int]]:
 
 
 def escape_apostrophes(translation: str, source: str) -> str:
-    """Double each apostrophe that would start a quotation, unless the source has a quotation too."""
+    """Double each apostrophe that would start a quotation, unless the source has one too."""
     if _QUOTING_APOSTROPHE.search(source):
         return translation
     return _QUOTING_APOSTROPHE.sub("''", translation)

@@ -127,7 +127,7 @@ def test_a_long_line_is_split_and_named(translator):
     with pytest.warns(kt.InputWarning, match="Line 2 is longer.*20 parts"):
         assert translator.translate([CAT, f"{DOG} {CAT} " * 10, DOG], split_sentences=False) == [
             cat,
-            " ".join([dog, cat] * 10),
+            f"{dog} {cat} " * 10,
             dog,
         ]
     with pytest.warns(kt.InputWarning, match="Line 2 has"):

@@ -150,7 +150,7 @@ def test_an_export_without_our_record_opens(converted, tmp_path):
     ("name", "old", "new"),
     [
         ("model.bin", b"?", b"!"),
-        ("shared_vocabulary.json", b"dog", b"cow"),
+        ("shared_vocabulary.json", b"<s>", b"<z>"),
         ("config.json", b'"max_length": ', b'"max_length": -'),
         ("tokenizer.model", b"\x12", b"\xff"),
     ],

@@ -89,7 +89,8 @@ def test_a_bad_row_gets_its_status_and_leaves_its_neighbours_alone(serve):
     rows, statuses = [SOURCES[0], *bad, SOURCES[1]], ["ok", *bad.values(), "ok"]
     outputs = serve(text=rows)
     assert outputs["status"] == serve("n_best", text=rows)["status"] == statuses
-    assert outputs["translation"] == [TRANSLATIONS[0], *[""] * len(bad), TRANSLATIONS[1]]
+    kept = [text if status == "empty" else "" for text, status in bad.items()]
+    assert outputs["translation"] == [TRANSLATIONS[0], *kept, TRANSLATIONS[1]]
     assert outputs["score"][1:-1].tolist() == [0, 0, *[-1e9] * 4]
     good = [SOURCES[0]] * len(rows)
     assert serve("score", source=rows, target=good)["status"] == statuses

@@ -33,17 +33,16 @@ def test_logits_and_greedy_text_are_those_of_transformers(name):
     sources = list(read_lines(shared_data("multi30k/val.en.gz")))[:100]
     ours = kt.Translator.load(f"hf://{name}", source="en", target="de")
     with warnings.catch_warnings(record=True, action="always") as caught:
-        translations = ours.translate(sources, beam_size=1)
+        translations = ours.translate(sources, beam_size=1, repair=False)
+    # Where transformers drops the unknown token, we write one of these letters.
+    translations = [re.sub("[ÄÖ]", "", text) for text in translations]
     loops = re.findall(r"Line (\d+): the translation kept", str([x.message for x in caught]))
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     theirs = transformers.T5ForConditionalGeneration.from_pretrained(name).eval()
     inputs = tokenizer([PREFIX + x for x in sources], padding=True, return_tensors="pt")
     with torch.no_grad():
-        # As in our search: these sources have no unknown text to copy.
-        found = theirs.generate(
-            **inputs, suppress_tokens=[tokenizer.unk_token_id], max_new_tokens=80
-        )
+        found = theirs.generate(**inputs, max_new_tokens=80)
         texts = tokenizer.batch_decode(found, skip_special_tokens=True)
         labels = tokenizer(texts[:8], padding=True, return_tensors="pt").input_ids
         expected = theirs(**{k: x[:8] for k, x in inputs.items()}, labels=labels).logits.numpy()

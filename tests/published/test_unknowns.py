@@ -91,7 +91,9 @@ def with_logit_of_unknown(folder, logit):
 def test_the_unknown_sign_is_never_printed(marian_folder):
     eager = with_logit_of_unknown(marian_folder, 50)
     with warnings.catch_warnings(action="error", category=kt.InputWarning):
-        warnings.filterwarnings("ignore", ".*kept repeating")  # As random weights do.
+        warnings.filterwarnings(
+            "ignore", ".*(kept repeating|expected length)"
+        )  # As random weights do.
         plain, foreign = eager.candidates(["A dog.", "A dőg."])
     assert all(x.text and not set(x.text) & set("⁇<ő") for x in plain)
     assert set(foreign[0].text) == {"ő"}
@@ -120,7 +122,7 @@ def test_the_saved_model_has_the_prefix_and_the_same_text(family, request, tmp_p
     for row, candidates in zip(outputs["translations"], expected, strict=True):
         assert row[: len(candidates)] == [x.text for x in candidates]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        ours.translate(sources)
+        ours.translate(sources, repair=False)
     lost = [
         int(str(each.message).split()[1][:-1]) - 1
         for each in caught

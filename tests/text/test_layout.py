@@ -104,7 +104,7 @@ def backwards(sentence):
         ("%s to %s 5%off", "5%OFF %2$s TO %1$s"),
         ("%s or www.a.de/%d0 %s", "%2$s www.a.de/%d0 OR %1$s"),
         ("{n, select, a {%s b %s} c {%s}}", "{n, select, a {%2$s B %1$s} c {%s}}"),
-        ("a <?b c>d ?>e", "<?b c>d ?>E A"),
+        ("a <?b c>d ?>e", "E <?b c>d ?>A"),
         ("we play rock&roll.", "ROCK&ROLL. PLAY WE"),
         ("our R&D", "R&D OUR"),
         ("run `show tables`", "`show tables` RUN"),

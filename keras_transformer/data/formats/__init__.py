@@ -67,4 +67,4 @@ def read_sentences(path: Path) -> Iterator[str]:
             f"{path} looks like {kind} data, not one sentence a line. "
             "`keras-transformer corpus` prints its pairs; if it is plain text, name it .txt."
         )
-    return (text for _, text in sgml.segments(path)) if kind == "SGML" else read_lines(path)
+    return (x.strip() for _, x in sgml.segments(path)) if kind == "SGML" else read_lines(path)
