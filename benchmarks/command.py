@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--source", default="en")
     parser.add_argument("--target", default="de")
     parser.add_argument("--lines", type=int, default=600, help="use the first lines of the text")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[32], help="for the peer")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[64], help="for the peer")
     parser.add_argument("--repeats", type=int, default=2, help="rounds, of which the best counts")
     options = parser.parse_args()
     harness.print_machine()

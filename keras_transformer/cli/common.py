@@ -20,6 +20,9 @@ from keras_transformer.quality.glossary import Glossary
 from keras_transformer.quality.memory import Memory
 from keras_transformer.translator import Translator, from_conversion, from_stored, languages_of
 
+# CTranslate2 drops finished sentences from a batch, so a larger batch wastes no work there.
+_CTRANSLATE2_BATCH_SIZE = 64
+
 
 class Parser(argparse.ArgumentParser):
     """An argument parser whose errors are one line."""
@@ -179,11 +182,13 @@ def check_quality_files(options: argparse.Namespace) -> None:
             raise InputError(f"--{name} {path} does not exist, or is not a file. Check the path.")
 
 
-def quality_options(options: argparse.Namespace, translator: Translator) -> dict[str, Any]:
-    """The arguments for `Translator.review`, with the glossary and the memory read once."""
+def review_options(options: argparse.Namespace, translator: Translator) -> dict[str, Any]:
+    """The arguments for `Translator.review` that depend on the model, with its files read once."""
     languages = languages_of(translator)
+    usual_batch_size = BATCH_SIZE if hasattr(translator, "model") else _CTRANSLATE2_BATCH_SIZE
     with progress.announce_if_slow("Reading the glossary and the memory"):
         return {
+            "batch_size": options.batch_size or usual_batch_size,
             "glossary": Glossary.load(options.glossary, languages),
             "memory": Memory.load(options.memory, languages),
             "repair": bool(options.glossary) if options.repair is None else options.repair,
@@ -197,7 +202,10 @@ def add_translation_options(parser: argparse.ArgumentParser) -> None:
         "--keep-markup", action="store_true", help="carry tags, placeholders and addresses over"
     )
     parser.add_argument(
-        "--batch-size", type=int, default=BATCH_SIZE, metavar="N", help="sentences (%(default)s)"
+        "--batch-size",
+        type=int,
+        metavar="N",
+        help=f"sentences ({BATCH_SIZE}, or {_CTRANSLATE2_BATCH_SIZE} with CTranslate2)",
     )
     parser.add_argument(
         "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
@@ -217,7 +225,7 @@ def translation_options(options: argparse.Namespace, count: int = 1) -> dict[str
     check_at_least(1, **{"--batch-size": options.batch_size})
     check_at_least(0, **{"--length-penalty": options.length_penalty})
     SearchOptions(options.beam_size or count, options.length_penalty or 0, count)
-    names = "beam_size length_penalty batch_size split_sentences keep_markup"
+    names = "beam_size length_penalty split_sentences keep_markup"
     return {name: vars(options)[name] for name in names.split()}
 
 

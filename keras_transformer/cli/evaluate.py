@@ -112,7 +112,7 @@ def _translate(options: argparse.Namespace) -> Texts:
     sources, references = zip(
         *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
     )
-    search |= common.quality_options(options, translator)
+    search |= common.review_options(options, translator)
     announce(f"Translating {len(sources):,} lines")
     warn_briefly(results := translator.review(sources, **search))
     return [(str(options.model), [result.text for result in results])], [list(references)], target

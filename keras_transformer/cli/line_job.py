@@ -17,7 +17,7 @@ from keras_transformer.errors import say, warn
 _SECONDS_BETWEEN_LOG_LINES = 30
 # Lines are finished in chunks. A small first chunk gives early results. Later chunks are larger,
 # because a chunk's sentences are sorted into batches, and more sentences mean less padding.
-_FIRST_CHUNK, _MOST_BATCHES_FOR_EACH_CORE = 64, 8
+_FIRST_CHUNK, _MOST_BATCHES_FOR_EACH_CORE = 64, 4
 
 
 class Chunk(NamedTuple):
@@ -76,7 +76,7 @@ def _chunks(blocks: Blocks, first_line: int, largest: int) -> Iterator[Chunk]:
             lines, block = block[:size], block[size:]
             yield Chunk(first_line, lines)
             first_line += len(lines)
-            size = min(max(size, 2 * len(lines)), max(largest, _FIRST_CHUNK))
+            size = min(max(size, 4 * len(lines)), max(largest, _FIRST_CHUNK))
 
 
 @contextlib.contextmanager

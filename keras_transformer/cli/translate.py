@@ -85,13 +85,15 @@ def run(options: argparse.Namespace) -> None:
             samples=sampling.is_on,
         )
         translator = background.wait_for(background.start(load))
-        quality = background.wait_for(background.start(common.quality_options, options, translator))
+        review = background.wait_for(background.start(common.review_options, options, translator))
+        batch_size = review["batch_size"]
         if options.n_best is None:
-            work = functools.partial(_reviewed, translator, search | quality, options)
+            work = functools.partial(_reviewed, translator, search | review, options)
         else:
-            work = functools.partial(_n_best, translator, search | {"count": options.n_best})
+            search |= {"count": options.n_best, "batch_size": batch_size}
+            work = functools.partial(_n_best, translator, search)
         job = functools.partial(_job_hash, options)
-        line_job.run_job(work, given, options.output, job, options.batch_size)
+        line_job.run_job(work, given, options.output, job, batch_size)
 
 
 def _reviewed(

@@ -23,6 +23,7 @@ from keras_transformer.decoding.options import (
 )
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
 
+Hypotheses = list[tuple[Ids, float]]
 _FEWEST_SENTENCES_FOR_A_CORE = 8  # A smaller batch spends most of its time reading the weights.
 
 
@@ -50,7 +51,7 @@ class CTranslate2Engine:
 
     def search(
         self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
-    ) -> list[list[tuple[Ids, float]]]:
+    ) -> list[Hypotheses]:
         """Each source's hypotheses with their scores, best first."""
         runtime, lanes = self._runtime, self._runtime.lanes
         fills_all_cores = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE * lanes.count
@@ -59,32 +60,52 @@ class CTranslate2Engine:
         if fills_all_cores:
             batch_size = min(batch_size, math.ceil(len(sources) / lanes.count))
 
-        kinds = list(map(self._kind, sources))
+        def run(indices: list[int]) -> dict[int, Hypotheses]:
+            batch = [sources[index] for index in indices]
+            return dict(zip(indices, self._search_batch(translator, batch, options), strict=True))
 
-        def run(indices: list[int]) -> dict[int, list[tuple[Ids, float]]]:
-            length, may_write_unknown = kinds[indices[0]]
-            results = translator.translate_batch(
-                self._pieces([sources[index] for index in indices]),
-                beam_size=options.beam_size,
-                num_hypotheses=options.beam_size,
-                length_penalty=0,
-                disable_unk=not may_write_unknown,
-                suppress_sequences=self._banned,
-                max_input_length=0,
-                max_decoding_length=self.limit(length),
-                return_scores=True,
-                return_end_token=True,
-            )
-            return {
-                index: self._ranked(result, sources[index], options.length_penalty)[: options.count]
-                for index, result in zip(indices, results, strict=True)
-            }
-
-        results = lanes.map(run, list(_batches(sources, kinds, batch_size)))
+        results = lanes.map(run, list(self._batches(sources, batch_size)))
         found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
         return [found[index] for index in range(len(sources))]
 
-    def _ranked(self, result: Any, source: Ids, length_penalty: float) -> list[tuple[Ids, float]]:
+    def _batches(self, sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
+        """The indices of each batch. The longest come first, so that the cores finish together."""
+        groups = collections.defaultdict(list)  # CTranslate2 takes one set of bans for a batch.
+        for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
+            groups[self._may_write_unknown(sources[index])].append(index)
+        for indices in groups.values():
+            parts = np.array_split(indices, math.ceil(len(indices) / batch_size))
+            yield from (part.tolist() for part in parts)
+
+    def _may_write_unknown(self, source: Ids) -> bool:
+        return self._tokenizer.writes_unknown_for_letters or UNKNOWN_ID in source
+
+    def _search_batch(
+        self, translator: Any, sources: list[Ids], options: SearchOptions
+    ) -> list[Hypotheses]:
+        limits = [self.limit(len(source)) for source in sources]
+        results = translator.translate_batch(
+            self._pieces(sources),
+            beam_size=options.beam_size,
+            num_hypotheses=options.beam_size,
+            length_penalty=0,
+            disable_unk=not self._may_write_unknown(sources[0]),
+            suppress_sequences=self._banned,
+            max_input_length=0,
+            max_decoding_length=max(limits),
+            return_scores=True,
+            return_end_token=True,
+        )
+        # CTranslate2 takes one length limit for a batch. A sentence that has run past its own limit
+        # is searched again alone, so that its translation does not depend on the other sentences.
+        return [
+            self._search_batch(translator, [source], options)[0]
+            if max(map(len, result.hypotheses)) > limit
+            else self._ranked(result, source, options.length_penalty)[: options.count]
+            for source, result, limit in zip(sources, results, limits, strict=True)
+        ]
+
+    def _ranked(self, result: Any, source: Ids, length_penalty: float) -> Hypotheses:
         hypotheses: dict[tuple[int, ...], float] = {}
         for pieces, total in zip(result.hypotheses, result.scores, strict=True):
             ids = [index for piece in pieces if (index := self._ids[piece]) != END_ID]
@@ -126,24 +147,3 @@ class CTranslate2Engine:
     def _pieces(self, sentences: list[Ids]) -> list[list[str]]:
         """The sentences' pieces without the end token, which CTranslate2 adds."""
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]
-
-    def _kind(self, source: Ids) -> tuple[int, bool]:
-        """The next power of two above the length, and whether the unknown token may be written.
-
-        CTranslate2 takes one length limit and one set of bans for a whole batch. A batch holds
-        sources of one kind, so that a translation does not depend on the other sentences.
-        """
-        may_write_unknown = self._tokenizer.writes_unknown_for_letters or UNKNOWN_ID in source
-        return 1 << len(source).bit_length(), may_write_unknown
-
-
-def _batches(
-    sources: list[Ids], kinds: list[tuple[int, bool]], batch_size: int
-) -> Iterator[list[int]]:
-    """The indices of each batch. The longest come first, so that the cores finish together."""
-    groups = collections.defaultdict(list)
-    for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
-        groups[kinds[index]].append(index)
-    for indices in groups.values():
-        parts = np.array_split(indices, math.ceil(len(indices) / batch_size))
-        yield from (part.tolist() for part in parts)

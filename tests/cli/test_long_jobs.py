@@ -11,7 +11,7 @@ from keras_transformer.cli import line_job
 from tests.helpers import MODEL, backend_free, synthetic, train_arguments
 
 pytestmark = backend_free
-LINES = [source for source, _ in synthetic().train.pairs[:250]]
+LINES = [source for source, _ in synthetic().train.pairs[:400]]
 # The third chunk, which starts only when the first has been written, never ends. Like a search that
 # is being compiled, it is in native code that no signal interrupts, and the exit would wait for it.
 STUCK = """
@@ -25,7 +25,7 @@ def hang():
     time.sleep(600)
 
 def review(self, lines, real=Translator.review, **options):
-    if options["first_line"] > 192:
+    if options["first_line"] > 320:
         concurrent.futures.ThreadPoolExecutor().submit(hang).result()
     return real(self, lines, **options)
 
@@ -57,11 +57,20 @@ def stopped(arguments, number=signal.SIGINT):
 )
 def test_a_stopped_job_keeps_its_lines_and_goes_on(engine, number, source, run_cli, tmp_path):
     output, partial = tmp_path / "out.txt", tmp_path / "out.txt.partial"
-    command = "translate", MODEL, "--input", source, "--engine", engine, "--beam-size", 1
+    command = (
+        "translate",
+        MODEL,
+        "--input",
+        source,
+        "--engine",
+        engine,
+        "--beam-size=1",
+        "--batch-size=64",
+    )
     _, errors = stopped([*command, "--output", output], number)
     whole, kept = run_cli(*command)[1], partial.read_text()
     assert str(partial) in errors and not output.exists()
-    assert kept.count("\n") in (64, 192) and whole.startswith(kept)
+    assert kept.count("\n") in (64, 320) and whole.startswith(kept)
 
     command += "--output", output
     assert "other options" in run_cli(*command, "--length-penalty", 2)[2]
@@ -94,9 +103,9 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(source, run_cli, monkeypatch
     termios.tcsetwinsize(terminal, (24, 80))
     command = [sys.executable, "-m", "keras_transformer", "translate", MODEL, "--input", source]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
-    assert b"| 64/250 " in os.read(screen, 2**16)
+    assert b"| 64/400 " in os.read(screen, 2**16)
     monkeypatch.setattr(line_job, "_SECONDS_BETWEEN_LOG_LINES", 0)
-    assert "Translated 64 of 250 lines" in run_cli("translate", MODEL, "--input", source)[2]
+    assert "Translated 64 of 400 lines" in run_cli("translate", MODEL, "--input", source)[2]
 
 
 def test_each_slow_step_is_announced(run_cli, tmp_path, monkeypatch):
