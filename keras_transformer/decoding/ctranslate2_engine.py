@@ -40,7 +40,7 @@ class CTranslate2Engine:
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
 
     def up_to_date(self) -> "CTranslate2Engine":
-        """Return this engine, because an export never changes. Raise in a forked process."""
+        """Return this engine, as an export never changes. Raise an error in a forked process."""
         forks.check_not_forked("ctranslate2")
         return self
 
@@ -70,7 +70,8 @@ class CTranslate2Engine:
 
     def _batches(self, sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
         """The indices of each batch. The longest come first, so that the cores finish together."""
-        groups = collections.defaultdict(list)  # CTranslate2 takes one set of bans for a batch.
+        # CTranslate2 bans the unknown token for a whole batch, so the sentences form two groups.
+        groups = collections.defaultdict(list)
         for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
             groups[self._may_write_unknown(sources[index])].append(index)
         for indices in groups.values():

@@ -30,7 +30,7 @@ def read(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
     for row in table.read_rows(path, read_lines(path, newline), delimiter, quoted_tabs):
         line, cells = row
         if header and line > header[0] and cells != header[1]:
-            if delimiter != "\t":  # A term may hold a comma, but not a tab.
+            if delimiter != "\t":  # An unquoted comma in a term would make an extra cell.
                 table.check_row(path, row, delimiter, len(header[1]))
             yield columns.pair(cells, languages)
         elif not header and not _is_comment(row):
@@ -50,7 +50,7 @@ def _delimiter(path: Path, samples: dict[str, list[Row]], languages: Languages) 
     }
     best = [each for each, count in counts.items() if count and count == max(counts.values())]
     if len(best) > 1 and "\t" not in best:
-        # Terms with commas can tie with the real delimiter. Only that one gives a header.
+        # Commas in terms can split as many rows as the real delimiter. Take the one with a header.
         with_header = [x for x in best if _columns_named_in(samples[x][0][1], languages)]
         if len(with_header) != 1:
             raise InputError(
@@ -64,7 +64,7 @@ def _delimiter(path: Path, samples: dict[str, list[Row]], languages: Languages) 
 def _header(path: Path, rows: list[Row], languages: Languages) -> tuple[Row | None, Fields]:
     """The header row, if there is one, and the columns that it names."""
     for index, row in enumerate(rows[:3]):
-        # Below a row of the same width, "English, Deutsch" is an entry, but "en, de" is a header.
+        # After an entry with as many cells, only short codes such as "en, de" count as a header.
         above = [each for each in rows[:index] if len(each[1]) == len(row[1])]
         may_be_header = all(map(_is_comment, above)) or all(len(x.strip()) <= 3 for x in row[1])
         if may_be_header and (columns := _columns_named_in(row[1], languages)):
