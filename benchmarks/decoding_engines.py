@@ -39,7 +39,7 @@ def device(engine_name: str) -> str:
 
 def ours(folder: Path, precision: str) -> Engine:
     """Our search, on the backend of this process."""
-    from keras_transformer.cli.common import load_translator
+    from keras_transformer.cli.opening import load_translator
     from keras_transformer.decoding.engine import KerasEngine
 
     translator = load_translator(folder, precision=precision)

@@ -13,7 +13,8 @@ import numpy as np
 import sacrebleu
 
 from benchmarks import harness
-from keras_transformer.cli.common import add_model_argument, load_translator
+from keras_transformer.cli.common import add_model_argument
+from keras_transformer.cli.opening import load_translator
 from keras_transformer.data.lines import read_lines
 from keras_transformer.data.tokenizer import Tokenizer
 

@@ -118,7 +118,7 @@ def test_translating_lets_memory_grow_and_takes_one_gpu(monkeypatch, run_cli):
     assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "the user's"
     counts = []
     monkeypatch.setattr(gpus, "keep_first", lambda count, _: counts.append(count))
-    assert run_cli("translate", MODEL)[0] == 0 and counts == [1]
+    assert run_cli("translate", MODEL, "--engine=keras")[0] == 0 and counts == [1]
 
 
 @on_tensorflow

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from keras_transformer.attention.maps import check_suffix
-from keras_transformer.cli import common
+from keras_transformer.cli import common, opening
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     check_suffix(options.output)
     common.check_output(options)
-    translator = common.load_translator(
+    translator = opening.load_translator(
         options.model, options.source, options.target, prefix=options.prefix
     )
     attention = translator.attention(options.sentence, options.translation)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.cli import common
+from keras_transformer.cli import common, opening, search_flags
 from keras_transformer.data.corpus import whole_pairs
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.data.formats import read_sentences
@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--confidence", action="store_true", help="give confidence intervals even for one system"
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
-    common.add_translation_options(parser)
-    common.add_quality_options(parser, repairs=False)
-    common.add_engine_option(parser, "keras")
+    search_flags.add_translation_options(parser)
+    search_flags.add_quality_options(parser, repairs=False)
+    search_flags.add_engine_option(parser, "keras")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -97,13 +97,13 @@ def _read(options: argparse.Namespace) -> Texts:
 
 
 def _translate(options: argparse.Namespace) -> Texts:
-    search = common.translation_options(options)
-    common.check_quality_files(options)
+    search = search_flags.translation_options(options)
+    search_flags.check_quality_files(options)
     # For a model in this package's format, --source and --target only select the test set's
     # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
     how = {name: vars(options)[name] for name in ("precision", "ensemble", "prefix", "engine")}
-    translator = common.load_translator(options.model, *pair, **how)
+    translator = opening.load_translator(options.model, *pair, **how)
     source, target = options.source or translator.source, options.target or translator.target
     if translator.tokenizer.extension.keeps_lines_whole:  # Its task may have no languages.
         source, target = source or NO_LANGUAGES.source, target or NO_LANGUAGES.target
@@ -112,7 +112,7 @@ def _translate(options: argparse.Namespace) -> Texts:
     sources, references = zip(
         *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
     )
-    search |= common.review_options(options, translator)
+    search |= search_flags.review_options(options, translator)
     announce(f"Translating {len(sources):,} lines")
     warn_briefly(results := translator.review(sources, **search))
     return [(str(options.model), [result.text for result in results])], [list(references)], target

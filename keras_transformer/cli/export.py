@@ -5,7 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from keras_transformer.cli import common
+from keras_transformer.cli import common, opening, search_flags
 from keras_transformer.errors import say
 from keras_transformer.export.formats import FORMATS, ExportOptions, export_model
 from keras_transformer.loading import open_model
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served = parser.add_argument_group(
         "saved-model", "The export is written as the next version in DEST."
     )
-    common.add_search_options(served.add_argument)
+    search_flags.add_search_options(served.add_argument)
     served.add_argument(
         "--n-best",
         type=int,
@@ -47,6 +47,6 @@ def run(options: argparse.Namespace) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.
         os.environ["KERAS_BACKEND"] = "tensorflow"
         common.import_modules(options.modules)
-        common.warn_if_synthetic(model.synthetic)
+        opening.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")
     print(export_model(model, options.destination, export))

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.cli.common import Parser, load_translator, run_command
+from keras_transformer.cli.common import Parser, run_command
+from keras_transformer.cli.opening import load_translator
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
 from keras_transformer.data.lines import read_lines
 from keras_transformer.data.synthetic import synthetic_splits

@@ -4,7 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from keras_transformer.cli import common
+from keras_transformer.cli import common, opening, search_flags
 from keras_transformer.data.formats import read_sentences
 from keras_transformer.data.lines import aligned_lines
 
@@ -25,14 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ALPHA",
         help="normalise by length as the search does (%(default)s)",
     )
-    common.add_engine_option(parser, "keras")
+    search_flags.add_engine_option(parser, "keras")
     common.add_output_options(parser, "where the scores go (stdout)")
 
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
     common.check_output(options)
-    translator = common.load_translator(
+    translator = opening.load_translator(
         options.model, options.source, options.target, prefix=options.prefix, engine=options.engine
     )
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer import signals
-from keras_transformer.cli import background, common, line_job
+from keras_transformer.cli import background, common, line_job, opening, search_flags
 from keras_transformer.config import Sampling
 from keras_transformer.data.corpus import digest
 from keras_transformer.data.formats import format_of, read_sentences
@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model_argument(parser)
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
     common.add_output_options(parser, "where translations go (stdout)")
-    common.add_translation_options(parser)
-    common.add_quality_options(parser, repairs=True)
-    common.add_engine_option(parser, "auto")
+    search_flags.add_translation_options(parser)
+    search_flags.add_quality_options(parser, repairs=True)
+    search_flags.add_engine_option(parser, "auto")
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
         "--json",
@@ -66,9 +66,9 @@ def run(options: argparse.Namespace) -> None:
     check_at_least(1, **{"--n-best": options.n_best})
     # The beam must hold all candidates, unless they are samples.
     from_beam = 1 if sampling.is_on else options.n_best or 1
-    search = common.translation_options(options, from_beam) | vars(sampling)
+    search = search_flags.translation_options(options, from_beam) | vars(sampling)
     common.check_output(options)
-    common.check_quality_files(options)
+    search_flags.check_quality_files(options)
     if options.n_best and (options.glossary or options.memory):
         raise InputError(
             "--n-best lists the model's own output. Leave out --glossary and --memory."
@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> None:
         given = _read(options.input)
         model = options.model, options.source, options.target, options.precision, options.ensemble
         load = functools.partial(
-            common.load_translator,
+            opening.load_translator,
             *model,
             prefix=options.prefix,
             count=1 if options.beam_size else from_beam,
@@ -85,7 +85,9 @@ def run(options: argparse.Namespace) -> None:
             samples=sampling.is_on,
         )
         translator = background.wait_for(background.start(load))
-        review = background.wait_for(background.start(common.review_options, options, translator))
+        review = background.wait_for(
+            background.start(search_flags.review_options, options, translator)
+        )
         batch_size = review["batch_size"]
         if options.n_best is None:
             work = functools.partial(_reviewed, translator, search | review, options)

@@ -84,7 +84,8 @@ class CTranslate2Engine:
     def _search_batch(
         self, translator: Any, sources: list[Ids], options: SearchOptions
     ) -> list[Hypotheses]:
-        limits = [self.limit(len(source)) for source in sources]
+        # Rounding the lengths up to a power of two gives most sentences of a batch one limit.
+        limits = [self.limit(1 << len(source).bit_length()) for source in sources]
         results = translator.translate_batch(
             self._pieces(sources),
             beam_size=options.beam_size,

@@ -100,9 +100,11 @@ def test_a_published_model_resumes_exactly(options, t5, tmp_path):
 
     before, after = open_model(t5, "en", "de"), StoredModel.read(tmp_path / "run/model")
     assert (after.config.max_length, after.search) == (64, before.search)
-    assert bytes(after.tokenizer) == bytes(before.tokenizer)
+    ids = range(before.tokenizer.vocabulary_size)  # Any added pieces come after these.
+    assert after.tokenizer.pieces(ids) == before.tokenizer.pieces(ids)
+    assert after.tokenizer.prefix_ids == before.tokenizer.prefix_ids
     for name, weight in after.weights.items():  # LoRA is merged, and nothing else has moved.
-        change = weight - before.weights[name]
+        change = weight[: len(before.weights[name])] - before.weights[name]
         assert change.any() == (not options.get("lora_rank") or name.endswith(("kernel", "dings")))
         if options.get("lora_rank") and "feed_forward/" in name:
             assert np.linalg.matrix_rank(change, tol=1e-6) == 2
