@@ -22,7 +22,11 @@ def restore_letters(
     letters = tf.constant([rule.letter for rule in rules], "string")
     is_letter = tf.reduce_any(pieces[:, None] == letters, axis=1)
     is_letter &= ~tf.reduce_any(ids[:, None] == source_ids, axis=1)
-    is_open = ((ids == UNKNOWN_ID) & ~is_copy) | is_letter
+    before_unknown = tf.boolean_mask(source_ids[:-1], source_ids[1:] == UNKNOWN_ID)
+    is_glued = tf.reduce_any(tf.pad(ids, [(1, 0)])[:-1, None] == before_unknown, axis=1)
+    is_unknown = is_letter & (is_copy | (is_glued & (padded[:count] != SPACE)))
+    is_open = ((ids == UNKNOWN_ID) & ~is_copy) | (is_letter & ~is_unknown)
+    ids = tf.where(is_unknown, UNKNOWN_ID, ids)
     for rule in rules:
         applies = is_open & contains(rest, f"^(?:{rule.rest})")
         applies &= starts_word | (not rule.starts_word)

@@ -12,7 +12,8 @@ import regex
 
 from keras_transformer.data.tokenizer import Ids
 from keras_transformer.languages import base_language
-from keras_transformer.tokens import END_ID, UNKNOWN_ID
+from keras_transformer.text.unknowns import SPACE
+from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 
 class LetterRule(NamedTuple):
@@ -62,15 +63,23 @@ def restore(
     The ids that are returned no longer hold those tokens. An unknown token is left alone if the
     source has one before the same next token, because the model has then copied it.
 
-    After a short fine-tuning, a model still confuses the pieces that were added for these letters.
-    So the rules correct such a piece too, unless the source has it.
+    After a short fine-tuning, a model still confuses the pieces that were added for these letters,
+    with each other and with the unknown token. Unless the source has such a piece, the rules
+    correct it too. Beside a neighbour of the source's unknown text, it becomes the unknown token.
     """
-    after_unknown = {y for x, y in itertools.pairwise(source_ids) if x == UNKNOWN_ID}
+    neighbours = list(itertools.pairwise(source_ids))
+    before_unknown = {x for x, y in neighbours if y == UNKNOWN_ID}
+    after_unknown = {y for x, y in neighbours if x == UNKNOWN_ID}
     letters = {rule.letter for rule in rules}
     new_ids, new_pieces = list(ids), list(pieces)
-    for index in range(len(ids) - 1):
-        is_gap = ids[index] == UNKNOWN_ID and ids[index + 1] not in after_unknown
-        if not is_gap and (pieces[index] not in letters or ids[index] in source_ids):
+    padded = [PAD_ID, *ids, PAD_ID]
+    for index, (before, own, after) in enumerate(zip(padded, ids, padded[2:], strict=False)):
+        is_letter = pieces[index] in letters and own not in source_ids
+        is_glued = before in before_unknown and pieces[index - 1] != SPACE
+        if is_letter and (is_glued or after in after_unknown):
+            new_ids[index] = UNKNOWN_ID
+            continue
+        if not is_letter and (own != UNKNOWN_ID or after in after_unknown):
             continue
         rest = "".join(pieces[index + 1 : index + 1 + PIECES_TO_READ])
         starts_word = not index or not regex.search(ENDS_IN_A_LETTER, pieces[index - 1])

@@ -42,6 +42,8 @@ def test_the_rest_of_a_word_tells_its_first_letter(word):
 def test_a_copy_of_the_sources_unknown_text_is_no_letter():
     ids, pieces = lacking_letters.restore(GERMAN, tokens("?|foo")[0], *tokens(" |?|foo| a|?|l"))
     assert pieces.count("?") == ids.count(1) == 2
+    ids, _ = lacking_letters.restore(GERMAN, tokens("10|?| a")[0], *tokens("10|Ä| b| |Ö|l"))
+    assert [index for index, each in enumerate(ids) if each == 1] == [1]
 
 
 @pytest.mark.only_on("tensorflow")
