@@ -16,10 +16,7 @@ def check_shapes(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -
     for name, shape in expected_shapes(config):
         if name not in weights:
             raise InputError(f"it describes {name}, which is not stored")
-        if weights[name].shape != shape:
-            raise InputError(
-                f"{name} is stored with shape {weights[name].shape}, but needs {shape}"
-            )
+        _check_shape(name, weights[name], shape)
         unexpected.remove(name)
     if unexpected:
         raise InputError(f"it does not describe {min(unexpected)}, which is stored")
@@ -28,8 +25,13 @@ def check_shapes(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -
 def check_embedding_shape(config: TransformerConfig, weights: Mapping[str, np.ndarray]) -> None:
     """Raise an error if the embedding table contradicts the config's vocabulary or width."""
     name, shape = next(expected_shapes(config))
-    if name in weights and weights[name].shape != shape:
-        raise InputError(f"{name} is stored with shape {weights[name].shape}, but needs {shape}")
+    if name in weights:
+        _check_shape(name, weights[name], shape)
+
+
+def _check_shape(name: str, weight: np.ndarray, shape: tuple[int, ...]) -> None:
+    if weight.shape != shape:
+        raise InputError(f"{name} is stored with shape {weight.shape}, but needs {shape}")
 
 
 def expected_shapes(config: TransformerConfig) -> Shapes:

@@ -11,6 +11,7 @@ from keras import ops
 from keras_transformer import cpus, gpus
 from keras_transformer.data.tokenizer import Ids, pad
 from keras_transformer.decoding.inference import Inference, first_entries
+from keras_transformer.decoding.interface import Hypotheses
 from keras_transformer.decoding.lanes import Lanes
 from keras_transformer.decoding.options import SearchOptions
 from keras_transformer.generation.compiled import bucket, compile_with
@@ -21,7 +22,6 @@ SMALL_BATCHES = (1, 8)
 _SHORTEST_TO_SHRINK = 64
 # A lane is a thread that searches one batch. Each further lane needs memory for its batch.
 _MOST_LANES = 4
-Hypotheses = list[tuple[Ids, float]]
 Batch = tuple[list[int], tuple[int, int]]
 
 
@@ -50,16 +50,14 @@ class BatchSearch:
         """Each source's hypotheses, best first. Sampling needs a seed for each source."""
         lengths = list(map(len, sources))
         batches = list(bucketed_batches(lengths, batch_size, self._inference.max_length))
+        shapes = {indices[0]: shape for indices, shape in batches}
 
-        def run(batch: Batch) -> dict[int, Hypotheses]:
-            indices, shape = batch
-            source_ids = pad([sources[index] for index in indices], shape)
+        def run(indices: list[int]) -> list[Hypotheses]:
+            source_ids = pad([sources[index] for index in indices], shapes[indices[0]])
             found = self._run(source_ids, options, [seeds[index] for index in indices if seeds])
-            return dict(zip(indices, found, strict=False))
+            return found[: len(indices)]  # The other rows are padding.
 
-        results = self._lanes.map(run, batches)
-        found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
-        return [found[index] for index in range(len(sources))]
+        return self._lanes.map(run, [indices for indices, _ in batches])
 
     def _run(
         self, source_ids: np.ndarray, options: SearchOptions, seeds: list[list[int]]

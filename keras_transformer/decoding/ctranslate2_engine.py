@@ -13,6 +13,7 @@ from keras_transformer.converted_folder import ConvertedModel
 from keras_transformer.data.tokenizer import Ids, Tokenizer
 from keras_transformer.decoding import forks
 from keras_transformer.decoding.ctranslate2_runtime import Runtime
+from keras_transformer.decoding.interface import Hypotheses
 from keras_transformer.decoding.options import (
     BATCH_SIZE,
     EXTRA_TOKENS,
@@ -23,7 +24,6 @@ from keras_transformer.decoding.options import (
 )
 from keras_transformer.tokens import END_ID, UNKNOWN_ID
 
-Hypotheses = list[tuple[Ids, float]]
 _FEWEST_SENTENCES_FOR_A_CORE = 8  # A smaller batch spends most of its time reading the weights.
 
 
@@ -60,13 +60,10 @@ class CTranslate2Engine:
         if fills_all_cores:
             batch_size = min(batch_size, math.ceil(len(sources) / lanes.count))
 
-        def run(indices: list[int]) -> dict[int, Hypotheses]:
-            batch = [sources[index] for index in indices]
-            return dict(zip(indices, self._search_batch(translator, batch, options), strict=True))
+        def run(indices: list[int]) -> list[Hypotheses]:
+            return self._search_batch(translator, [sources[index] for index in indices], options)
 
-        results = lanes.map(run, list(self._batches(sources, batch_size)))
-        found = {index: hypotheses for batch in results for index, hypotheses in batch.items()}
-        return [found[index] for index in range(len(sources))]
+        return lanes.map(run, list(self._batches(sources, batch_size)))
 
     def _batches(self, sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
         """The indices of each batch. The longest come first, so that the cores finish together."""

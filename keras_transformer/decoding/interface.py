@@ -8,6 +8,8 @@ import numpy as np
 from keras_transformer.data.tokenizer import Ids
 from keras_transformer.decoding.options import Keys, SearchOptions
 
+Hypotheses = list[tuple[Ids, float]]  # Each has its ids and its score.
+
 
 class Engine(Protocol):
     """Runs a model on lists of ids."""
@@ -23,7 +25,7 @@ class Engine(Protocol):
 
     def search(
         self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
-    ) -> list[list[tuple[Ids, float]]]:
+    ) -> list[Hypotheses]:
         """Each source's hypotheses with their scores, best first."""
 
     def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:

@@ -100,8 +100,7 @@ def _joined(
 ) -> list[Result]:
     """The line's translations, given those of each of its segments and gaps."""
     if not any(result.origin for results in choices for result in results):
-        choices = [results[:1] for results in choices]
-        combinations = [[result for (result,) in choices]]
+        combinations = [[best for best, *_ in choices]]
     else:
         combinations = combine(choices, translator.options)
     found = []

@@ -55,15 +55,16 @@ def repair(
         _soundest(model.checked(pair, each) for each in hypotheses)
         for pair, hypotheses in zip(pairs, found, strict=True)
     ]
-    plans = {index: _Plan() for index, each in enumerate(best) if each.problems}
+    plans = dict.fromkeys(range(len(best)), _Plan())
     latest = dict(enumerate(best))
     for _ in range(_ROUNDS):
         tries = {}
+        plans = {index: plan for index, plan in plans.items() if best[index].problems}
         for index, plan in list(plans.items()):
             plans[index] = _next_plan(plan, pairs[index], [best[index], latest[index]])
             parts = _clauses(plans[index], pairs[index])
             is_new = parts != _clauses(plan, pairs[index])
-            if is_new and best[index].problems and all(model.fits(x.changed) for x in parts):
+            if is_new and all(model.fits(x.changed) for x in parts):
                 tries[index] = parts
         searched = iter(model.translate([x.changed for y in tries.values() for x in y], options))
         for index, parts in tries.items():

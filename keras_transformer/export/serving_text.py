@@ -11,7 +11,7 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.export.serving_sentences import apply
 from keras_transformer.export.serving_unknowns import carry_over, restore_letters
 from keras_transformer.layers.common import Tensor
-from keras_transformer.text import lacking_letters, shielding
+from keras_transformer.text import lacking_letters, layout, shielding
 from keras_transformer.text.sentences import SPACES, TIDYING
 from keras_transformer.text.unknowns import SPACE
 from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
@@ -19,7 +19,7 @@ from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 OK, EMPTY, INVALID, TOO_LONG, NOT_FINITE = "ok", "empty", "invalid_utf8", "too_long", "not_finite"
 CHARACTERS_LOST = "characters_lost"
 _MOST_BYTES_IN_A_ROW = 100_000
-_SPACE_AROUND = f"^[{SPACES}]+|[{SPACES}]+$"
+_SPACE_AROUND = layout.gap_pattern(at_breaks=False)
 _MARGINS = f"^\ufeff*[{SPACES}]*|[{SPACES}]+$"
 
 

@@ -12,7 +12,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 
-# In a narrower model, converting to bfloat16 costs about as much time as it saves.
+# The gain was measured at this width. A narrower model has smaller products, and keeps float32.
 _LEAST_WIDTH_FOR_BFLOAT16 = 512
 
 
