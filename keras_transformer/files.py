@@ -38,6 +38,8 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         yield scratch
         for path in Path(name).rglob("*"):
             _fsync(path)
+        if scratch.is_file() and destination.is_file():
+            shutil.copymode(destination, scratch)  # A private file must stay private.
         if scratch.is_dir() and destination.is_dir():
             destination.rename(Path(name, "old"))  # A rename cannot replace a non-empty folder.
         scratch.replace(destination)

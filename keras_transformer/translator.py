@@ -21,6 +21,8 @@ from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
 from keras_transformer.decoding.pipeline import Candidate
 from keras_transformer.decoding.segments import SegmentTranslator
 from keras_transformer.decoding.sentence_model import SentenceModel
+from keras_transformer.documents.file_job import FileJob
+from keras_transformer.documents.translating import Summary
 from keras_transformer.errors import InputError, check_at_least, warn
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.files import PathLike
@@ -235,17 +237,36 @@ class Translator:
 
         Each problem has a `kind` and a `message`. No warning is given for a problem.
         """
-        if sampler is not None:
-            self._keras_engine("Sampling").check_sampler(sampler)
-        sampling = Sampling(temperature, top_k, top_p, seed)
-        options = self._options(beam_size, length_penalty, 1, sampling, sampler)
-        translator = replace(
-            self._segment_translator(options, batch_size, split_sentences, keep_markup),
-            repairs=repair and not options.is_sampling,
-            glossary=Glossary.load(glossary, languages_of(self)),
-            memory=Memory.load(memory, languages_of(self)),
-        )
-        return [best for best, *_ in pipeline.translate_lines(translator, sentences, first_line)]
+        options = dict(locals())
+        del options["self"], options["sentences"], options["first_line"]
+        found = pipeline.translate_lines(reviewer(self, **options), sentences, first_line)
+        return [best for best, *_ in found]
+
+    def translate_file(
+        self,
+        input: PathLike,
+        output: PathLike,
+        *,
+        format: str | None = None,
+        overwrite: bool = False,
+        fuzzy: bool = True,
+        **options: Any,
+    ) -> Summary:
+        """Translate a document into a document, or a folder into a folder of the same layout.
+
+        The suffix chooses the `format`: "po", "xliff", "json", "markdown", "html", "srt", "vtt",
+        "docx" or "text". With `fuzzy=False`, PO and XLIFF ask for a review only where there is a
+        problem. `options` are those of `translate`. Each flagged segment gives a warning.
+
+        Returns the numbers of segments that were `translated`, `reused` and `left_alone`, and a
+        list of the `flagged` ones.
+        """
+        files = FileJob(Path(input), Path(output), format, overwrite)
+        job = files.start(reviewer(self, **options), fuzzy)
+        files.write(job.outputs())
+        for flagged in job.summary.flagged:
+            warn(str(flagged))
+        return job.summary
 
     def candidates(
         self,
@@ -381,6 +402,32 @@ class Translator:
         if type(model) is not transformer.Transformer:
             stored_keras_model.check_rebuilds(model, stored)
         return stored
+
+
+def reviewer(
+    translator: Translator,
+    *,
+    beam_size: int | None = None,
+    length_penalty: float | None = None,
+    batch_size: int = BATCH_SIZE,
+    split_sentences: bool | None = None,
+    keep_markup: bool = False,
+    sampler: Any = None,
+    glossary: Any = None,
+    memory: Any = None,
+    repair: bool = True,
+    **sampling: Any,
+) -> SegmentTranslator:
+    """What the text pipeline needs in order to translate with these options of `review`."""
+    if sampler is not None:
+        translator._keras_engine("Sampling").check_sampler(sampler)  # noqa: SLF001
+    options = translator._options(beam_size, length_penalty, 1, Sampling(**sampling), sampler)  # noqa: SLF001
+    return replace(
+        translator._segment_translator(options, batch_size, split_sentences, keep_markup),  # noqa: SLF001
+        repairs=repair and not options.is_sampling,
+        glossary=Glossary.load(glossary, languages_of(translator)),
+        memory=Memory.load(memory, languages_of(translator)),
+    )
 
 
 def languages_of(translator: Translator) -> Languages:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -27,9 +28,18 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}. See: {self.prog} --help\n")
 
 
+class _ClosedOutput(io.TextIOBase):
+    """Stands in for a closed stdout, so that only a command that writes to stdout fails."""
+
+    def write(self, text: str) -> int:
+        raise InputError("Standard output is closed. Redirect it to a file, or pass --output.")
+
+
 def run_command(command: Callable[[], None]) -> None:
     """Run `command`; a user's mistake gives one message and exit status 2."""
     backend.take_over_process()
+    # Python sets a standard stream to None if the process was started with that stream closed.
+    sys.stdout, sys.stderr = sys.stdout or _ClosedOutput(), sys.stderr or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -1,11 +1,12 @@
 """Translating a stream of lines in order, with a progress display, until it ends or is stopped."""
 
 import contextlib
+import itertools
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -24,7 +25,7 @@ class Chunk(NamedTuple):
     """Consecutive lines of the input."""
 
     first_line: int
-    lines: list[str]
+    lines: list[Any]
 
 
 class Output(NamedTuple):
@@ -60,20 +61,20 @@ def run_job(
         done, writing = output.finished_lines, output.writing()
     else:
         writing = _streaming(path)
-    chunks = _chunks(blocks, done + 1, _MOST_BATCHES_FOR_EACH_CORE * batch_size * cpus.count())
-    with writing as write, contextlib.closing(_Progress(done, given.total)) as progress:
-        for chunk, (lines, warnings) in background.in_order(translate, chunks, progress.show):
+    parts = chunks(blocks, done + 1, batch_size)
+    with writing as write, contextlib.closing(Progress(done, given.total)) as progress:
+        for chunk, (lines, warnings) in background.in_order(translate, parts, progress.show):
             for message in warnings:
                 warn(message)
             write(chunk.lines, lines)
             progress.add(len(lines))
 
 
-def _chunks(blocks: Blocks, first_line: int, largest: int) -> Iterator[Chunk]:
-    size = _FIRST_CHUNK
-    for block in blocks:
-        while block:
-            lines, block = block[:size], block[size:]
+def chunks(blocks: Iterator[list[Any]], first_line: int, batch_size: int) -> Iterator[Chunk]:
+    """Cut the blocks of lines into the chunks that are translated at once."""
+    size, largest = _FIRST_CHUNK, _MOST_BATCHES_FOR_EACH_CORE * batch_size * cpus.count()
+    for block in map(iter, blocks):
+        while lines := list(itertools.islice(block, size)):
             yield Chunk(first_line, lines)
             first_line += len(lines)
             size = min(max(size, 4 * len(lines)), max(largest, _FIRST_CHUNK))
@@ -102,26 +103,31 @@ def _streaming(path: Path | None) -> Iterator[Write]:
             raise
 
 
-class _Progress:
+class Progress:
     """Shows the number of finished lines, as a bar on a terminal or else as occasional lines."""
 
-    def __init__(self, done: int, total: int | None) -> None:
+    def __init__(self, done: int, total: int | None, unit: str = "lines") -> None:
+        self._unit = unit
         self._done, self._total, self._last_line = done, total, time.monotonic()
         is_typing = total is None and sys.stdin is not None and sys.stdin.isatty()
-        options = {"unit": " lines", "leave": False, "smoothing": 0, "dynamic_ncols": True}
+        options = {"unit": f" {unit}", "leave": False, "smoothing": 0, "dynamic_ncols": True}
         self._bar = tqdm(initial=done, total=total, disable=is_typing or None, **options)
 
     def add(self, lines: int) -> None:
+        """Count more finished lines."""
         self._done += lines
         self._bar.update(lines)
         self.show()
 
     def show(self) -> None:
+        """Refresh the bar, or print a line if one is due."""
         if not self._bar.disable:
             self._bar.refresh()
         elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LOG_LINES:
             self._last_line = time.monotonic()
-            say(f"Translated {self._done:,}{f' of {self._total:,}' if self._total else ''} lines")
+            total = f" of {self._total:,}" if self._total else ""
+            say(f"Translated {self._done:,}{total} {self._unit}")
 
     def close(self) -> None:
+        """Remove the bar."""
         self._bar.close()

@@ -1,4 +1,4 @@
-"""Translate text, one output line for each input line."""
+"""Translate lines of text, a document, or a folder of documents."""
 
 import argparse
 import functools
@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer import signals
-from keras_transformer.cli import background, common, line_job, opening, search_flags
+from keras_transformer.cli import background, common, document_job, line_job, opening, search_flags
 from keras_transformer.config import Sampling
 from keras_transformer.data.corpus import digest
-from keras_transformer.data.formats import format_of, read_sentences
+from keras_transformer.data.formats import READERS, format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, read_lines, stream_bytes
+from keras_transformer.documents.file_job import FileJob
+from keras_transformer.documents.formats import FORMATS
 from keras_transformer.errors import InputError, check_at_least, flag
 from keras_transformer.files import sha256
 from keras_transformer.loading import fingerprint
 from keras_transformer.quality.problems import warnings_for
-from keras_transformer.translator import Translator
+from keras_transformer.translator import Translator, reviewer
 
 _LINES_AT_ONCE = 4_096
 
@@ -26,8 +28,19 @@ _LINES_AT_ONCE = 4_096
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     common.add_model_argument(parser)
-    parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (stdin)")
+    parser.add_argument(
+        "--input", type=Path, metavar="PATH", help="a file or folder to translate (stdin)"
+    )
     common.add_output_options(parser, "where translations go (stdout)")
+    parser.add_argument(
+        "--format", choices=FORMATS, help="text is line by line (by the suffix of --input)"
+    )
+    parser.add_argument(
+        "--fuzzy",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="in PO and XLIFF, mark all machine output for review, and not only problems (yes)",
+    )
     search_flags.add_translation_options(parser)
     search_flags.add_quality_options(parser, repairs=True)
     search_flags.add_engine_option(parser, "auto")
@@ -67,14 +80,15 @@ def run(options: argparse.Namespace) -> None:
     # The beam must hold all candidates, unless they are samples.
     from_beam = 1 if sampling.is_on else options.n_best or 1
     search = search_flags.translation_options(options, from_beam) | vars(sampling)
-    common.check_output(options)
+    if not (is_document := document_job.is_wanted(options)):
+        common.check_output(options)
     search_flags.check_quality_files(options)
     if options.n_best and (options.glossary or options.memory):
         raise InputError(
             "--n-best lists the model's own output. Leave out --glossary and --memory."
         )
     with signals.interrupting_once():
-        given = _read(options.input)
+        given = document_job.read(options) if is_document else _read(options.input, options.format)
         model = options.model, options.source, options.target, options.precision, options.ensemble
         load = functools.partial(
             opening.load_translator,
@@ -88,6 +102,9 @@ def run(options: argparse.Namespace) -> None:
         review = background.wait_for(
             background.start(search_flags.review_options, options, translator)
         )
+        if isinstance(given, FileJob):
+            document_job.run(given, reviewer(translator, **search, **review), options)
+            return
         batch_size = review["batch_size"]
         if options.n_best is None:
             work = functools.partial(_reviewed, translator, search | review, options)
@@ -120,7 +137,7 @@ def _n_best(translator: Translator, how: dict[str, Any], chunk: line_job.Chunk) 
     return line_job.Output([json.dumps(each, ensure_ascii=False) for each in lists])
 
 
-def _read(path: Path | None) -> line_job.Input:
+def _read(path: Path | None, format: str | None) -> line_job.Input:
     if path is None:
         if sys.stdin is None:
             raise InputError("Standard input is closed. Pass --input FILE.")
@@ -129,7 +146,9 @@ def _read(path: Path | None) -> line_job.Input:
         raise InputError(f"--input {path} does not exist. Check the path.")
     if not path.is_file():  # A pipe can be read only once, so its lines cannot be counted.
         return line_job.Input(line_blocks(read_bytes(path), path))
-    read = read_lines if format_of(path) == "text" else read_sentences
+    read = (
+        read_lines if format_of(path) in ("text", *(READERS if format else ())) else read_sentences
+    )
     total, lines = sum(1 for _ in read(path)), read(path)
     return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)
 
@@ -138,6 +157,8 @@ def _job_hash(options: argparse.Namespace) -> str:
     """A hash of the models, files and options that decide what the translations are."""
     models = [fingerprint(name) for name in (options.model, *options.ensemble)]
     contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
-    others = "run model ensemble glossary memory input output overwrite batch_size".split()
+    others = (
+        "run model ensemble glossary memory input output overwrite batch_size format fuzzy".split()
+    )
     settings = {name: value for name, value in vars(options).items() if name not in others}
     return digest(models, contents, settings)

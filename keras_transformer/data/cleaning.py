@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from keras_transformer.data.corpus import Corpus, Pair, digest
+from keras_transformer.errors import InputError
 
 # Lengths are compared in UTF-8 bytes, which differ less between scripts than characters do. The
 # slack is added to both lengths, so that a short pair such as "OK", "In Ordnung" is kept.
@@ -29,7 +30,7 @@ class CleanedCorpus(Corpus):
         dropped: Counter[str] = Counter()
         # SQLite keeps an unnamed database in a temporary file, so memory does not grow with the
         # corpus.
-        with contextlib.closing(sqlite3.connect("")) as seen:
+        with _blaming_the_disk(), contextlib.closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE pairs (hash BLOB PRIMARY KEY) WITHOUT ROWID")
             for pair in self._corpus:
                 reason = _fault(pair, held, seen) if all(pair) else None
@@ -48,6 +49,17 @@ class CleanedCorpus(Corpus):
     def fingerprint(self) -> str:
         """A hash of the fingerprints of the wrapped corpus and of the `held` corpora."""
         return digest("clean", [each.fingerprint for each in (self._corpus, *self._held)])
+
+
+@contextlib.contextmanager
+def _blaming_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"--clean cannot write its temporary file ({error}). Free some space, or set TMPDIR "
+            "to a folder that has room."
+        ) from error
 
 
 def _key(sentence: str) -> str:

@@ -1,7 +1,7 @@
 """A user's files, in any mix of formats, as one corpus."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from keras_transformer import files
@@ -9,7 +9,8 @@ from keras_transformer.data import formats
 from keras_transformer.data.corpus import Corpus, Pair, Splits, digest
 from keras_transformer.data.file_pairs import pair_up
 from keras_transformer.data.formats import sgml
-from keras_transformer.data.lines import aligned_lines
+from keras_transformer.data.formats.limits import one_line
+from keras_transformer.data.lines import aligned_lines, clean
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
 
@@ -53,10 +54,19 @@ class FileCorpus(Corpus):
         return [FileCorpus(group, *self.languages, self._columns) for _, group in in_order]
 
     def _read(self) -> Iterator[Pair]:
+        return self._pairs(one_line)
+
+    def with_line_breaks(self) -> Iterator[Pair]:
+        """The pairs with the line breaks that a message, a segment or a cell has in its file."""
+        return ((clean(source), clean(target)) for source, target in self._pairs(str))
+
+    def _pairs(self, convert: Callable[[str], str]) -> Iterator[Pair]:
+        """The pairs. `convert` is applied to the texts of formats that allow line breaks."""
         for group in self._groups:
             kinds = [self._formats[path] for path in group]
             if len(group) == 1:
-                yield from formats.READERS[kinds[0]](group[0], self.languages, self._columns)
+                pairs = formats.READERS[kinds[0]](group[0], self.languages, self._columns)
+                yield from ((convert(source), convert(target)) for source, target in pairs)
             elif kinds == ["SGML", "SGML"]:
                 yield from sgml.aligned_segments(*group)
             else:

@@ -3,7 +3,6 @@
 import codecs
 import itertools
 import json
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -76,15 +75,26 @@ def first_text(path: Path) -> str:
     return start.decode(json.detect_encoding(start), "ignore")
 
 
-def is_in_older_encoding(path: Path, declaration: re.Pattern[bytes]) -> bool:
-    """Whether the file declares a non-Unicode encoding, and its bytes do not contradict that.
+def is_in_older_encoding(start: bytes, declared: str | None) -> bool:
+    """Whether a file declares a non-Unicode encoding, and its first bytes do not contradict that.
 
     An editor that converts a file to UTF-8 leaves the old declaration in place, so the declaration
     is ignored if the file starts with valid UTF-8 that is not just ASCII.
     """
-    start = first_bytes(path, 2**16)
     is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
-    return bool(declaration.match(start)) and not is_utf8
+    return not (declared or "utf").lower().startswith("utf") and not is_utf8
+
+
+def decode_whole(data: bytes, name: object, declared: str | None = None) -> tuple[str, str]:
+    """A file's text and its encoding. `declared` is the encoding that the file itself names."""
+    if not declared or not is_in_older_encoding(data, declared):
+        return "".join(decode(iter([data]), name)), json.detect_encoding(data)
+    try:
+        return data.decode(declared), declared
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{name} cannot be read as {declared}, which it declares ({error}). Save it as UTF-8."
+        ) from error
 
 
 def read_lines(path: Path, newline: str = "\n") -> Iterator[str]:

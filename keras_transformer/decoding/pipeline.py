@@ -38,6 +38,7 @@ class _Line(NamedTuple):
     numbered: printf.Numbered
     masked: Masked
     problems: list[Problem]
+    count: int | None = None  # type: ignore[assignment]
 
 
 def splits_sentences(tokenizer: Tokenizer, asked: bool | None) -> bool:
@@ -46,11 +47,36 @@ def splits_sentences(tokenizer: Tokenizer, asked: bool | None) -> bool:
 
 
 def translate_lines(
-    translator: SegmentTranslator, lines: Iterable[str], first_line: int = 1
+    translator: SegmentTranslator,
+    lines: Iterable[str],
+    first_line: int = 1,
+    counts: Sequence[int | None] = (),
 ) -> list[list[Result]]:
-    """Each line's translations, best first. Errors and samples number lines from `first_line`."""
+    """Each line's translations, best first. Errors and samples number lines from `first_line`.
+
+    For a line that is a plural form, `counts` has a number that takes this form.
+    """
     texts = enumerate(check_sentences(lines, "sentences"), first_line)
-    return _translate(translator, [_prepare(translator, *each) for each in texts], depth=0)
+    prepared = [_prepare(translator, *each) for each in texts]
+    for index, count in enumerate(counts):
+        prepared[index] = prepared[index]._replace(count=count)
+    return _translate(translator, prepared)
+
+
+def check_line(text: str, place: str, keeps_markup: bool, depth: int = 0) -> None:
+    """Raise the error that translating this line would raise. Its message starts with `place`."""
+    check_sentences([text], place.removesuffix(","))
+    items = markup_items.mask(text).items if keeps_markup else []
+    if len(items) > markup_items.MOST_ITEMS:
+        raise InputError(
+            f"{place} has over {markup_items.MOST_ITEMS:,} tags and placeholders. "
+            "Put each paragraph on a line of its own."
+        )
+    for choice in (icu.parse(item.text) for item in items if icu.is_choice(item.text)):
+        if depth == _DEEPEST_CHOICE:
+            raise InputError(f"{place} nests over {depth} plurals and selects. Simplify it.")
+        for branch in choice.branches:
+            check_line(branch, place, keeps_markup, depth + 1)
 
 
 def _prepare(translator: SegmentTranslator, number: int, text: str) -> _Line:
@@ -61,30 +87,30 @@ def _prepare(translator: SegmentTranslator, number: int, text: str) -> _Line:
     stays = icu.has_choice(text) or translator.memory.find(text) is not None
     numbered = printf.Numbered(text) if stays else printf.number(text)
     masked = markup_items.mask(numbered.line)
-    if len(masked.items) > markup_items.MOST_ITEMS:
-        raise InputError(
-            f"Line {number} has over {markup_items.MOST_ITEMS:,} tags and placeholders. "
-            "Put each paragraph on a line of its own."
-        )
+    if len(masked.items) > markup_items.MOST_ITEMS or icu.has_choice(text):
+        check_line(numbered.line, f"Line {number}", keeps_markup=True)
     return _Line(number, numbered, masked, [])
 
 
-def _translate(translator: SegmentTranslator, lines: list[_Line], depth: int) -> list[list[Result]]:
-    layouts = [
-        list(line.masked.divided(layout.split(line.masked.text, translator.splits_sentences)))
-        for line in lines
-    ]
+def _translate(translator: SegmentTranslator, lines: list[_Line]) -> list[list[Result]]:
+    layouts = [_layout(translator, line.masked) for line in lines]
     known = [[_without_model(translator, text) for text in texts] for texts in layouts]
     segments = []
     for line, texts, results in zip(lines, layouts, known, strict=True):
         is_format_string = printf.has_arguments(line.numbered.line)
         wanted = (text for text, result in zip(texts, results, strict=True) if result is None)
-        segments += [Segment(text, line.number, is_format_string) for text in wanted]
-    found = _with_choices(translator, segments, depth)
+        segments += [Segment(text, line.number, is_format_string, line.count) for text in wanted]
+    found = _with_choices(translator, segments)
     return [
         _joined(translator, line, [[each] if each else next(found) for each in results])
         for line, results in zip(lines, known, strict=True)
     ]
+
+
+def _layout(translator: SegmentTranslator, line: Masked) -> list[Masked]:
+    """The line's texts and gaps. A text of several lines stays whole if the memory has it so."""
+    is_known = "\n" in line.text and "\n" in (translator.memory.find(str(line)) or "")
+    return list(line.divided(layout.split(line.text, translator.splits_sentences and not is_known)))
 
 
 def _without_model(translator: SegmentTranslator, text: Masked) -> Result | None:
@@ -113,7 +139,7 @@ def _joined(
 
 
 def _with_choices(
-    translator: SegmentTranslator, segments: Sequence[Segment], depth: int
+    translator: SegmentTranslator, segments: Sequence[Segment]
 ) -> Iterator[list[Result]]:
     """Translate the segments, after the branches of any ICU plurals and selects in them."""
     choices = [
@@ -123,9 +149,6 @@ def _with_choices(
     if not any(choices):
         yield from translator.translate(segments)
         return
-    if depth == _DEEPEST_CHOICE:
-        line = next(segment.line for segment, own in zip(segments, choices, strict=True) if own)
-        raise InputError(f"Line {line} nests over {depth} plurals and selects. Simplify it.")
     branches = [
         _prepare(translator, segment.line, branch)
         for segment, own in zip(segments, choices, strict=True)
@@ -133,7 +156,7 @@ def _with_choices(
         for branch in choice.branches
     ]
     only_best = replace(translator, options=replace(translator.options, count=1))
-    found = (best for best, *_ in _translate(only_best, branches, depth + 1))
+    found = (best for best, *_ in _translate(only_best, branches))
     filled, inner = [], []
     for segment, own in zip(segments, choices, strict=True):
         items, results = list(segment.text.items), []

@@ -18,13 +18,21 @@ from keras_transformer.text import markup, projection, sentences
 from keras_transformer.text.markup_items import MASK, Masked, mask
 from keras_transformer.text.units import replace_units, units
 
+ESCAPED_SIGN = Problem(
+    "placeholder", "the translation has &, < or >, which was written as an entity such as &amp;."
+)
+
 
 class Segment(NamedTuple):
-    """A text to translate, the number of its line, and whether that line has printf arguments."""
+    """A text to translate, the number of its line, and whether that line has printf arguments.
+
+    `number` is what the model reads for the placeholder of a plural form's number.
+    """
 
     text: Masked
     line: int
     is_format_string: bool = False
+    number: int | None = None
 
 
 class _Part(NamedTuple):
@@ -88,7 +96,9 @@ class SegmentTranslator:
     def _prepare(self, segment: Segment, use_stand_ins: bool) -> _Work:
         marked, blocks = None, [(sentences.tidy(segment.text.text), False)]
         if self.keeps_markup:
-            marked = markup.parse(segment.text, use_stand_ins, segment.is_format_string)
+            marked = markup.parse(
+                segment.text, use_stand_ins, segment.is_format_string, segment.number
+            )
             blocks = marked.blocks
         stand_ins = marked.stand_ins if marked else {}
         between, parts, problems = bool(sentences.separator(self.model.target_language)), [], []
@@ -206,6 +216,5 @@ def _result(
     text, source = projection.project(work.marked, translated), str(work.segment.text)
     problems = list(work.problems)
     if "&" in text and not {"<", "&"} & set(source):  # The source may well be plain text.
-        message = "the translation has &, < or >, which was written as an entity such as &amp;."
-        problems.append(Problem("placeholder", message))
+        problems.append(ESCAPED_SIGN)
     return merged(text, translation, *problems)

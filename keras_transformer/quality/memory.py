@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.python_corpus import as_corpus
 from keras_transformer.errors import warn
 from keras_transformer.languages import Languages
@@ -15,7 +17,12 @@ class Memory:
     """Sources with their translations. If a source comes twice, its last translation counts."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
-        self._targets = {tidy(source): target for source, target in pairs if source and target}
+        self._targets: dict[str, str] = {}
+        self._ambiguous: set[str] = set()
+        for source, target in ((tidy(x), y) for x, y in pairs if x and y):
+            if self._targets.get(source, target) != target:
+                self._ambiguous.add(source)
+            self._targets[source] = target
 
     @classmethod
     def load(cls, given: Any, languages: Languages) -> "Memory":
@@ -26,18 +33,24 @@ class Memory:
         if pairs is None or (isinstance(pairs, list) and not pairs):
             return cls()
         corpus = as_corpus(pairs, "memory", languages, None)
-        if not (memory := cls(corpus)):
+        memory = cls(corpus.with_line_breaks() if isinstance(corpus, FileCorpus) else corpus)
+        if not memory:
             warn(f"The memory {corpus.name} has no pair with text on both sides.")
         return memory
 
     def __bool__(self) -> bool:
         return bool(self._targets)
 
+    def is_ambiguous(self, source: str) -> bool:
+        """Whether the memory has different translations of `source`."""
+        return bool(self._ambiguous) and tidy(source) in self._ambiguous
+
     def find(self, source: str, placeholders: Mapping[str, str] | None = None) -> str | None:
         """The translation of `source`, if there is one. Differences in whitespace do not count.
 
         `placeholders` maps each stand-in word of the source to the placeholder that it replaces.
-        The translation then has the same stand-in words.
+        The translation then has the same stand-in words. It keeps its line breaks only if `source`
+        has one too.
         """
         if not self._targets:
             return None
@@ -52,4 +65,4 @@ class Memory:
             if target is None or placeholder not in target:
                 return None
             target = target.replace(placeholder, word, 1)
-        return target
+        return one_line(target) if target and "\n" not in source.strip() else target

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import regex
 
 from keras_transformer.text import accelerators, icu, printf
-from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Masked, partners
+from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Item, Masked, partners
 from keras_transformer.text.sentences import tidy
 
 _ESCAPE = regex.compile(r"&#?\w{1,32};|%%|&&")
@@ -59,17 +59,20 @@ def length(text: str) -> int:
     return len(text) - text.count(" ")
 
 
-def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> MarkedLine:
+def parse(
+    line: Masked, use_stand_ins: bool, is_format_string: bool = False, count: int | None = None
+) -> MarkedLine:
     """Separate a text from its markup.
 
     With `use_stand_ins`, each placeholder or address is replaced by a stand-in word, so that the
     sentence stays grammatical. `is_format_string` says that the text is part of a longer one that
-    has printf arguments.
+    has printf arguments. In a plural form, `count` is the stand-in for the number that decides the
+    form.
     """
     items, (raw, accelerator) = line.items, accelerators.take_out(line.text)
     texts = unescape(raw).split(MASK)
-    names, numbers = stand_in_words(" ".join(texts))
-    has_a_one = "1" in regex.findall(r"\w+", " ".join(texts))
+    counted, count_word = _counted(items, count, " ".join(texts))
+    names, numbers = stand_in_words(" ".join([*texts, count_word]))
     pairs = partners(items)
 
     blocks, place = [[texts[0]]], length(tidy(texts[0]))
@@ -83,8 +86,8 @@ def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> 
         if item.kind == "break" or item.name in BLOCK_TAGS or touches or is_alone:
             blocks.append([""])
         if item.kind in ("placeholder", "verbatim") and use_stand_ins:
-            if item.text == icu.SINGULAR_NUMBER and not has_a_one and "1" not in stand_ins:
-                word = "1"
+            if index == counted:
+                word = count_word
             else:
                 word = next(numbers if _IS_A_NUMBER.search(item.text) else names)
             stand_ins[word] = place, item.text
@@ -106,6 +109,19 @@ def parse(line: Masked, use_stand_ins: bool, is_format_string: bool = False) -> 
     if accelerator and accelerator.sign == "&" and "&amp;" not in raw:
         escapes["&"] = "&&"
     return MarkedLine(list(_tidied(blocks)), opened[0], stand_ins, escapes, accelerator)
+
+
+def _counted(items: list[Item], count: int | None, text: str) -> tuple[int | None, str]:
+    """The index of the placeholder that decides a plural form, and the number to read for it."""
+    found = [index for index, item in enumerate(items) if item.text == icu.SINGULAR_NUMBER]
+    if found:
+        count = 1
+    else:
+        placeholders = [index for index, item in enumerate(items) if item.kind == "placeholder"]
+        numbers = [index for index in placeholders if _IS_A_NUMBER.search(items[index].text)]
+        found = numbers or (placeholders if len(placeholders) == 1 else [])
+    is_usable = found and count is not None and str(count) not in regex.findall(r"\w+", text)
+    return (found[0], str(count)) if is_usable else (None, "")
 
 
 def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:

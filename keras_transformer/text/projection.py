@@ -66,7 +66,8 @@ def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
     escapes = str.maketrans(line.escapes)
     # A stand-in cannot carry the access key, so it counts as a word without letters here.
     texts = ["" if x.text in line.stand_ins else x.text.translate(escapes) for x in units]
-    for index in range(2, len(texts)):
+    may_be_xml = not any("]]>" in sentence.source for sentence in sentences)
+    for index in range(2, len(texts) if may_be_xml else 0):
         if texts[index - 2 : index + 1] == ["]", "]", ">"]:  # XML forbids these three in a row.
             texts[index] = "&gt;"
     if line.accelerator and texts:

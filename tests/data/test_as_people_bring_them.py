@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 
 import pytest
 
@@ -230,3 +231,60 @@ def test_clean_drops_and_counts_each_reason_and_only_on_request(tmp_path, run_cl
             and "1 duplicates, 1 untranslated, 1 of absurd lengths, 2 in" in errors
         )
     assert "--clean was True" in run_cli(*arguments)[2]
+
+
+@pytest.mark.parametrize("language", ["de_DE.UTF-8", "de@euro"])
+def test_every_po_file_that_gettext_accepts_is_read(language, tmp_path):
+    entries = (
+        f'#no space\nmsgid"{A}"\nmsgstr "{B}"\n'
+        '#, fuzzy\n#~| msgid "a"\n#~ msgid "b"\n#~ msgstr "c"\n'
+        f'msgid "{C}"\nmsgstr "{D}"\n#~| msgid "last"\n'
+    )
+    text = po(
+        language, entries, plurals="nplurals=INTEGER; plural=EXPRESSION;\\nPO-Revision-Date: 1.2.20"
+    )
+    assert read(write(tmp_path, {"t.po": text})) == PAIRS
+    (path,) = write(tmp_path, {"t.po": text.replace(language, "sr@latin")})
+    assert (
+        list(FileCorpus([path], "en", "sr")) == list(FileCorpus([path], "en", "sr-Latn")) == PAIRS
+    )
+
+
+def test_a_placeholder_leaves_no_hole_and_keys_are_warned_of(tmp_path):
+    source = 'From <x id="1"/> to "<ph id="2">%s</ph>" in<x id="3" equiv-text="{n}"/><x id="4"/>'
+    text = xliff(unit(source, '<ph>&lt;img/></ph> Von <x id="1"/>.'))
+    assert read(write(tmp_path, {"t.xlf": text})) == [('From {1} to "%s" in{n}', "Von {1}.")]
+    with pytest.warns(kt.InputWarning, match="2 of 2 sources look like keys"):
+        read(write(tmp_path, {"t.xlf": xliff(unit("cart.empty", B) + unit("pay_now", D))}))
+
+
+@pytest.mark.parametrize("header", ["", "en\tde\n"])
+def test_some_rows_may_have_a_comment(header, tmp_path):
+    with pytest.warns(kt.InputWarning) as caught:
+        found = read(write(tmp_path, {"t.tsv": f"{header}train\tZug\nroad\tWeg\tnot a street\n"}))
+    assert found == [("train", "Zug"), ("road", "Weg")] and "as a comment" in str(
+        caught[-1].message
+    )
+    with pytest.raises(kt.InputError, match="3 cells"):  # This tab is more likely in a sentence.
+        read(write(tmp_path, {"t.tsv": f"en\tde\n{A}\t{B}\nWe\twait.\t{D}\n"}))
+
+
+def test_a_parquet_column_that_python_cannot_hold_is_ignored(tmp_path):
+    arrow, parquet = (pytest.importorskip(name) for name in ("pyarrow", "pyarrow.parquet"))
+    late, exact = (arrow.array([2**60 + 1, 1], arrow.timestamp(unit)) for unit in ("us", "ns"))
+    texts = arrow.StructArray.from_arrays([[A, C], [B, D], late], ["en", "de", "time"])
+    parquet.write_table(
+        arrow.table({"a": late, "b": exact, "translation": texts}), tmp_path / "t.parquet"
+    )
+    assert read([tmp_path / "t.parquet"]) == PAIRS
+
+
+def test_a_full_temporary_folder_is_named(run_cli, tmp_path, monkeypatch):
+    def connect(name, connect=sqlite3.connect):
+        (database := connect(name)).execute("PRAGMA max_page_count = 2")
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    paths = write(tmp_path, {"t.tsv": "en\tde\n" + "".join(f"a {n}\tb {n}\n" for n in range(999))})
+    status, _, errors = run_cli("corpus", *paths, "--source=en", "--target=de", "--clean")
+    assert status == 2 and "set TMPDIR" in errors

@@ -1,6 +1,5 @@
 """Parquet files, the format of the corpora on Hugging Face's hub."""
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,9 +31,28 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
             if any(group.total_byte_size > MAX_ROW_GROUP_BYTES for group in groups):
                 raise InputError(f"{path} has a row group of over 4 GB. Write it in smaller ones.")
             batches = file.iter_batches(256, use_threads=False)
-            yield from itertools.chain.from_iterable(batch.to_pylist() for batch in batches)
+            for batch in batches:
+                names, columns = batch.schema.names, map(_values, batch.columns)
+                yield from (dict(zip(names, x, strict=True)) for x in zip(*columns, strict=True))
     except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"{path} is damaged, or no Parquet file ({str(error)[:120]}). Copy it again; "
             "if it is compressed, unpack it."
         ) from error
+
+
+def _values(column: Any) -> list[Any]:
+    """A column's values. Those that Python cannot hold, such as some timestamps, become None."""
+    try:
+        return column.to_pylist()
+    except UnicodeError:
+        raise
+    except (ValueError, OverflowError, LookupError):
+        if not hasattr(column, "field"):
+            return [None] * len(column)
+    # A struct may hold the texts beside such a value.
+    names, rows = (
+        [each.name for each in column.type],
+        zip(*map(_values, column.flatten()), strict=True),
+    )
+    return [dict(zip(names, row, strict=True)) for row in rows]

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 from keras_transformer.data.formats import fields
 from keras_transformer.data.formats.fields import Columns, Fields
-from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.formats.tsv_quoting import uses_quoting
 from keras_transformer.data.lines import first_text, read_lines
 from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import Languages, is_one_language
 
 _DELIMITERS = "\t,;|"
-_SAMPLE_LINES, _TITLE_ROWS = 200, 12
+_SAMPLE_LINES, _TITLE_ROWS, _WORDS_OF_A_TERM = 200, 12, 4
 _NOT_A_SENTENCE = re.compile(r"[\d\s.,:/+-]*|CC[- ]?(BY|0)\b.*|https?://\S+")
 _AN_ID = re.compile(r"(?=.*\d)[\w.:#/-]+|(?=.+[._].)\w++(\.\w++)*+", re.ASCII)
 # Matches column labels such as `sentence_1` and `orig_text`, which mark a row as a header.
@@ -48,6 +47,9 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         named = _by_header(path, samples, languages, columns)
         layout = named or _by_position(path, samples, languages, columns)
     header_line, header = layout.header
+    if layout.width == 2 and (first := _first_comment(samples[layout.delimiter], layout.delimiter)):
+        warn(f"{path}, line {first}: a third cell is read as a comment, here and in later rows.")
+        layout = layout._replace(width=3)
     # Collects the rows' language codes for the error message. It becomes None once a row in the
     # requested languages is found.
     others: dict[str, None] | None = {}
@@ -59,7 +61,7 @@ def read(path: Path, languages: Languages, columns: Columns) -> Iterator[tuple[s
         if others is not None:
             codes = dict.fromkeys(layout.fields.languages_in(cells) if len(others) < 12 else ())
             others = None if source or target else others | codes
-        yield one_line(source), one_line(target)
+        yield source, target
     if others:
         raise languages.not_found(path, others)
 
@@ -184,6 +186,9 @@ def _check_header(path: Path, above: Row, header: Row, found: Fields) -> None:
 def _even_rows(path: Path, samples: dict[str, list[Row]], remedy: str) -> tuple[str, list[Row]]:
     """Find the only delimiter that gives most rows the same width. Return it and those rows."""
     widths = {delimiter: _usual_width(rows) for delimiter, rows in samples.items()}
+    for delimiter, rows in samples.items():
+        if not any(widths.values()) and _first_comment(rows, delimiter):
+            return delimiter, [(line, cells[:2]) for line, cells in rows if len(cells) > 1]
     fitting = ["\t"] if widths["\t"] else [each for each in _DELIMITERS if widths[each]]
     if len(fitting) != 1:
         problem = " or ".join(map(repr, fitting)) or "no one delimiter"
@@ -192,6 +197,24 @@ def _even_rows(path: Path, samples: dict[str, list[Row]], remedy: str) -> tuple[
             "If it holds one language, give the other's file beside it."
         )
     return fitting[0], [row for row in samples[fitting[0]] if len(row[1]) == widths[fitting[0]]]
+
+
+def _first_comment(rows: list[Row], delimiter: str) -> int | None:
+    """If the rows are pairs, some with a comment in a third cell, the line of the first comment.
+
+    A delimiter within a sentence makes a third cell too. So the cells must be as short as terms, or
+    else the delimiter is a tab and the third cell is no rare accident. Commas are in terms too, so
+    a comma never starts a comment.
+    """
+    rows = [row for row in rows if len(row[1]) > 1]
+    lines = [line for line, cells in rows if len(cells) == 3]
+    texts = [cell.strip() for _, cells in rows for cell in cells[:2]]
+    are_terms = all(len(x.split()) <= _WORDS_OF_A_TERM and x[-1:] not in ".!?" for x in texts)
+    is_common = delimiter == "\t" and len(lines) >= max(2, len(rows) / 10)
+    # Below a column of ids, a row of two cells is one that lacks its translation.
+    has_ids = all(_AN_ID.fullmatch(x) or _NOT_A_SENTENCE.fullmatch(x) for x in texts[2::2])
+    has_comments = {len(cells) for _, cells in rows} == {2, 3} and (are_terms or is_common)
+    return lines[0] if has_comments and not has_ids and delimiter != "," else None
 
 
 def _by_number(

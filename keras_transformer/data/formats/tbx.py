@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.data.formats import xml_stream
+from keras_transformer.data.formats.limits import one_line
 from keras_transformer.data.formats.xml_stream import XML_LANG, Element, name_of, text_of
 from keras_transformer.languages import Languages
 
@@ -43,7 +44,7 @@ def _terms(section: Element) -> Iterator[tuple[str, str]]:
     """Each term of one language, with what its notes say about its status, in lower case."""
     for term in section.iter("{*}term"):
         notes = [x for x in term.getparent().iter() if _is_status(x)]
-        yield text_of(term), "".join(map(text_of, notes)).lower().replace(" ", "")
+        yield one_line(text_of(term)), "".join("".join(map(text_of, notes)).lower().split())
 
 
 def _is_status(note: Element) -> bool:

@@ -1,4 +1,4 @@
-"""Reading XML one unit at a time, without expanding entities or fetching anything."""
+"""Reading XML, whole or one unit at a time, without expanding entities or fetching anything."""
 
 import itertools
 import re
@@ -8,21 +8,22 @@ from typing import Any
 
 from lxml import etree
 
-from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE, one_line
-from keras_transformer.data.lines import decode, is_in_older_encoding, read_bytes
+from keras_transformer.data.formats import inline_codes
+from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE
+from keras_transformer.data.lines import decode, first_bytes, is_in_older_encoding, read_bytes
 from keras_transformer.errors import InputError
 
 Element = Any
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _DECLARATION = re.compile(r"^\s*<\?xml[^>]*\?>")
-_OLDER_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)""", re.IGNORECASE)
-# In TMX and XLIFF, these elements hold the original document's markup, which is not text.
-_NATIVE_CODE = {"bpt", "ept", "ph", "it", "ut"}
-# Matches the content or attribute value of an inline code that stands for a line break or a tab.
-_BREAK = re.compile(
-    r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
-)
-_BREAK_ATTRIBUTES = ("type", "ctype", "subType", "equiv", "equiv-text")
+_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""", re.IGNORECASE)
+_SAFE_PARSING = {
+    "resolve_entities": False,
+    "load_dtd": False,
+    "no_network": True,
+    "remove_comments": True,
+    "remove_pis": True,
+}
 # Trados embeds the whole original document in an SDLXLIFF file, so that element may be larger.
 MAX_EMBEDDED_SIZE = 500_000_000
 
@@ -38,24 +39,53 @@ def children(element: Element, name: str) -> list[Element]:
 
 
 def text_of(element: Element) -> str:
-    """The element's text, without inline tags or tracked deletions."""
+    """The element's text with its placeholders, but without formatting or tracked deletions."""
 
     def parts(element: Element) -> Iterator[str]:
         if name_of(element) == "cp":  # XLIFF 2's form of a character that XML forbids.
             yield " "
         yield element.text or ""
         for child in element:
-            if name_of(child) in (*_NATIVE_CODE, "x") and _is_break(child):
+            if name_of(child) not in inline_codes.NATIVE_CODE:
+                yield from parts(child) if child.get("mtype") != "x-sdl-deleted" else ()
+            elif inline_codes.is_break(child):
                 yield "\n"
-            elif name_of(child) not in _NATIVE_CODE and child.get("mtype") != "x-sdl-deleted":
-                yield from parts(child)
+            elif name_of(child) in ("x", "ph"):
+                yield inline_codes.placeholder_text(child) or ""
             yield child.tail or ""
 
-    return one_line("".join(parts(element)))
+    return "".join(parts(element))
 
 
-def _is_break(code: Element) -> bool:
-    return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
+def declared_encoding(data: bytes) -> str | None:
+    """The encoding that the XML declaration names, if there is one."""
+    declaration = _ENCODING.match(data)
+    return declaration[1].decode() if declaration else None
+
+
+def parse(text: str, name: object) -> Element:
+    """The root of a whole document, under the same rules as `units`. Errors start with `name`."""
+    # The text is already decoded, so its declaration is blanked. Its lines keep their numbers.
+    data = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text).encode()
+    try:
+        root = etree.fromstring(data, etree.XMLParser(**_SAFE_PARSING))
+    except etree.XMLSyntaxError as error:
+        raise _syntax_error(name, error) from error
+    _refuse_entities(root, name)
+    return root
+
+
+def _syntax_error(name: object, error: etree.XMLSyntaxError) -> InputError:
+    cause = " ".join(error.msg.split())
+    return InputError(f"{name} is not well-formed XML: {cause}. Mend it there.")
+
+
+def _refuse_entities(element: Element, name: object) -> None:
+    for entity in element.iter(etree.Entity):
+        raise InputError(
+            f"{name}, line {entity.getparent().sourceline}: the entity {entity.text} is not "
+            "expanded, for safety. Write its text in its place."
+        )
 
 
 def units(
@@ -65,15 +95,8 @@ def units(
 
     `formats` names the expected formats, for the error about any other root.
     """
-    parser = etree.XMLPullParser(
-        ("start", "end"),
-        resolve_entities=False,
-        load_dtd=False,
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-        huge_tree=True,  # This function enforces its own limits instead of libxml2's.
-    )
+    # This function enforces its own limits instead of libxml2's.
+    parser = etree.XMLPullParser(("start", "end"), huge_tree=True, **_SAFE_PARSING)
     root, depth, size, limit = "", 0, 0, MAX_UNIT_SIZE
     try:
         for block in itertools.chain(_blocks(path), [None]):
@@ -96,17 +119,12 @@ def units(
                 if name_of(element) == "internal-file":
                     size, limit = 0, MAX_EMBEDDED_SIZE if event == "start" else MAX_UNIT_SIZE
                 if event == "end" and name_of(element) in names[root]:
-                    for entity in element.iter(etree.Entity):
-                        raise InputError(
-                            f"{path}, line {element.sourceline}: the entity {entity.text} is not "
-                            "expanded, for safety. Write its text in its place."
-                        )
+                    _refuse_entities(element, path)
                     yield root, element
                     _free_memory(element)
                     size = 0
     except etree.XMLSyntaxError as error:
-        cause = " ".join(error.msg.split())
-        raise InputError(f"{path} is not well-formed XML: {cause}. Mend it there.") from error
+        raise _syntax_error(path, error) from error
 
 
 def _free_memory(element: Element) -> None:
@@ -117,7 +135,8 @@ def _free_memory(element: Element) -> None:
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    if is_in_older_encoding(path, _OLDER_ENCODING):
+    start = first_bytes(path, 2**16)
+    if is_in_older_encoding(start, declared_encoding(start)):
         return read_bytes(path)
     texts = decode(read_bytes(path), path)
     return map(str.encode, itertools.chain([_DECLARATION.sub("", next(texts, ""))], texts))

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer.data.formats import xml_stream
+from keras_transformer.data.formats import xliff_units, xml_stream
+from keras_transformer.data.formats.message_keys import KeyCounter
 from keras_transformer.data.formats.xml_stream import XML_LANG, Element, children, name_of, text_of
 from keras_transformer.languages import Languages
 
 # For each language version of a unit: the language code, and the sentences by their ids.
 Versions = list[tuple[str, dict[str, str]]]
-_UNITS = {"tmx": {"tu"}, "xliff": {"trans-unit", "segment"}, "dataset": {"doc"}}
+_UNITS = {"tmx": {"tu"}, "xliff": xliff_units.NAMES, "dataset": {"doc"}}
 
 
 def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[str, str]]:
     """The file's pairs. A missing side is an empty string."""
     seen: dict[str, None] = {}
-    found = False
+    found, keys = False, KeyCounter()
     for root, unit in xml_stream.units(path, _UNITS):
         versions = {"tmx": _tmx, "xliff": _xliff, "dataset": _wmt}[root](unit, languages)
         codes = [code for code, _ in versions]
@@ -23,11 +24,14 @@ def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[s
         found = found or None not in indices
         if not found:
             seen |= dict.fromkeys(codes)
+        for source in versions[0][1].values() if root == "xliff" else ():
+            keys.add(source)
         sources, targets = ({} if index is None else versions[index][1] for index in indices)
         for key in sources | targets:
             yield sources.get(key, ""), targets.get(key, "")
     if seen and not found:
         raise languages.not_found(path, seen)
+    keys.warn_if_most(path)
 
 
 def _tmx(unit: Element, _: Languages) -> Versions:
@@ -38,33 +42,22 @@ def _tmx(unit: Element, _: Languages) -> Versions:
 
 
 def _xliff(unit: Element, languages: Languages) -> Versions:
-    def language(side: str, *attributes: str) -> str | None:
-        own = (each.get(XML_LANG) for each in children(unit, side))
-        outer = (each.get(name) for each in unit.iterancestors() for name in attributes)
-        return next(filter(None, (*own, *outer)), None)
-
-    source = language("source", "source-language", "srcLang") or languages.source
+    source, target = xliff_units.languages_of(unit)
+    source = source or languages.source
     # The target language is optional. It defaults to the requested language that is not the
     # source's.
-    other = languages.source if languages.side_of(source) == 1 else languages.target
-    target = language("target", "target-language", "trgLang") or other
-    marks = (each.get("translate") for each in (unit, *unit.iterancestors()))
-    if next(filter(None, marks), "yes") == "no":
+    target = target or (languages.source if languages.side_of(source) == 1 else languages.target)
+    if not xliff_units.is_translatable(unit):
         return [(source, {}), (target, {})]
-    sources, targets = _segments(unit, "seg-source"), _segments(unit, "target")
-    if not sources or (not targets and _text_in(unit, "target").strip()):
-        sources, targets = ({"": _text_in(unit, side)} for side in ("source", "target"))
-    states = {each.get("state") for each in (unit, *children(unit, "target"))}
-    # Translation tools fill a new target with a copy of its source, which is no translation.
-    if states & {"new", "needs-translation", "initial"}:
+    sources, targets = (
+        {key: text_of(element) for key, element in side.items()}
+        for side in xliff_units.sides_of(unit)
+    )
+    if xliff_units.is_unreviewed_machine_output(unit):
+        targets = {}
+    elif xliff_units.is_new(unit):
         targets = {key: text for key, text in targets.items() if text != sources.get(key)}
     return [(source, sources), (target, targets)]
-
-
-def _segments(unit: Element, name: str) -> dict[str, str]:
-    """The sentences that a translation tool has marked within one side of a unit."""
-    marks = (mark for side in children(unit, name)[:1] for mark in side.iter("{*}mrk"))
-    return {x.get("mid", ""): text_of(x) for x in marks if x.get("mtype") == "seg"}
 
 
 def _wmt(document: Element, _: Languages) -> Versions:

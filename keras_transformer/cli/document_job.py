@@ -1,0 +1,78 @@
+"""`translate` for a document or a folder: its progress, its output and its summary."""
+
+import argparse
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_transformer.cli import background, common, line_job
+from keras_transformer.decoding.segments import SegmentTranslator
+from keras_transformer.documents import formats
+from keras_transformer.documents.file_job import FileJob
+from keras_transformer.documents.translating import Line, Translate
+from keras_transformer.errors import InputError, say, warn
+from keras_transformer.quality.problems import Result
+
+
+def is_wanted(options: argparse.Namespace) -> bool:
+    """Whether the input is a document or a folder, and not lines."""
+    path, lists_lines = options.input, options.json or options.n_best
+    is_folder = path is not None and path.is_dir()
+    if is_folder or options.format not in (None, formats.TEXT):
+        if path is None:
+            raise InputError("Standard input is always read as lines. Pass --input FILE.")
+        if lists_lines:
+            raise InputError("--json and --n-best describe lines. Give one file as --format text.")
+        return True
+    kind = formats.by_suffix(path) if path and not (options.format or lists_lines) else None
+    return kind is not None and kind.name != formats.TEXT
+
+
+def read(options: argparse.Namespace) -> FileJob:
+    """Read and check the input, which is much quicker than loading a model."""
+    output = options.output
+    if output and not options.input.is_dir() and common.is_device(output):
+        common.check_output(options)
+        output = None
+    kind = formats.FORMATS.get(options.format) or formats.by_suffix(options.input)
+    if options.output is None and kind and kind.name == "docx" and sys.stdout.isatty():
+        raise InputError("A Word document cannot be shown on a terminal. Pass --output FILE.")
+    return FileJob(options.input, output, options.format, options.overwrite)
+
+
+def run(files: FileJob, translator: SegmentTranslator, options: argparse.Namespace) -> None:
+    """Translate and write the files, and then say what was done and what needs a look."""
+    job = files.start(translator, options.fuzzy)
+    outputs = job.outputs(functools.partial(_with_progress, translator.model.batch_size))
+    try:
+        if files.outputs == [None]:
+            _write_to_a_stream(b"".join(outputs), options.output)
+        else:
+            files.write(outputs)
+    except KeyboardInterrupt:
+        say("Stopped. Only the files that were complete have been written.")
+        raise
+    finally:
+        for flagged in job.summary.flagged:
+            warn(str(flagged))
+    copied = f". Other files copied: {len(files.copies):,}" if files.copies else ""
+    say(f"{job.summary}{copied}")
+
+
+def _with_progress(batch_size: int, translate: Translate, lines: list[Line]) -> Iterator[Result]:
+    def work(chunk: line_job.Chunk) -> list[Result]:
+        return translate(chunk.lines, chunk.first_line)
+
+    chunks = line_job.chunks(iter([lines]), 1, batch_size)
+    with contextlib.closing(line_job.Progress(0, len(lines), "segments")) as progress:
+        for _, results in background.in_order(work, chunks, progress.show):
+            progress.add(len(results))
+            yield from results
+
+
+def _write_to_a_stream(data: bytes, device: Path | None) -> None:
+    with common.open_output(device) as file:
+        file.write("")  # This raises the usual error if standard output is closed.
+        file.buffer.write(data)

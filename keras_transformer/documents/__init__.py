@@ -1,0 +1,1 @@
+"""Whole files: each format gives its segments, and writes their translations back."""

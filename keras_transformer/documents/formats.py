@@ -1,0 +1,65 @@
+"""The formats of documents, with their suffixes and their limits of size."""
+
+import importlib
+from pathlib import PurePath
+from typing import NamedTuple
+
+from keras_transformer.documents.document import Document
+from keras_transformer.errors import InputError
+
+TEXT = "text"
+
+
+class Format(NamedTuple):
+    """A format. `reader` names its class, so that only the parser in use is imported."""
+
+    name: str
+    reader: str
+    suffixes: tuple[str, ...]
+    max_bytes: int
+
+    def check_size(self, size: int, name: object) -> None:
+        """Refuse a file that is too large to be held in memory with all its segments."""
+        if size > self.max_bytes:
+            raise InputError(
+                f"{name} has over {self.max_bytes:,} bytes, the limit for {self.name}. Split it."
+            )
+
+    def parse(self, data: bytes, name: str) -> Document:
+        """The document with these bytes. Errors call it `name`."""
+        self.check_size(len(data), name)
+        module, _, reader = self.reader.partition(".")
+        return getattr(importlib.import_module(f"{__package__}.{module}"), reader)(data, name)
+
+
+FORMATS = {
+    each.name: each
+    for each in (
+        Format(TEXT, "plain_text.PlainText", (".txt",), 64_000_000),
+        Format("po", "po.PoFile", (".po", ".pot"), 64_000_000),
+        Format("xliff", "xliff.XliffFile", (".xlf", ".xliff"), 64_000_000),
+        Format("json", "json_catalogue.JsonCatalogue", (".json", ".arb"), 64_000_000),
+        Format("markdown", "markdown.MarkdownPage", (".md", ".markdown"), 16_000_000),
+        Format("html", "html_page.HtmlPage", (".html", ".htm", ".xhtml"), 16_000_000),
+        Format("srt", "subtitles.Subtitles", (".srt",), 16_000_000),
+        Format("vtt", "subtitles.Subtitles", (".vtt",), 16_000_000),
+        Format("docx", "docx.WordDocument", (".docx",), 200_000_000),
+    )
+}
+
+
+def by_suffix(path: PurePath) -> Format | None:
+    """The format that a file's suffix names, in any letter case."""
+    return next((x for x in FORMATS.values() if path.suffix.lower() in x.suffixes), None)
+
+
+def by_name(name: str) -> Format:
+    """The format that a user has asked for."""
+    if name not in FORMATS:
+        raise InputError(f"format is {name!r}. Choose one of {', '.join(FORMATS)}.")
+    return FORMATS[name]
+
+
+def translated_name(name: str) -> str:
+    """The name of a file's translation. It is the same, except that a template becomes `.po`."""
+    return name[:-1] if name.lower().endswith(".pot") else name

@@ -1,0 +1,137 @@
+"""Cutting HTML into tokens that keep their spelling, and tracking what is not to be translated."""
+
+import html.parser
+import itertools
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from keras_transformer.languages import base_language
+
+VOID = frozenset("area base br col embed hr img input link meta param source track wbr".split())
+# A sentence continues across the tags of these elements.
+INLINE = frozenset(
+    """a abbr acronym b bdi bdo big br cite code data del dfn em font i img ins kbd mark math
+    picture q s samp small source span strike strong sub sup svg time tt u var wbr""".split()
+)
+_NOT_PROSE = frozenset("code kbd math pre samp script style svg textarea tt var".split())
+# The end tag of each of these elements is optional, and these start tags imply it.
+_ENDED_BY = {"li": {"li"}, "option": {"option"}, "tr": {"tr"}}
+_ENDED_BY |= {name: {"dt", "dd"} for name in ("dt", "dd")}
+_ENDED_BY |= {name: {"td", "th", "tr"} for name in ("td", "th")}
+_ENDED_BY["p"] = set("blockquote dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p pre table td ul".split())
+
+
+class Token(NamedTuple):
+    """A tag, a text, or something else, such as a comment. A void tag has no end tag."""
+
+    kind: Literal["start", "end", "void", "text", "other"]
+    spelling: str
+    line: int  # Counted from 1.
+    name: str = ""  # A tag's name in lower case, or a text with its entities resolved.
+    attributes: dict[str, str] = {}  # noqa: RUF012
+
+
+class UnreadableError(ValueError):
+    """The HTML has a tag, a comment or a script that never ends. The argument is its line."""
+
+
+class _Tokenizer(html.parser.HTMLParser):
+    """Python's parser reports positions, which lxml does not, so the page can keep its bytes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[tuple[tuple[int, int], Token]] = []
+
+    def _add(self, kind: str, name: str = "", attributes: object = ()) -> None:
+        values = {key: value or "" for key, value in reversed(attributes)}  # type: ignore[call-overload]
+        position = self.getpos()
+        self.found.append((position, Token(kind, "", position[0], name, values)))  # type: ignore[arg-type]
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._add("void" if tag in VOID else "start", tag, attrs)
+
+    def handle_startendtag(self, tag: str, attrs: object) -> None:
+        self._add("void", tag, attrs)
+
+    def handle_endtag(self, tag: str) -> None:
+        self._add("end", tag)
+
+    def handle_data(self, data: str) -> None:
+        self._add("text", data)
+
+    def handle_comment(self, data: str) -> None:
+        self._add("other")
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+
+def tokenize(text: str) -> list[Token]:
+    """The tokens, whose spellings together are the text."""
+    # The parser is never closed, because `close` takes quadratic time on unfinished tags. Instead,
+    # a last comment makes it finish the text, and shows that it has read everything before.
+    parser, lines = _Tokenizer(), text.split("\n")
+    try:
+        parser.feed(text + "<!---->")
+    except AssertionError as error:  # The parser raises this for a faulty `<![`.
+        raise UnreadableError(parser.getpos()[0]) from error
+    line_starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+    starts = [line_starts[line - 1] + column for (line, column), _ in parser.found]
+    if starts[-1:] != [len(text)]:
+        raise UnreadableError(
+            parser.found[-1][1].line if not parser.rawdata else parser.getpos()[0]
+        )
+    spans = itertools.pairwise([0, *starts[1:]])
+    return [
+        x._replace(spelling=text[a:b]) for (_, x), (a, b) in zip(parser.found, spans, strict=False)
+    ]
+
+
+class _Element(NamedTuple):
+    name: str
+    is_marked: bool  # True under translate="no", or in another language than the source's.
+    is_code: bool
+
+
+class OpenElements:
+    """Follows a page's tags, to tell whether the text at the present position must stay."""
+
+    def __init__(self, source_language: str | None, is_kept: bool = False) -> None:
+        self._language = source_language and base_language(source_language)
+        self._stack, self._counts = [_Element("", is_kept, False)], Counter[str]()
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether a text here stays as it is."""
+        return self._stack[-1].is_marked or self._stack[-1].is_code
+
+    def read(self, token: Token) -> tuple[bool, bool]:
+        """Move past a token. Return whether it belongs to a kept element, and to a marked one."""
+        element = self._stack[-1]
+        if token.kind == "end" and self._counts[token.name]:
+            while (element := self._pop()).name != token.name:
+                pass
+        elif token.kind in ("start", "void"):
+            while token.name in _ENDED_BY.get(self._stack[-1].name, ()):
+                self._pop()
+            element = self._element(token)
+            if token.kind == "start":
+                self._stack.append(element)
+                self._counts[token.name] += 1
+        return element.is_marked or element.is_code, element.is_marked
+
+    def _pop(self) -> _Element:
+        self._counts[self._stack[-1].name] -= 1
+        return self._stack.pop()
+
+    def _element(self, tag: Token) -> _Element:
+        parent, attributes = self._stack[-1], tag.attributes
+        translate = attributes.get("translate", "inherit").lower()
+        # The root's language is often a template's default, so it marks nothing.
+        language = attributes.get("lang") if tag.name not in ("html", "body") else None
+        is_marked = (
+            translate == "no"
+            or "notranslate" in attributes.get("class", "").split()
+            or bool(language and self._language and base_language(language) != self._language)
+            or (parent.is_marked and translate not in ("yes", ""))
+        )
+        return _Element(tag.name, is_marked, parent.is_code or tag.name in _NOT_PROSE)

@@ -1,0 +1,172 @@
+"""gettext's PO and POT files. Only the lines of empty entries and of the header are changed."""
+
+import codecs
+from collections.abc import Iterator
+
+import babel
+import polib
+from babel.messages.plurals import get_plural
+
+from keras_transformer.data.formats.message_keys import KeyCounter
+from keras_transformer.data.formats.po_entries import Catalogue, Entry, PluralRule
+from keras_transformer.documents.document import Direction, Document, Segment, Translations, text_of
+from keras_transformer.documents.source_text import newline_of
+from keras_transformer.errors import InputError, warn
+from keras_transformer.languages import base_language
+from keras_transformer.text import markup_items, printf
+
+# A form is translated with the first of these numbers that takes it. Models copy larger numbers
+# more reliably than the small ones, which they like to spell out.
+_COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
+_COMMENT = "# keras-transformer: "
+
+
+class PoFile(Document):
+    """A catalogue, or a template for one."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data, name)
+        self._catalogue = Catalogue(data, name)
+        self._has_bom = data.startswith(codecs.BOM_UTF8)
+        self._metadata = dict(self._catalogue.metadata)
+        # Each entry to fill, with the segment for each of its empty forms.
+        self._wanted: list[tuple[Entry, dict[int, Segment]]] = []
+
+    def segments(self, direction: Direction) -> list[Segment]:
+        """A segment for each empty translation, and for each empty plural form."""
+        rule, keys = self._complete_header(direction), KeyCounter()
+        for entry in self._catalogue.entries:
+            message, place = entry.message, f"line {entry.msgid + 1}"
+            keys.add(message.msgid)
+            if not message.msgid_plural:
+                segment = Segment([message.msgid], place, is_message=True)
+                empty = {} if message.msgstr else {0: segment}
+            else:
+                forms = (form for form in range(rule.forms) if not message.msgstr_plural.get(form))
+                empty = {form: _plural_form(message, place, rule, form) for form in forms}
+            if empty and self._has_rare_escape(entry):
+                warn(f"{self.name}, {place}: left empty, because it has an escape such as \\033.")
+                empty = {}
+            self.left_alone += not empty
+            self._wanted += [(entry, empty)] if empty else []
+        keys.warn_if_most(self.name)
+        return [segment for _, forms in self._wanted for segment in forms.values()]
+
+    def _has_rare_escape(self, entry: Entry) -> bool:
+        """Whether the source has an octal or another escape that polib would read as plain text."""
+        source = "".join(self._catalogue.lines[entry.msgid : entry.msgstr]).replace("\\\\", "")
+        return "\\" in polib.unescape(source)
+
+    def _complete_header(self, direction: Direction) -> PluralRule:
+        """Give the header its language, plural rule and encoding. Return that rule."""
+        catalogue, metadata = self._catalogue, self._metadata
+        own, rule = catalogue.language, catalogue.plural_rule
+        messages = (entry.message for entry in catalogue.entries)
+        is_template = not any(x.msgstr or any(x.msgstr_plural.values()) for x in messages)
+        # A catalogue of the source language without translations serves as a template.
+        if own and is_template and base_language(own) == base_language(direction.source or "en"):
+            own = None
+        direction.check(self.name, None, own)
+        if not (language := own or direction.target):
+            raise InputError(f"Neither {self.name} nor the model names a language. Pass --target.")
+        if not own:
+            metadata["Language"] = language.replace("-", "_")
+        if rule is None or (is_template and not own):
+            rule_text = _plural_forms_of(language, self.name)
+            metadata["Plural-Forms"], rule = rule_text, PluralRule.parse(rule_text)
+        if "utf-8" not in metadata.get("Content-Type", "").lower():
+            metadata["Content-Type"] = "text/plain; charset=UTF-8"
+        assert rule is not None
+        return rule
+
+    def write(self, translations: Translations) -> bytes:
+        """The catalogue in UTF-8, with its empty entries filled."""
+        lines, header = list(self._catalogue.lines), self._catalogue.header
+        newline = newline_of("".join(lines[:1]))
+
+        def replace(start: int, stop: int, new: list[str]) -> None:
+            """Put `new` in the place of these lines, without moving the lines that follow."""
+            lines[start:stop] = [""] * (stop - start)
+            lines[start] = "".join(line + newline for line in new) + lines[start]
+
+        def rewrite(entry: Entry, msgstr: list[str], is_fuzzy: bool, notes: list[str]) -> None:
+            replace(entry.msgstr, entry.stop, msgstr)
+            comments = [line.rstrip("\r\n") for line in lines[entry.start : entry.msgid]]
+            replace(entry.start, entry.msgid, _comments(comments, entry.flags, is_fuzzy, notes))
+
+        for entry, forms in self._wanted:
+            rewrite(entry, *_filled(entry, forms, translations))
+        fields = _msgstr({0: "".join(f"{x}: {y}\n" for x, y in self._metadata.items())}, False)
+        if header is None:
+            lines.insert(0, newline.join(['msgid ""', *fields, "", ""]))
+        elif self._metadata != self._catalogue.metadata:
+            rewrite(header, fields, False, [])
+        return "".join(lines).encode("utf-8-sig" if self._has_bom else "utf-8")
+
+
+def _plural_forms_of(language: str, name: str) -> str:
+    for code in (language.replace("-", "_"), base_language(language)):
+        if babel.localedata.exists(code):
+            return str(get_plural(code))
+    raise InputError(f"The plural rule of {language} is unknown. Add Plural-Forms to {name}.")
+
+
+def _plural_form(message: polib.POEntry, place: str, rule: PluralRule, form: int) -> Segment:
+    """The source from which one plural form is translated, with a number that takes this form."""
+    count = next((number for number in _COUNTS if rule.form_of(number) == form), None)
+    # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.
+    items = [len(markup_items.mask(x).items) for x in (message.msgid, message.msgid_plural)]
+    singular_suffices = count in (0, 1) or items[0] >= items[1]
+    if rule.forms > 1 and form == rule.form_of(1) and singular_suffices:
+        return Segment([message.msgid], place, is_message=True, count=1)
+    return Segment([message.msgid_plural], place, is_message=True, count=count)
+
+
+def _filled(
+    entry: Entry, forms: dict[int, Segment], translations: Translations
+) -> tuple[list[str], bool, list[str]]:
+    """The entry's new msgstr lines, whether the entry is fuzzy, and the notes for its reviewer."""
+    message, found = entry.message, {form: translations[x] for form, x in forms.items()}
+    texts = {form: text_of(each.parts) for form, each in found.items()}
+    notes = [problem.message for each in found.values() for problem in each.problems]
+    for form, text in texts.items():
+        is_reordered = printf.without_numbers(text).count("$") < text.count("$")
+        if is_reordered and "python-format" in entry.flags:  # Such a text would crash the program.
+            notes.append(f"the translation was left out, and is: {polib.escape(text)}")
+            texts[form] = ""
+    if len(texts) > 2 and any(each.is_reused for each in found.values()):
+        notes.append("the memory has only one singular and one plural, so check each form.")
+    existing = {form: text for form, text in message.msgstr_plural.items() if text}
+    is_fuzzy = any(each.needs_review for each in found.values()) or bool(notes)
+    is_fuzzy = is_fuzzy or (bool(existing) and "fuzzy" in entry.flags)
+    return _msgstr(texts | existing, bool(message.msgid_plural)), is_fuzzy, notes
+
+
+def _msgstr(texts: dict[int, str], is_plural: bool) -> list[str]:
+    """The lines of an entry's translations, escaped, with a new line after each line break."""
+
+    def lines(form: int) -> Iterator[str]:
+        *ended, last = texts[form].split("\n")
+        pieces = [*(piece + "\n" for piece in ended), last][: None if last or not ended else -1]
+        first, *rest = (f'"{polib.escape(x)}"' for x in ([""] * (len(pieces) > 1) + pieces))
+        yield from (f"msgstr[{form}] {first}" if is_plural else f"msgstr {first}", *rest)
+
+    return [line for form in sorted(texts) for line in lines(form)]
+
+
+def _comments(lines: list[str], flags: list[str], is_fuzzy: bool, notes: list[str]) -> list[str]:
+    """An entry's comment lines with our notes, and with the fuzzy flag set or removed."""
+
+    def first(*starts: str) -> int:
+        return next((i for i, line in enumerate(lines) if line.startswith(starts)), len(lines))
+
+    # gettext's order is: translators' comments, `#.`, `#:`, the flags, and then `#|`.
+    lines = [line for line in lines if not line.startswith(_COMMENT)]
+    if is_fuzzy != ("fuzzy" in flags):
+        flags = ["fuzzy"] * is_fuzzy + [flag for flag in flags if flag != "fuzzy"]
+        place = first("#,", "#|")
+        lines = [line for line in lines if not line.startswith("#,")]
+        lines[place:place] = [f"#, {', '.join(flags)}"] if flags else []
+    place = first("#.", "#:", "#,", "#|")
+    lines[place:place] = [_COMMENT + " ".join(note.split()) for note in dict.fromkeys(notes)]
+    return lines
