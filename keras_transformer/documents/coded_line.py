@@ -165,6 +165,9 @@ def _tags(parts: Sequence[Part], text: str) -> Iterator[tuple[str, Code]]:
         else:
             forms = {"open": f"<{name}>", "close": f"</{name}>", "void": f"<{name}/>"}
             forms |= {"word": f'<code id="{name}"></code>', "break": f'<br id="{name}"/>'}
+            # A placeholder, unlike code, takes the letters that touch it along, as in `item`s.
+            if text_of(parts[index + 1 : index + 2])[:1].isalpha():
+                forms["word"] = f"{{{name}}}"
             yield forms[code.kind], code
 
 

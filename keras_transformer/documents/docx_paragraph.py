@@ -76,7 +76,8 @@ class Paragraph:
         items = _with_fields(list(_items(element)))
         texts = [item for item in items if isinstance(item, _Text)]
         lengths = Counter[bytes]()
-        for text in texts:
+        # Text that leaves a link must not keep a link's look, so text outside of links decides.
+        for text in _outside_of_links(items) or texts:
             lengths[_look(text.properties)] += len(text.text)
         main = max(lengths, key=lengths.__getitem__, default=b"")
         self._main = next((x.properties for x in texts if _look(x.properties) == main), None)
@@ -115,6 +116,16 @@ class Paragraph:
 
 
 _Item = _Text | Code
+
+
+def _outside_of_links(items: list[_Item]) -> list[_Text]:
+    found, depth = [], 0
+    for item in items:
+        if isinstance(item, Code):
+            depth += (item.name == LINK) * (1 if item.kind == "open" else -1)
+        elif not depth:
+            found.append(item)
+    return found
 
 
 def _emptied(element: Element) -> Element:

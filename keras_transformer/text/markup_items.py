@@ -21,7 +21,9 @@ _ITEM = regex.compile(
     | (?P<braces>[$%\#]?\{{)
     | (?P<placeholder>
         {printf.ARGUMENT} | (?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b
-      | (?<![^\s"'(\[>]):[a-z_]\w++ | \$t\([^()]{{1,200}}\)
+      | (?<![^\s"'(\[>]):[a-z_]\w++
+      | %\(\w++\) | \[X\d++X\]  # Weblate sends each placeholder as [X12X].
+      | \$t\([^()]{{1,200}}\)
       | (?<![\w$])\$[A-Za-z_]\w++(?:\$(?![\w{{]))?
     )
     | (?P<verbatim>
@@ -41,7 +43,7 @@ _ITEM = regex.compile(
     | (?P<tag><(?P<closes>/)?(?P<name>[\p{{L}}_][\w:.-]*+|\d++(?=/?>)){_ATTRIBUTES}/?>)""",
     regex.VERBOSE | regex.DOTALL,
 )
-_MAY_HAVE_ITEMS = regex.compile(rf"[<{{%@`\\&$:{MASK}]|www\.")
+_MAY_HAVE_ITEMS = regex.compile(rf"[<{{%@`\\&$:{MASK}]|www\.|\[X")
 # Letters that touch a placeholder belong to it, as in {width}px. Scripts without spaces are exempt.
 _GLUED = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d_]*"
 _GLUED_AFTER, _GLUED_BEFORE = regex.compile(_GLUED), regex.compile(_GLUED, regex.REVERSE)

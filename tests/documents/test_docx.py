@@ -120,6 +120,12 @@ def test_bold_type_and_links_follow_their_words():
     assert "Enter5" in "".join(root.find(".//{*}b").getparent().getparent().itertext())
 
 
+def test_text_outside_a_long_link_does_not_get_its_look():
+    body = f"{run('see ')}<w:hyperlink>{run('the long page', '<w:u/>')}</w:hyperlink>"
+    root = part(Run("a.docx", package(f"<w:p>{body}</w:p>")).output)
+    assert len(root.findall(".//{*}u")) == len(root.findall(".//{*}hyperlink//{*}u")) == 1
+
+
 def test_a_faulty_or_huge_file_is_refused(monkeypatch):
     for content, message in (
         (b"\xd0\xcf\x11\xe0", "has a password"),

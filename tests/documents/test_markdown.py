@@ -83,6 +83,11 @@ def test_a_translation_that_looks_like_markup_stays_text(text):
     assert yaml.safe_load(front_matter) == {"title": text}
 
 
+def test_an_ending_stays_with_its_code_and_an_underscore_with_its_word():
+    run = Run("a.md", "the `dog`s and the _tree")
+    assert run.read == ["the X and the _tree"] and run.text == "THE `dog`s AND THE _TREE"
+
+
 def test_a_link_to_a_translated_heading_is_flagged():
     run = Run("a.md", "# Intro\n\n# More {#more}\n\nSee [this](#intro).\n\nSee [that](#more).\n")
     assert [(x.place, x.problems[0].kind) for x in run.summary.flagged] == [("line 5", "link")]

@@ -16,7 +16,7 @@ pytestmark = backend_free
 PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f %@ %{who}
     https://example.com/a_(b)?c=1&d=2#e www.example.org ann.b+c@mail.example.de
     :days $name `a` %-5s %lu %B {w}x{h}px %02d:%02d v{n} %dth &copyright;
-    C:\\new\\table.txt""".split()
+    $t(a.b) $USER$ [X12X] %(length) C:\\new\\table.txt""".split()
 
 
 @pytest.mark.parametrize(
