@@ -90,6 +90,7 @@ def decode_whole(data: bytes, name: object, declared: str | None = None) -> tupl
     if not declared or not is_in_older_encoding(data, declared):
         return "".join(decode(iter([data]), name)), json.detect_encoding(data)
     try:
+        "ä".encode(declared, "xmlcharrefreplace")  # Some of Python's codecs are not for text.
         return data.decode(declared), declared
     except (LookupError, UnicodeError) as error:
         raise InputError(

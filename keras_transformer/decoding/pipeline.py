@@ -65,7 +65,8 @@ def translate_lines(
 
 def check_line(text: str, place: str, keeps_markup: bool, depth: int = 0) -> None:
     """Raise the error that translating this line would raise. Its message starts with `place`."""
-    check_sentences([text], place.removesuffix(","))
+    if text.encode(errors="ignore").decode() != text:
+        raise InputError(f"{place} is not valid Unicode. Remove the lone surrogate.")
     items = markup_items.mask(text).items if keeps_markup else []
     if len(items) > markup_items.MOST_ITEMS:
         raise InputError(

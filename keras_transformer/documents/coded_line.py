@@ -4,16 +4,19 @@ The codes of every format become numbered tags, which the pipeline carries over 
 """
 
 import itertools
-import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from xml.sax import saxutils
 
+from keras_transformer.data.corpus import digest
 from keras_transformer.documents.document import LINK, Code, Part, Segment, partners, text_of
+from keras_transformer.documents.message_wrapping import Wrapping, unwrap
 from keras_transformer.quality.memory import Memory
 from keras_transformer.text import accelerators, markup_items
 from keras_transformer.text.sentences import has_letters
 
-_SHORTEST_WRAPPED_LINE = 30  # A shorter line is more likely an item of a list than a wrapped one.
+_CONTROLS = sorted({*range(32), 0xFFFE, 0xFFFF} - set(map(ord, "\t\n\r")))
 _SPACES = " \t\r\n\f"
 
 
@@ -32,25 +35,32 @@ class CodedLine:
         self._before, self._core, self._after = parts[:start], parts[start:stop], parts[stop:]
         plain = text_of(self._core)
         self._codes = dict(_tags(self._core, plain))
-        # A message keeps its own tags and entities. If it has none, then any entity in the
-        # translation is one that the pipeline wrote because of our tags.
+        # A message's own tags and entities pass through unescaped. A message that has only our tags
+        # is escaped, because the pipeline then writes entities.
         has_own_markup = "<" in plain or "&" in plain
         self.is_escaped = not segment.is_message or (bool(self._codes) and not has_own_markup)
         tags, escape = iter(self._codes), saxutils.escape if self.is_escaped else str
         self.text = "".join(escape(x) if isinstance(x, str) else next(tags) for x in self._core)
-        self._wrapping: textwrap.TextWrapper | None = None
+        self._wrapping: Wrapping | None = None
         if not segment.is_message:
             spaced = self.text.translate(dict.fromkeys(map(ord, _SPACES), " "))
             self.text = _without_access_key(" ".join(filter(None, spaced.split(" "))))
         elif "\n" in self.text and "\n" not in (memory.find(self.text) or ""):
-            self.text, self._wrapping = _unwrapped(self.text)
+            self.text, self._wrapping = unwrap(self.text)
 
     def parts(self, translation: str) -> list[Part] | None:
-        """The segment's translation, given the line's. It is None if a code was lost or moved."""
+        """The segment's translation, given the line's.
+
+        It is None if a code is missing or repeated, or if a pair of codes is broken.
+        """
+        # XML cannot hold control characters, which a model or a memory may produce.
+        translation = translation.translate({x: " " for x in _CONTROLS if chr(x) not in self.text})
+        # The model reads a no-break space as a plain one. It is restored between copied words.
+        for joined in (word for word in self.text.split(" ") if "\xa0" in word):
+            for pair in itertools.pairwise(x.strip(".,;:!?()") for x in joined.split("\xa0")):
+                translation = translation.replace(" ".join(pair), "\xa0".join(pair), int(all(pair)))
         if self._wrapping:
-            masked = markup_items.mask(translation)
-            lines = map(self._wrapping.fill, masked.text.split("\n"))
-            translation = str(masked._replace(text="\n".join(lines)))
+            translation = self._wrapping.wrap(translation)
         if any(translation.count(tag) != 1 for tag in self._codes):
             return None
         found: list[Part] = []
@@ -86,29 +96,36 @@ def _merged(parts: Sequence[Part]) -> list[Part]:
 
 
 def _with_sound_pairs(given: Sequence[Part]) -> list[Part]:
-    """The parts, with a break for each "open" or "close" that must keep its order.
+    """Turn each "open" or "close" that must keep its order into a break.
 
-    Those are the codes without a partner, and the links of a menu, which form no sentence.
+    That applies to a code without a partner, and to a pair around a break. It also applies to links
+    when all words are inside links, as in a navigation menu, because those words form no sentence.
     """
     parts = _merged(given)
-    pairs, links, outside = partners(parts), [], []
-    index = 0
+    pairs, links, outside, index = partners(parts), [], [], 0
     while index < len(parts):
         if index in pairs and getattr(parts[index], "name", "") == LINK:
-            links += [index, index := pairs[index]]
+            links += [index, pairs[index]]
+            index = pairs[index]
         else:
             outside.append(parts[index])
         index += 1
-    menu = set() if has_letters(text_of(outside)) else set(links)
+    fixed = set() if has_letters(text_of(outside)) else set(links)
+    last_break = -1
     for index, part in enumerate(parts):
-        is_half = isinstance(part, Code) and part.kind in ("open", "close")
-        if is_half and (index not in pairs or index in menu):
-            parts[index] = Code("break", part.value, part.name)  # type: ignore[union-attr]
-    return parts
+        kind = getattr(part, "kind", "text")
+        is_alone = kind in ("open", "close") and index not in pairs
+        if is_alone or (kind == "close" and pairs[index] < last_break):
+            fixed |= {index, pairs.get(index, index)}
+        last_break = index if is_alone or kind == "break" else last_break
+    return [
+        replace(part, kind="break") if index in fixed and isinstance(part, Code) else part
+        for index, part in enumerate(parts)
+    ]
 
 
 def _with_spaces_outside_pairs(parts: Sequence[Part]) -> list[Part]:
-    """The parts with each text's edge spaces as parts of their own, outside the pair they touch."""
+    """Split off the spaces at each text's ends, and move those out of the pairs that they touch."""
     found: list[Part] = []
     for part in parts:
         pieces: Sequence[Part] = [part]
@@ -116,13 +133,14 @@ def _with_spaces_outside_pairs(parts: Sequence[Part]) -> list[Part]:
             pieces = part.partition(words) if (words := part.strip()) else [part]
         for piece in filter(None, pieces):
             place = len(found)
-            while place and _swaps(found[place - 1], piece):
+            while place and _must_swap(found[place - 1], piece):
                 place -= 1
             found.insert(place, piece)
     return found
 
 
-def _swaps(first: Part, second: Part) -> bool:
+def _must_swap(first: Part, second: Part) -> bool:
+    """Whether these two parts must change places, so that a space lies outside a pair."""
     if isinstance(first, Code):
         return first.kind == "open" and isinstance(second, str) and second.isspace()
     return first.isspace() and isinstance(second, Code) and second.kind == "close"
@@ -149,56 +167,26 @@ def _core(parts: Sequence[Part]) -> tuple[int, int]:
 
 def _tags(parts: Sequence[Part], text: str) -> Iterator[tuple[str, Code]]:
     """Each code with the markup that stands for it, which occurs nowhere else in the line."""
-    prefix = next(f"k{n}-" for n in itertools.count() if f"k{n}-" not in text)
-    pairs, names = partners(parts), [x.name for x in parts if isinstance(x, Code)]
-    others = " ".join([text, *names])
-    numbers = {
-        index: n for n, index in enumerate(i for i, x in enumerate(parts) if isinstance(x, Code))
-    }
-    for index, code in enumerate(parts):
-        if isinstance(code, str):
-            continue
+    # A text cannot practically hold its own hash.
+    prefix = f"k{digest(text)}-" if "k0-" in text else "k0-"
+    codes = {index: part for index, part in enumerate(parts) if isinstance(part, Code)}
+    pairs, numbers = partners(parts), {index: number for number, index in enumerate(codes)}
+    names = Counter(code.name for code in codes.values())
+    for index, code in codes.items():
         name = f"{prefix}{numbers[min(index, pairs.get(index, index))]}"
+        forms = {"open": f"<{name}>", "close": f"</{name}>", "void": f"<{name}/>"}
+        forms |= {"word": f'<code id="{name}"></code>', "break": f'<br id="{name}"/>'}
         # A placeholder keeps its own spelling if it can, so that the memory finds its segment.
-        if code.kind == "word" and _is_placeholder(code.name) and others.count(code.name) == 1:
-            yield code.name, code
-        else:
-            forms = {"open": f"<{name}>", "close": f"</{name}>", "void": f"<{name}/>"}
-            forms |= {"word": f'<code id="{name}"></code>', "break": f'<br id="{name}"/>'}
-            # A placeholder, unlike code, takes the letters that touch it along, as in `item`s.
-            if text_of(parts[index + 1 : index + 2])[:1].isalpha():
-                forms["word"] = f"{{{name}}}"
-            yield forms[code.kind], code
+        is_unique = names[code.name] == 1 and f"{{{code.name}}}" not in names and "{" not in text
+        if _is_placeholder(code.name) and is_unique:
+            forms["word"] = code.name
+        elif text_of(parts[index + 1 : index + 2])[:1].isalpha():
+            # The pipeline keeps letters attached to a placeholder, as the ending of `item`s needs.
+            forms["word"] = f"{{{name}}}"
+        yield forms[code.kind], code
 
 
 def _is_placeholder(text: str) -> bool:
     """Whether the text is a name in braces, as "{count}" and "{{ count }}" are."""
     name = text.strip("{} ").replace("_", "").replace(".", "")
     return name.isalnum() and text.count("{") == text.count("}") and text[0] + text[-1] == "{}"
-
-
-def _unwrapped(message: str) -> tuple[str, textwrap.TextWrapper | None]:
-    """Join the lines over which a sentence is wrapped. Also return how to wrap the translation."""
-    masked = markup_items.mask(message)
-    lines = masked.text.split("\n")
-    joined, indents = lines[:1], []
-    for above, line in itertools.pairwise(lines):
-        is_unfinished = (
-            len(above.strip()) >= _SHORTEST_WRAPPED_LINE and above.rstrip()[-1] not in ".:;!?"
-        )
-        if is_unfinished and line.lstrip()[:1].islower() and "  " not in line.strip():
-            indents.append(line.removesuffix(line.lstrip()))
-            joined += [" ", line.lstrip()]
-        else:
-            joined += ["\n", line]
-    if not indents:
-        return message, None
-    wrapping = textwrap.TextWrapper(
-        max(map(len, lines)),
-        subsequent_indent=indents[0],
-        expand_tabs=False,
-        replace_whitespace=False,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return str(masked._replace(text="".join(joined))), wrapping

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from keras_transformer.documents.document import Code, Part, partners, text_of
 from keras_transformer.text.units import UNIT
 
-_SIGNS_AT_EDGES = "-–—♪♫ \t"  # A dash starts a speaker's turn, and notes enclose lyrics.
-_CUT_AFTER_A_SIGN = 8  # A cut may move this many characters in order to follow a comma or a stop.
+# A dash or >> starts a speaker's turn, and notes enclose lyrics.
+_SIGNS_AT_THE_END = "♪♫ \t"
+_SIGNS_AT_EDGES = "-–—>" + _SIGNS_AT_THE_END
+_PUNCTUATION_BONUS = 8  # A cut may move this many characters in order to follow a comma or a stop.
 
 
 class CueLine(NamedTuple):
@@ -46,7 +48,7 @@ def parse_cue(lines: Sequence[str], has_entities: bool) -> list[CueLine]:
 
 
 def _parts(line: str, has_entities: bool) -> Iterator[Part]:
-    r"""The line's tags, such as `<i>` and `{\an8}`, and its texts without their edge signs."""
+    r"""Split a line into tags such as `<i>` and `{\an8}`, words, and the signs around the words."""
     done = position = 0
     last = {"<": line.rfind(">"), "{": line.rfind("}")}
     while position <= len(line):
@@ -56,7 +58,9 @@ def _parts(line: str, has_entities: bool) -> Iterator[Part]:
         ) or sign + following == "{\\"
         if (is_tag and position < last[sign]) or position == len(line):
             text = html.unescape(line[done:position]) if has_entities else line[done:position]
-            words = text.lstrip(_SIGNS_AT_EDGES).rstrip(_SIGNS_AT_EDGES[3:])
+            words = text.lstrip(_SIGNS_AT_EDGES).rstrip(_SIGNS_AT_THE_END)
+            if words[:1].isdigit() and f"-{words}" in text:  # This dash is a minus sign.
+                words = f"-{words}"
             yield from filter(None, text.partition(words) if words else [text])
             if is_tag:
                 done = line.index(">" if sign == "<" else "}", position) + 1
@@ -96,7 +100,10 @@ def share_out(parts: Sequence[Part], sources: Sequence[str]) -> list[list[Part]]
 
         def cost(cut: int, wanted: float = wanted, source: str = source) -> float:
             follows_a_sign = not text_of(words[cut - 1])[-1:].isalnum()
-            bonus = _CUT_AFTER_A_SIGN * (1 if source[-1:].isalnum() else 2) * follows_a_sign
+            # The bonus counts twice if the source is also cut after punctuation.
+            bonus = (
+                _PUNCTUATION_BONUS * (1 if source[-1:].isalnum() else 2) if follows_a_sign else 0
+            )
             return abs(ends[cut - 1] - wanted) - bonus
 
         choices = range(cuts[-1] + 1, len(words) - (len(sources) - index - 2))
@@ -105,9 +112,14 @@ def share_out(parts: Sequence[Part], sources: Sequence[str]) -> list[list[Part]]
     shares, opened = [], list[Part]()
     for start, stop in itertools.pairwise([*cuts, len(words)]):
         own = [part for word in words[start:stop] for part in word]
-        share = [*opened, *own[isinstance(own[0], str) and own[0].isspace() :]] if own else []
+        starts_with_a_space = bool(own) and isinstance(own[0], str) and own[0].isspace()
+        share = [*opened, *(own[1:] if starts_with_a_space else own)]
         for code in (part for part in own if isinstance(part, Code)):
-            opened = [x for x in opened if closing[x] is not code] + [code] * (code in closing)
+            opened = (
+                [*opened, code]
+                if code in closing
+                else [x for x in opened if closing[x] is not code]
+            )
         shares.append([*share, *(closing[code] for code in reversed(opened))] if own else [])
     return shares
 

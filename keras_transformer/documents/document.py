@@ -20,7 +20,7 @@ class Code:
             word. No sentence continues across a "break".
         value: Whatever the format needs in order to write the markup again.
         name: An "open" pairs with a "close" of the same name, and the name `LINK` marks a link. For
-            a "word", this may be its text in a translation memory, such as "{{ count }}".
+            a "word", the name is its text when the memory is searched, such as "{{ count }}".
     """
 
     kind: Literal["open", "close", "word", "void", "break"]
@@ -41,7 +41,7 @@ class Segment:
         place: Where a user finds it in the file, as in "line 12".
         is_message: True for a program's message. Such a text may have tags and entities of its
             own, and its line breaks and tabs matter. In other text, they are only spaces.
-        count: For a plural form, a number that takes this form.
+        count: For a plural form, an example of a number that selects this form.
         problems: What the format knows that a reviewer must check.
     """
 
@@ -58,7 +58,10 @@ class Segment:
 
 
 class Translation(NamedTuple):
-    """A segment's translation. If that equals its source, `parts` is the segment's own object."""
+    """A segment's translation.
+
+    If nothing changed, `parts` is the same object as `segment.parts`. `is_changed` relies on that.
+    """
 
     parts: Sequence[Part]
     problems: tuple[Problem, ...] = ()
@@ -70,7 +73,7 @@ Translations = Mapping[Segment, Translation]
 
 
 class Direction(NamedTuple):
-    """The model's language codes. A model may not know them."""
+    """The model's language codes. Each is None if the model does not record it."""
 
     source: str | None
     target: str | None

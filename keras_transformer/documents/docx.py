@@ -86,9 +86,15 @@ class WordDocument(Document):
             elements = root.iter(f"{{{etree.QName(root).namespace}}}p")
             for number, element in enumerate(elements, 1):
                 paragraph = Paragraph(element, f"paragraph {number} of {self._labels[part]}")
-                if paragraph.segment.text.strip():
-                    self.left_alone += paragraph.is_code
-                    self._paragraphs += [] if paragraph.is_code else [(part, paragraph)]
+                if paragraph.segment.text.strip() and paragraph.is_code:
+                    self.left_alone += 1
+                elif paragraph.segment.text.strip():
+                    self._paragraphs.append((part, paragraph))
+        if any(next(x.iter("{*}ins", "{*}del"), None) is not None for x in self._roots.values()):
+            warn(
+                f"{self.name} has tracked changes, which will not match the translated words. "
+                "Accept or reject them first."
+            )
         for suffix, what in _UNTRANSLATED.items():
             parts = (part for part, kind in self._types.items() if kind.endswith(suffix))
             if any(len(self._parse(part)) for part in parts):

@@ -82,19 +82,20 @@ def _format_of(path: Path) -> Format:
 def _formats_in(folder: Path, output: Path, asked: Format | None) -> dict[Path, Format | None]:
     """The format of each file in the folder, or None for a file that is only copied.
 
-    `asked` selects the files with that format's suffixes. If there is none, it applies to all.
+    If `asked` is given, only files with its suffixes are translated. If no file has such a suffix,
+    all files are read in that format.
     """
     paths = []
     for parent, folders, names in os.walk(folder, onerror=_raise):
-        for link in (x for x in folders if Path(parent, x).is_symlink() and x[0] != "."):
-            raise InputError(f"{Path(parent, link)} links to a folder. Translate that on its own.")
+        if links := [x for x in folders if Path(parent, x).is_symlink() and x[0] != "."]:
+            raise InputError(f"{Path(parent, links[0])} links to a folder. Translate that apart.")
         visible = (x for x in sorted(folders) if not x.startswith("."))
         folders[:] = [x for x in visible if Path(parent, x).resolve() != output.resolve()]
         paths += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
     found = {path: formats.by_suffix(path) for path in paths if path.is_file()}
     if asked:
-        selects = asked in found.values()
-        found = {path: asked if x == asked or not selects else None for path, x in found.items()}
+        has_suffix = asked in found.values()
+        found = {path: asked if x == asked or not has_suffix else None for path, x in found.items()}
     if not any(found.values()):
         raise InputError(f"{folder} has no file with a known suffix. Pass --format.")
     return found

@@ -37,7 +37,7 @@ FORMATS = {
     for each in (
         Format(TEXT, "plain_text.PlainText", (".txt",), 64_000_000),
         Format("po", "po.PoFile", (".po", ".pot"), 64_000_000),
-        Format("xliff", "xliff.XliffFile", (".xlf", ".xliff"), 64_000_000),
+        Format("xliff", "xliff.XliffFile", (".xlf", ".xliff", ".sdlxliff", ".mqxliff"), 64_000_000),
         Format("json", "json_catalogue.JsonCatalogue", (".json", ".arb"), 64_000_000),
         Format("markdown", "markdown.MarkdownPage", (".md", ".markdown"), 16_000_000),
         Format("html", "html_page.HtmlPage", (".html", ".htm", ".xhtml"), 16_000_000),

@@ -1,4 +1,4 @@
-"""HTML, as a page or as a fragment. Tags keep their spelling, but for translated attributes."""
+"""HTML pages and fragments. Tags keep their spelling, except where an attribute is translated."""
 
 import html
 import itertools
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import babel
 
+from keras_transformer.data.formats.xml_stream import declared_encoding
 from keras_transformer.documents.document import (
     Code,
     Direction,
@@ -66,6 +67,9 @@ class Piece:
         kind, name = self.token.kind, self.token.name
         if name == "br" or (name and name not in INLINE):
             return Code("break", value)
+        if kind == "template":  # Only a tag that prints a value may move within its sentence.
+            is_value = self.token.spelling.startswith(("{{", "<%="))
+            return Code("word" if is_value else "break", value, self.token.spelling)
         if kind in ("start", "end"):
             return Code("open" if kind == "start" else "close", value, name)
         return Code("void", value)
@@ -116,7 +120,7 @@ class HtmlFragment:
 
         def spell(part: Part) -> str:
             if isinstance(part, str):
-                return html.escape(part, quote=False).replace("\xa0", "&nbsp;")
+                return html.escape(part, quote=False).replace("\xa0", "&#160;")
             return "".join(piece.spelling(translations) for piece in part.value)
 
         return "".join(
@@ -147,36 +151,31 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[Part | None, list[Piece]]]
         own = list(group)
         if is_kept:
             first, last = own[0].token, own[-1].token
-            has_text = any(x.token.kind == "text" and x.token.name.strip() for x in own)
+            has_text = any(x.token.text.strip() for x in own)
             is_inline = first.name in INLINE and last.name in INLINE
             yield Code("word" if has_text else "void", own) if is_inline else None, own
             continue
         for piece in own:
             token = piece.token
             if token.kind == "text":
-                yield token.name, [piece]
+                yield token.text, [piece]
             else:
-                is_inline = token.name in INLINE or token.kind == "other"
+                is_inline = token.name in INLINE or token.kind in ("template", "other")
                 yield piece.code([piece]) if is_inline else None, [piece]
 
 
-class HtmlPage(Document):
-    """An HTML file."""
+class HtmlText(Document):
+    """A page or a fragment that is given as a string. Its translation is written in UTF-8."""
 
-    def __init__(self, data: bytes, name: str) -> None:
-        super().__init__(data, name)
-        self._declared = _declared_charset(data)
-        self._source = SourceText(data, name, self._declared)
+    def __init__(self, text: str, name: str) -> None:
+        self.name = name
         try:
-            self._tokens = tokenize(self._source.text)
+            self._tokens = tokenize(text)
         except UnreadableError as error:
             raise InputError(
                 f"{name}, line {error}: a tag, a comment or a script does not end. End it, or "
                 "write < as &lt;."
             ) from error
-        # A browser has to guess the encoding of an ASCII page that declares none.
-        is_page = any(token.name == "html" for token in self._tokens if token.kind == "start")
-        self._needs_ascii = is_page and data.isascii() and not self._declared
 
     def segments(self, direction: Direction) -> list[Segment]:
         """The text between block tags, the title, and the attributes that hold text."""
@@ -184,8 +183,25 @@ class HtmlPage(Document):
         return self._fragment.segments
 
     def write(self, translations: Translations) -> bytes:
-        """The translated page."""
-        text = self._fragment.spelling(translations)
+        """The translated HTML."""
+        return self._encode(self._fragment.spelling(translations))
+
+    def _encode(self, text: str) -> bytes:
+        return text.encode()
+
+
+class HtmlPage(HtmlText):
+    """An HTML file, which keeps its encoding."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        declared = declared_encoding(data) or _declared_charset(data)
+        self._source = SourceText(data, name, declared)
+        super().__init__(self._source.text, name)
+        # A browser has to guess the encoding of a page that declares none, so it must stay ASCII.
+        is_page = any(token.name == "html" for token in self._tokens if token.kind == "start")
+        self._needs_ascii = is_page and data.isascii() and not declared
+
+    def _encode(self, text: str) -> bytes:
         if self._needs_ascii:
             return text.encode("ascii", "xmlcharrefreplace")
         return self._source.encode(text)

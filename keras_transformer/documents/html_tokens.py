@@ -3,9 +3,11 @@
 import html.parser
 import itertools
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from keras_transformer.languages import base_language
+from keras_transformer.text.markup_items import BLOCK_TAGS
 
 VOID = frozenset("area base br col embed hr img input link meta param source track wbr".split())
 # A sentence continues across the tags of these elements.
@@ -18,17 +20,30 @@ _NOT_PROSE = frozenset("code kbd math pre samp script style svg textarea tt var"
 _ENDED_BY = {"li": {"li"}, "option": {"option"}, "tr": {"tr"}}
 _ENDED_BY |= {name: {"dt", "dd"} for name in ("dt", "dd")}
 _ENDED_BY |= {name: {"td", "th", "tr"} for name in ("td", "th")}
-_ENDED_BY["p"] = set("blockquote dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p pre table td ul".split())
+_ENDED_BY["p"] = set(BLOCK_TAGS) - {"br"}
+_TEMPLATE_TAGS = {"{{": "}}", "{%": "%}", "{#": "#}", "<%": "%>"}
+
+
+Kind = Literal["start", "end", "void", "text", "template", "other"]
+_Attributes = Sequence[tuple[str, str | None]]
 
 
 class Token(NamedTuple):
-    """A tag, a text, or something else, such as a comment. A void tag has no end tag."""
+    """A tag, a text, a template's tag, or something else, such as a comment.
 
-    kind: Literal["start", "end", "void", "text", "other"]
+    A void tag has no end tag.
+    """
+
+    kind: Kind
     spelling: str
     line: int  # Counted from 1.
-    name: str = ""  # A tag's name in lower case, or a text with its entities resolved.
-    attributes: dict[str, str] = {}  # noqa: RUF012
+    name: str = ""  # A tag's name in lower case.
+    attributes: Mapping[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        """The text with its entities resolved. It is empty for a token that is no text."""
+        return html.unescape(self.spelling) if self.kind == "text" else ""
 
 
 class UnreadableError(ValueError):
@@ -42,22 +57,25 @@ class _Tokenizer(html.parser.HTMLParser):
         super().__init__()
         self.found: list[tuple[tuple[int, int], Token]] = []
 
-    def _add(self, kind: str, name: str = "", attributes: object = ()) -> None:
-        values = {key: value or "" for key, value in reversed(attributes)}  # type: ignore[call-overload]
+    def _add(self, kind: Kind, name: str = "", attributes: _Attributes = ()) -> None:
+        values = {key: value or "" for key, value in reversed(attributes)}
         position = self.getpos()
-        self.found.append((position, Token(kind, "", position[0], name, values)))  # type: ignore[arg-type]
+        self.found.append((position, Token(kind, "", position[0], name, values)))
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: _Attributes) -> None:
         self._add("void" if tag in VOID else "start", tag, attrs)
 
-    def handle_startendtag(self, tag: str, attrs: object) -> None:
+    def handle_startendtag(self, tag: str, attrs: _Attributes) -> None:
         self._add("void", tag, attrs)
 
     def handle_endtag(self, tag: str) -> None:
         self._add("end", tag)
 
     def handle_data(self, data: str) -> None:
-        self._add("text", data)
+        if (
+            not self.found or self.found[-1][1].kind != "text"
+        ):  # A lone < comes as a text of its own.
+            self._add("text")
 
     def handle_comment(self, data: str) -> None:
         self._add("other")
@@ -71,7 +89,7 @@ def tokenize(text: str) -> list[Token]:
     # a last comment makes it finish the text, and shows that it has read everything before.
     parser, lines = _Tokenizer(), text.split("\n")
     try:
-        parser.feed(text + "<!---->")
+        parser.feed(_with_php_blanked(text) + "<!---->")
     except AssertionError as error:  # The parser raises this for a faulty `<![`.
         raise UnreadableError(parser.getpos()[0]) from error
     line_starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
@@ -81,9 +99,34 @@ def tokenize(text: str) -> list[Token]:
             parser.found[-1][1].line if not parser.rawdata else parser.getpos()[0]
         )
     spans = itertools.pairwise([0, *starts[1:]])
-    return [
+    tokens = (
         x._replace(spelling=text[a:b]) for (_, x), (a, b) in zip(parser.found, spans, strict=False)
-    ]
+    )
+    return [each for token in tokens for each in _split_at_template_tags(token)]
+
+
+def _with_php_blanked(text: str) -> str:
+    """The text with a space for each > within PHP code, at which the parser would end that code."""
+    first, *rest = text.split("<?")
+    parts = (each.partition("?>") for each in rest)
+    return "<?".join([first, *(x.replace(">", " ") + y + z if y else x for x, y, z in parts)])
+
+
+def _split_at_template_tags(token: Token) -> Iterator[Token]:
+    """Cut tags such as `{{ name }}` out of a text, so that they keep their spelling."""
+    text, done, line = token.spelling, 0, token.line
+    tags = {x: y for x, y in _TEMPLATE_TAGS.items() if token.kind == "text" and x in text}
+    for start in range(len(text)) if tags else ():
+        if start < done or (opening := text[start : start + 2]) not in tags:
+            continue
+        if (end := text.find(tags[opening], start + 2)) < 0:
+            del tags[opening]
+            continue
+        yield token._replace(spelling=text[done:start], line=line)
+        yield Token("template", text[start : end + 2], line)
+        line += text.count("\n", done, end)
+        done = end + 2
+    yield token._replace(spelling=text[done:], line=line)
 
 
 class _Element(NamedTuple):
@@ -105,7 +148,11 @@ class OpenElements:
         return self._stack[-1].is_marked or self._stack[-1].is_code
 
     def read(self, token: Token) -> tuple[bool, bool]:
-        """Move past a token. Return whether it belongs to a kept element, and to a marked one."""
+        """Move past a token.
+
+        Return whether its element's text stays, and whether the author asked for that with
+        `translate`, a class or `lang`.
+        """
         element = self._stack[-1]
         if token.kind == "end" and self._counts[token.name]:
             while (element := self._pop()).name != token.name:

@@ -1,27 +1,28 @@
 """JSON catalogues, such as i18next's and Flutter's ARB. Only the strings that are values change."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import babel
 
 from keras_transformer.data.formats.limits import MAX_NESTING
 from keras_transformer.documents.document import (
+    Code,
     Direction,
     Document,
+    Part,
     Segment,
     Translations,
     is_changed,
-    text_of,
 )
 from keras_transformer.documents.source_text import Edit, SourceText
 from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import base_language
+from keras_transformer.text import icu
 
-# Browser extensions and FormatJS keep each text under one of these keys, beside its metadata.
-_MESSAGE_KEYS = {"message", "defaultMessage"}
-_METADATA_KEYS = {"description", "placeholders", "id"}
+_EXTENSION_KEYS = {"message", "description", "placeholders"}  # In a browser extension's entry.
+_PLURAL_BAR = " | "  # vue-i18n separates a message's plural forms with this.
 Keys = tuple[str, ...]
 
 
@@ -51,42 +52,54 @@ class JsonCatalogue(Document):
 
     def segments(self, direction: Direction) -> list[Segment]:
         """Each string value that is not metadata."""
-        only_messages = _has_messages_with_metadata(self._content)
+        # FormatJS and browser extensions keep each text beside its metadata, under a fixed key.
+        text_key = "message" if _is_of_an_extension(self._content) else "defaultMessage"
+        entries = {keys[:-1] for keys, _ in self._strings if keys and keys[-1] == text_key}
         for (keys, text), span in zip(self._strings, _string_spans(self._source.text), strict=True):
             if keys == ("@@locale",) and direction.target:
+                direction.check(self.name, text or None, None)
                 self._edits.append(Edit(*span, json.dumps(direction.target.replace("-", "_"))))
             elif keys is None or not text or any(key.startswith(("@", "$")) for key in keys):
                 continue
-            elif not only_messages or (len(keys) == 2 and keys[1] in _MESSAGE_KEYS):
-                count = 1 if keys[-1].endswith("_one") else None
-                self._spans[Segment([text], self._source.place(span[0]), True, count)] = span
-        self._warn_of_missing_forms(direction.target)
+            elif keys[-1] != text_key and any(keys[:n] in entries for n in range(len(keys))):
+                self.left_alone += 1
+            else:
+                count = 1 if keys[-1].endswith("_one") and "count" in text else None
+                self._spans[Segment(_parts(text), self._source.place(span[0]), True, count)] = span
+        if direction.target and (missing := min(self._missing_keys(direction.target), default="")):
+            warn(
+                f"{self.name}: {direction.target} has more plural forms, such as {missing}."
+            )
         return list(self._spans)
 
-    def _warn_of_missing_forms(self, target: str | None) -> None:
+    def _missing_keys(self, target: str) -> Iterator[str]:
         """i18next has a key for each plural form, and the target language may need more keys."""
-        if not target or not babel.localedata.exists(base_language(target)):
+        if not babel.localedata.exists(language := base_language(target)):
             return
+        forms = set(map(babel.Locale(language).plural_form, range(200)))
         present = {keys for keys, _ in self._strings if keys}
-        needed = babel.Locale(base_language(target)).plural_form.tags & {"two", "few"}
-        for *outer, key in sorted(keys for keys in present if keys[-1].endswith("_other")):
+        for *outer, key in present:
             stem = key.removesuffix("other")
-            if (*outer, f"{stem}one") in present and (
-                missing := [stem + x for x in needed if (*outer, stem + x) not in present]
-            ):
-                warn(
-                    f"{self.name}: {target} has more plural forms. Add keys such as {min(missing)}."
-                )
-                return
+            if stem.endswith("_") and (*outer, f"{stem}one") in present:
+                yield from (stem + form for form in forms if (*outer, stem + form) not in present)
 
     def write(self, translations: Translations) -> bytes:
         """The file with its values translated."""
         edits = [
-            Edit(*span, json.dumps(text_of(translations[segment].parts), ensure_ascii=False))
+            Edit(*span, json.dumps(_text(translations[segment].parts), ensure_ascii=False))
             for segment, span in self._spans.items()
             if is_changed(segment, translations)
         ]
         return self._source.with_edits([*self._edits, *edits])
+
+
+def _parts(text: str) -> list[Part]:
+    forms = [text] if "<" in text or icu.has_choice(text) else text.split(_PLURAL_BAR)
+    return [part for form in forms for part in (" ", Code("break", "|"), " ", form)][3:]
+
+
+def _text(parts: Sequence[Part]) -> str:
+    return "".join(part if isinstance(part, str) else part.value for part in parts)
 
 
 def _strings(value: Any, keys: Keys) -> Iterator[tuple[Keys | None, str]]:
@@ -112,7 +125,10 @@ def _string_spans(text: str) -> Iterator[tuple[int, int]]:
         yield start, stop
 
 
-def _has_messages_with_metadata(content: Any) -> bool:
-    members = [member for _, member in content] if isinstance(content, _Object) else [None]
+def _is_of_an_extension(content: Any) -> bool:
+    """Whether each entry is an object with a `message`, as in an extension's messages.json."""
+    members = (
+        [x for key, x in content if key[:1] != "$"] if isinstance(content, _Object) else [None]
+    )
     keys = (set(dict(member)) if isinstance(member, _Object) else set() for member in members)
-    return all(each & _MESSAGE_KEYS and each <= _MESSAGE_KEYS | _METADATA_KEYS for each in keys)
+    return all("message" in each and each <= _EXTENSION_KEYS for each in keys)

@@ -1,6 +1,7 @@
 """Markdown pages. The content of each block is replaced in its place, and all else stays."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from keras_transformer.documents import html_tokens
 from keras_transformer.documents.document import Direction, Document, Segment, Translations
 from keras_transformer.documents.front_matter import FrontMatter
 from keras_transformer.documents.html_page import HtmlFragment
-from keras_transformer.documents.markdown_inline import Context, InlineText, make_parser
+from keras_transformer.documents.markdown_directives import Directives
+from keras_transformer.documents.markdown_inline import Context, InlineText, html_token
+from keras_transformer.documents.markdown_parser import make_parser
 from keras_transformer.documents.source_text import Edit, SourceText
 from keras_transformer.errors import warn
 
-# Site generators read a line that starts with one of these as an instruction.
-_DIRECTIVES = (":::", "///", "{%", "{{<", "{{%", "{:", "--8<--", '=== "')
-_TASK_BOXES = ("[ ] ", "[x] ", "[X] ")
+_ENDS_OF_RAW_TEXT = {"<script": "</script", "<style": "</style", "<!--": "-->"}
+_STARTS_OF_ANCHORS = ("{#", "{ #", "{: #", 'id="', 'name="')
 
 
 class _Block(NamedTuple):
@@ -40,7 +42,8 @@ class MarkdownPage(Document):
         lines, marks = list(self._lines), [line.rstrip() for line in self._lines]
         if marks[:1] == ["+++"] and "+++" in marks[1:]:  # Hugo's front matter in TOML stays whole.
             lines[: marks.index("+++", 1) + 1] = [""] * (marks.index("+++", 1) + 1)
-        self._context = Context(make_parser(), {}, Direction(None, None), self._source.text, name)
+        anchors = _explicit_anchors(self._source.text)
+        self._context = Context(make_parser(), {}, Direction(None, None), anchors, name)
         self._tokens = self._context.parser.parse("\n".join(lines), self._context.definitions)
         self._front_matter = [
             FrontMatter(self._source, token.map[1] - 1, name)
@@ -48,21 +51,30 @@ class MarkdownPage(Document):
             if token.type == "front_matter" and token.map
         ]
         self._blocks: list[_Block] = []
-        self._last_cell = (
-            0,
-            0,
-        )  # The line of the latest cell of a table, and where that cell ends.
+        self._directives = Directives()
+        # The line of the latest cell of a table, and the column at which that cell ends.
+        self._last_cell = (0, 0)
 
     def segments(self, direction: Direction) -> list[Segment]:
         """The paragraphs, headings and cells, the text in HTML, and the descriptions of images."""
         self._context = self._context._replace(direction=direction)
         elements = html_tokens.OpenElements(direction.source)
         for opening, token in zip([None, *self._tokens], self._tokens, strict=False):
+            is_paragraph = opening is not None and opening.type == "paragraph_open"
+            if not token.content or (not is_paragraph and self._directives.skips(token.content)):
+                continue
             if token.type == "html_block":
                 self._blocks += self._html_block(token, elements)
-            elif token.type == "inline" and token.content and opening:
-                self.left_alone += elements.is_kept
-                self._blocks += [] if elements.is_kept else self._inline_blocks(opening, token)
+            elif token.type == "inline" and opening and not elements.is_kept:
+                self._blocks += self._inline_blocks(opening, token)
+            elif token.type == "inline":
+                self.left_alone += 1
+                for child in (x for x in token.children or () if x.type == "html_inline"):
+                    elements.read(html_token(child.content))  # The kept element may end here.
+        if self._directives.end:
+            warn(
+                f"{self.name}: {self._directives.end} is missing, so the last part stays."
+            )
         owners = [*self._front_matter, *(block.text for block in self._blocks)]
         return [segment for owner in owners for segment in owner.segments]
 
@@ -73,6 +85,10 @@ class MarkdownPage(Document):
             tokens = html_tokens.tokenize(content)
         except html_tokens.UnreadableError:
             warn(f"{self.name}, line {first + 1}: a tag does not end, so its block stays as it is.")
+            # Markdown ends a block at a blank line, even within a script.
+            for start, end in _ENDS_OF_RAW_TEXT.items():
+                if content.rfind(start) > content.rfind(end):
+                    self._directives.end = end
             return
         text = HtmlFragment(tokens, elements, self._context.direction, first + 1)
         yield self._block_in_lines(text, content, first)
@@ -95,7 +111,10 @@ class MarkdownPage(Document):
             column = line.index(content, line.index(opening.markup) + len(opening.markup))
             yield self._block_in_a_line(title.rstrip() if has_id else content, first, column, {})
         else:
-            for number, text in _prose_in(content):
+            # The parser drops a paragraph's first lines if they hold only no-break spaces.
+            while not self._lines[first].rstrip().endswith(content.partition("\n")[0].strip()):
+                first += 1
+            for number, text in self._directives.prose_in(content):
                 inline = InlineText(self._context, text, f"line {first + number + 1}", True)
                 yield self._block_in_lines(inline, text, first + number)
 
@@ -107,7 +126,7 @@ class MarkdownPage(Document):
         return _Block(text, content, start, start + len(content.translate(escapes)), escapes)
 
     def _block_in_lines(self, text: InlineText | HtmlFragment, content: str, first: int) -> _Block:
-        """Find a content whose lines are the ends of the file's lines, after marks such as `> `."""
+        """Locate the content in the file, where each line may have a prefix such as `> `."""
         own, starts = content.split("\n"), self._source.starts
         lines = self._lines[first : first + len(own)]
         start = starts[first] + lines[0].rindex(own[0].strip())
@@ -130,13 +149,7 @@ class MarkdownPage(Document):
         return self._source.with_edits(edits)
 
 
-def _prose_in(paragraph: str) -> Iterator[tuple[int, str]]:
-    """Each run of the paragraph's lines between any directives, with its first line's index."""
-    lines, start = paragraph.split("\n"), 0
-    for index, line in enumerate([*map(str.strip, lines), ":::"]):
-        is_alert = line.startswith("[!") and line[2:-1].isalpha()  # As in GitHub's [!NOTE].
-        if line.startswith(_DIRECTIVES) or is_alert or line == "[TOC]":
-            text = "\n".join(lines[start:index]).strip()
-            text = text[4:].strip() if text.startswith(_TASK_BOXES) else text
-            yield from [(start, text)] if text else []
-            start = index + 1
+def _explicit_anchors(text: str) -> set[str]:
+    """The names in `{#name}` and `id="name"`, and the empty name of a link to the page's top."""
+    starts = (rest[:200] for start in _STARTS_OF_ANCHORS for rest in text.split(start)[1:])
+    return {"", *("".join(itertools.takewhile(lambda x: x not in '}" ', each)) for each in starts)}

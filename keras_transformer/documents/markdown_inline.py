@@ -4,14 +4,10 @@ import itertools
 import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
-from mdit_py_plugins.admon import admon_plugin
-from mdit_py_plugins.dollarmath import dollarmath_plugin
-from mdit_py_plugins.footnote import footnote_plugin
-from mdit_py_plugins.front_matter import front_matter_plugin
 
 from keras_transformer.documents import html_tokens
 from keras_transformer.documents.document import (
@@ -30,44 +26,8 @@ from keras_transformer.quality.problems import Problem
 
 _EMPHASIS = ("em", "strong", "s")
 _TEXTS = ("text", "text_special", "softbreak")
-_ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]~$#!"} | {"&": "&amp;", "<": "&lt;"})
-Rule = Callable[[StateInline, bool], bool]
+_ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]{~$#!"} | {"&": "&amp;", "<": "&lt;"})
 Spell = Callable[[Translations], str]
-
-
-def make_parser() -> MarkdownIt:
-    """A parser for CommonMark and its usual extensions, whose inline tokens know their spelling."""
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
-    parser.use(front_matter_plugin).use(admon_plugin)
-    parser.use(footnote_plugin, inline=False, move_to_end=False)
-    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_blank_lines=False)
-    ruler = parser.inline.ruler
-    for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
-        if name not in ("text", "emphasis", "strikethrough"):
-            ruler.at(name, _noting_the_spelling(rule))
-    return parser.disable("text_join")
-
-
-def _noting_the_spelling(rule: Rule) -> Rule:
-    """markdown-it keeps no positions, so the text that a rule consumes is noted on its token."""
-
-    def run(state: StateInline, silent: bool) -> bool:
-        start, count = state.pos, len(state.tokens)
-        if not rule(state, silent):
-            return False
-        if len(state.tokens) > count:
-            token, spelling = state.tokens[-1], state.src[start : state.pos]
-            token.meta["spelling"] = spelling
-            if token.type == "image" or (token.type == "link_close" and spelling[0] == "["):
-                opening = state.src.index("[", start)
-                closing = state.md.helpers.parseLinkLabel(state, opening)
-                tail = state.src[closing : state.pos]
-                # In [text] and [text][], the text is also the name of the link's definition.
-                is_own_name = tail in ("]", "][]")
-                token.meta["tail"] = f"]{state.src[opening : closing + 1]}" if is_own_name else tail
-        return True
-
-    return run
 
 
 class Context(NamedTuple):
@@ -76,7 +36,7 @@ class Context(NamedTuple):
     parser: MarkdownIt
     definitions: dict[str, Any]  # markdown-it's `env`, with the links and footnotes of the file.
     direction: Direction
-    source: str
+    anchors: set[str]  # The anchors that the page sets explicitly, which translating keeps.
     name: str
 
 
@@ -92,7 +52,8 @@ class InlineText:
 
     def __init__(self, context: Context, content: str, place: str, is_paragraph: bool) -> None:
         self._context, self._content, self._place = context, content, place
-        self._frame = "" if is_paragraph else "# "  # No block can start within a heading.
+        # Text that is no paragraph is checked as a heading, so a leading - does not start a list.
+        self._frame = "" if is_paragraph else "# "
         self._inner: list[Segment] = []
         tokens = context.parser.parseInline(content, context.definitions)[0].children or []
         self._types = _types(tokens)
@@ -101,18 +62,18 @@ class InlineText:
 
     def _problems(self, tokens: list[Token]) -> tuple[Problem, ...]:
         links = (str(token.attrs["href"]) for token in tokens if token.type == "link_open")
-        # An anchor that the file spells out, as in {#name} or id="name", does not change.
         return tuple(
             Problem("link", f"the link to {link} breaks if that heading's translation differs.")
             for link in links
-            if link.startswith("#") and not _is_explicit(link[1:], self._context.source)
+            if link.startswith("#") and unquote(link[1:]) not in self._context.anchors
         )
 
     def _parts(self, tokens: list[Token]) -> Iterator[Part]:
+        """The tokens' parts, with one word for each run of words and kept elements."""
         found = self._single_parts(tokens)
-        for is_kept, group in itertools.groupby(found, lambda each: each[1]):
+        for is_word, group in itertools.groupby(found, lambda x: x[1] or _is_word(x[0])):
             parts = [part for part, _ in group]
-            yield from [Code("word", _joined(parts))] if is_kept else parts
+            yield from [Code("word", _joined(parts))] if is_word else parts
 
     def _single_parts(self, tokens: list[Token]) -> Iterator[tuple[Part, bool]]:
         """Each token's part, and whether the token is within an element such as `<code>`."""
@@ -121,7 +82,7 @@ class InlineText:
         for token in remaining:
             spelling = token.meta.get("spelling", token.markup or token.content)
             if token.type == "html_inline":
-                piece = Piece(_html_token(token.content), elements, direction, self._place)
+                piece = Piece(html_token(token.content), elements, direction, self._place)
                 self._inner += piece.segments.values()
                 yield piece.code(_Markup(piece.spelling, token.type)), piece.is_kept
             elif token.type in _TEXTS and not elements.is_kept:
@@ -145,6 +106,8 @@ class InlineText:
             spelling = token.meta.get("tail", "[") if token.tag == LINK else spelling
             kind = "open" if token.nesting > 0 else "close"
             return Code(kind, _fixed(spelling, token.type), token.tag)  # type: ignore[arg-type]
+        if token.type == "template_statement":
+            return Code("break", _fixed(spelling, token.type))
         if token.type == "hardbreak":
             return Code("break", _fixed("\\\n" if spelling[0] == "\\" else "  \n", token.type))
         return Code(
@@ -157,7 +120,8 @@ class InlineText:
             return self._content
         parts = translations[self._segment].parts
         could_end_brackets = is_in_brackets and not set(text_of(parts)).isdisjoint("[]`<\\")
-        # Some emphasis, such as **"this"**one, can only be written with HTML's tags.
+        # Try plain text, then escaped text, and then emphasis as HTML tags. Markdown cannot write
+        # some emphasis, such as **"this"**one.
         for escapes, as_html in ((could_end_brackets, False), (True, False), (True, True)):
             text = "".join(_spell(parts, translations, escapes, as_html)).strip(" ")
             if self._reads_as(text, parts, as_html):
@@ -178,7 +142,11 @@ class InlineText:
         if [block.type for block in blocks] != ["inline"]:
             return False
         tokens = blocks[0].children or []
-        found = InlineText(self._context, blocks[0].content, "", False).segments[0].text
+        # Any `lang` that was the source's language is now the target's.
+        translated = self._context._replace(
+            direction=Direction(self._context.direction.target, None)
+        )
+        found = InlineText(translated, blocks[0].content, "", False).segments[0].text
         expected = (
             "html_inline" if as_html and kind.partition("_")[0] in _EMPHASIS else kind
             for kind in self._types
@@ -187,16 +155,16 @@ class InlineText:
         return has_the_words and _types(tokens) == sorted(expected)
 
 
+def _is_word(part: Part) -> bool:
+    return isinstance(part, Code) and part.kind == "word"
+
+
 def _types(tokens: list[Token]) -> list[str]:
     return sorted(token.type for token in tokens if token.type not in _TEXTS)
 
 
-def _is_explicit(anchor: str, source: str) -> bool:
-    forms = (f"{{#{anchor}", f"{{ #{anchor}", f'id="{anchor}"', f'name="{anchor}"')
-    return not anchor or any(form in source for form in forms)
-
-
-def _html_token(spelling: str) -> html_tokens.Token:
+def html_token(spelling: str) -> html_tokens.Token:
+    """The HTML token for a single tag within Markdown."""
     try:
         return html_tokens.tokenize(spelling)[0]._replace(spelling=spelling)
     except html_tokens.UnreadableError:  # A lone <script> never ends for HTML's parser.
@@ -229,6 +197,9 @@ def _spell(
         if before is None or (isinstance(before, Code) and before.value.type == "hardbreak"):
             text = text.lstrip(" ")
             rest = text.lstrip(string.digits)
-            if escapes and rest[:1] in tuple(".)" if rest != text else "-+>=:|"):
-                text = f"{text.removesuffix(rest)}\\{rest}"  # Or the line would start a block.
+            starts_a_block = rest[:1] in tuple(
+                ".)" if rest != text else "-+>=:|"
+            )  # As 1. and - do.
+            if escapes and starts_a_block:
+                text = f"{text.removesuffix(rest)}\\{rest}"
         yield text.replace("\xa0", "&nbsp;")

@@ -1,7 +1,7 @@
 """gettext's PO and POT files. Only the lines of empty entries and of the header are changed."""
 
 import codecs
-from collections.abc import Iterator
+import io
 
 import babel
 import polib
@@ -15,9 +15,10 @@ from keras_transformer.errors import InputError, warn
 from keras_transformer.languages import base_language
 from keras_transformer.text import markup_items, printf
 
-# A form is translated with the first of these numbers that takes it. Models copy larger numbers
-# more reliably than the small ones, which they like to spell out.
+# Each plural form is translated with the first number in this list that selects that form. Models
+# copy larger numbers more reliably than small ones, which they like to spell out.
 _COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
+_FORMATS_WITHOUT_NUMBERS = {"python-format", "lua-format"}  # These do not accept %2$s.
 _COMMENT = "# keras-transformer: "
 
 
@@ -53,9 +54,9 @@ class PoFile(Document):
         return [segment for _, forms in self._wanted for segment in forms.values()]
 
     def _has_rare_escape(self, entry: Entry) -> bool:
-        """Whether the source has an octal or another escape that polib would read as plain text."""
-        source = "".join(self._catalogue.lines[entry.msgid : entry.msgstr]).replace("\\\\", "")
-        return "\\" in polib.unescape(source)
+        """Whether the entry has an octal or another escape that polib would read as plain text."""
+        text = self._catalogue.escaped_text(entry.msgid, entry.stop)
+        return "\\" in polib.unescape(text.replace("\\\\", ""))
 
     def _complete_header(self, direction: Direction) -> PluralRule:
         """Give the header its language, plural rule and encoding. Return that rule."""
@@ -71,6 +72,12 @@ class PoFile(Document):
             raise InputError(f"Neither {self.name} nor the model names a language. Pass --target.")
         if not own:
             metadata["Language"] = language.replace("-", "_")
+        if (
+            rule is None
+            and "nplurals=" in metadata.get("Plural-Forms", "")
+            and any(len(entry.message.msgstr_plural) > 2 for entry in catalogue.entries)
+        ):
+            raise InputError(f"The Plural-Forms of {self.name} is not valid. Mend it there.")
         if rule is None or (is_template and not own):
             rule_text = _plural_forms_of(language, self.name)
             metadata["Plural-Forms"], rule = rule_text, PluralRule.parse(rule_text)
@@ -87,6 +94,7 @@ class PoFile(Document):
         def replace(start: int, stop: int, new: list[str]) -> None:
             """Put `new` in the place of these lines, without moving the lines that follow."""
             lines[start:stop] = [""] * (stop - start)
+            # If the range is empty, `lines[start]` is the next line, which must be kept.
             lines[start] = "".join(line + newline for line in new) + lines[start]
 
         def rewrite(entry: Entry, msgstr: list[str], is_fuzzy: bool, notes: list[str]) -> None:
@@ -96,12 +104,24 @@ class PoFile(Document):
 
         for entry, forms in self._wanted:
             rewrite(entry, *_filled(entry, forms, translations))
-        fields = _msgstr({0: "".join(f"{x}: {y}\n" for x, y in self._metadata.items())}, False)
+        fields = self._header_lines()
         if header is None:
             lines.insert(0, newline.join(['msgid ""', *fields, "", ""]))
         elif self._metadata != self._catalogue.metadata:
             rewrite(header, fields, False, [])
         return "".join(lines).encode("utf-8-sig" if self._has_bom else "utf-8")
+
+    def _header_lines(self) -> list[str]:
+        """The header's msgstr. Each field that has not changed keeps its spelling."""
+        catalogue, header = self._catalogue, self._catalogue.header
+        changed = {x: y for x, y in self._metadata.items() if catalogue.metadata.get(x) != y}
+        old = catalogue.escaped_text(header.msgstr, header.stop).split("\\n") if header else []
+        fields = []
+        for field in filter(None, old):
+            name = field.partition(":")[0]
+            fields.append(f"{name}: {changed.pop(name)}" if name in changed else field)
+        fields += [f"{name}: {value}" for name, value in changed.items()]
+        return ['msgstr ""', *(f'"{field}\\n"' for field in fields)]
 
 
 def _plural_forms_of(language: str, name: str) -> str:
@@ -116,9 +136,9 @@ def _plural_form(message: polib.POEntry, place: str, rule: PluralRule, form: int
     count = next((number for number in _COUNTS if rule.form_of(number) == form), None)
     # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.
     items = [len(markup_items.mask(x).items) for x in (message.msgid, message.msgid_plural)]
-    singular_suffices = count in (0, 1) or items[0] >= items[1]
-    if rule.forms > 1 and form == rule.form_of(1) and singular_suffices:
-        return Segment([message.msgid], place, is_message=True, count=1)
+    has_the_number = items[0] >= items[1]
+    if rule.forms > 1 and form == rule.form_of(1) and (has_the_number or count in (0, 1)):
+        return Segment([message.msgid], place, is_message=True, count=1 if has_the_number else None)
     return Segment([message.msgid_plural], place, is_message=True, count=count)
 
 
@@ -129,12 +149,15 @@ def _filled(
     message, found = entry.message, {form: translations[x] for form, x in forms.items()}
     texts = {form: text_of(each.parts) for form, each in found.items()}
     notes = [problem.message for each in found.values() for problem in each.problems]
-    for form, text in texts.items():
-        is_reordered = printf.without_numbers(text).count("$") < text.count("$")
-        if is_reordered and "python-format" in entry.flags:  # Such a text would crash the program.
-            notes.append(f"the translation was left out, and is: {polib.escape(text)}")
-            texts[form] = ""
-    if len(texts) > 2 and any(each.is_reused for each in found.values()):
+    has_numbered_arguments = any(
+        _numbers_in(x) > _numbers_in(forms[form].text) for form, x in texts.items()
+    )
+    if has_numbered_arguments and _FORMATS_WITHOUT_NUMBERS & set(entry.flags):
+        notes += [f"this would crash the program, and was left out: {x!r}" for x in texts.values()]
+        texts = dict.fromkeys(texts, "")
+    # French has a third form only for millions, which has no `count` and is like the plural.
+    plurals = [x for x in forms.values() if x.count is not None and x.text == message.msgid_plural]
+    if len(plurals) > 1 and any(each.is_reused for each in found.values()):
         notes.append("the memory has only one singular and one plural, so check each form.")
     existing = {form: text for form, text in message.msgstr_plural.items() if text}
     is_fuzzy = any(each.needs_review for each in found.values()) or bool(notes)
@@ -142,16 +165,21 @@ def _filled(
     return _msgstr(texts | existing, bool(message.msgid_plural)), is_fuzzy, notes
 
 
+def _numbers_in(text: str) -> int:
+    """How many arguments have a number, as in %2$s."""
+    return text.count("$") - printf.without_numbers(text).count("$")
+
+
 def _msgstr(texts: dict[int, str], is_plural: bool) -> list[str]:
-    """The lines of an entry's translations, escaped, with a new line after each line break."""
-
-    def lines(form: int) -> Iterator[str]:
-        *ended, last = texts[form].split("\n")
-        pieces = [*(piece + "\n" for piece in ended), last][: None if last or not ended else -1]
-        first, *rest = (f'"{polib.escape(x)}"' for x in ([""] * (len(pieces) > 1) + pieces))
-        yield from (f"msgstr[{form}] {first}" if is_plural else f"msgstr {first}", *rest)
-
-    return [line for form in sorted(texts) for line in lines(form)]
+    """The lines of an entry's translations, escaped."""
+    lines = []
+    for form in sorted(texts):
+        pieces = io.StringIO(texts[form], newline="\n").readlines()
+        # As gettext does, start a text of several lines with an empty string.
+        first, *rest = pieces if len(pieces) == 1 else ["", *pieces]
+        keyword = f"msgstr[{form}]" if is_plural else "msgstr"
+        lines += [f'{keyword} "{polib.escape(first)}"', *(f'"{polib.escape(x)}"' for x in rest)]
+    return lines
 
 
 def _comments(lines: list[str], flags: list[str], is_fuzzy: bool, notes: list[str]) -> list[str]:
@@ -163,7 +191,7 @@ def _comments(lines: list[str], flags: list[str], is_fuzzy: bool, notes: list[st
     # gettext's order is: translators' comments, `#.`, `#:`, the flags, and then `#|`.
     lines = [line for line in lines if not line.startswith(_COMMENT)]
     if is_fuzzy != ("fuzzy" in flags):
-        flags = ["fuzzy"] * is_fuzzy + [flag for flag in flags if flag != "fuzzy"]
+        flags = ["fuzzy", *flags] if is_fuzzy else [flag for flag in flags if flag != "fuzzy"]
         place = first("#,", "#|")
         lines = [line for line in lines if not line.startswith("#,")]
         lines[place:place] = [f"#, {', '.join(flags)}"] if flags else []

@@ -2,6 +2,7 @@
 
 import html
 import string
+from collections.abc import Iterator
 
 _ENDS_A_NAME = string.whitespace + "=/>"
 
@@ -9,20 +10,33 @@ _ENDS_A_NAME = string.whitespace + "=/>"
 def with_attribute(tag: str, name: str, value: str) -> str:
     """The start tag with this attribute, which is added at the end if the tag lacks it."""
     quoted = '"{}"'.format(html.escape(value, quote=False).replace('"', "&quot;"))
-    position = end = _skip(tag, 1, _ENDS_A_NAME, is_in=False)
-    while (start := _skip(tag, position, string.whitespace + "/")) < len(tag) - 1:
-        name_end = end = position = _skip(tag, start + 1, _ENDS_A_NAME, is_in=False)
-        if tag[equals := _skip(tag, position, string.whitespace)] == "=":
-            first = _skip(tag, equals + 1, string.whitespace)
-            closing = tag.find(tag[first], first + 1) + 1 if tag[first] in "\"'" else 0
-            end = position = closing or _skip(tag, first, string.whitespace + ">", is_in=False)
+    end = _skip_until(tag, 1, _ENDS_A_NAME)
+    for start, name_end, end in _attributes(tag):
         if tag[start:name_end].lower() == name.lower():
             return f"{tag[:name_end]}={quoted}{tag[end:]}"
     return f"{tag[:end]} {name}={quoted}{tag[end:]}"
 
 
-def _skip(tag: str, position: int, characters: str, is_in: bool = True) -> int:
-    """The end of the run of characters that are, or are not, among `characters`."""
-    while position < len(tag) - 1 and (tag[position] in characters) == is_in:
+def _attributes(tag: str) -> Iterator[tuple[int, int, int]]:
+    """For each attribute, where it starts, where its name ends, and where its value ends."""
+    end = _skip_until(tag, 1, _ENDS_A_NAME)
+    while (start := _skip_over(tag, end, string.whitespace + "/")) < len(tag) - 1:
+        end = name_end = _skip_until(tag, start + 1, _ENDS_A_NAME)
+        equals = _skip_over(tag, name_end, string.whitespace)
+        if tag[equals] == "=":
+            first = _skip_over(tag, equals + 1, string.whitespace)
+            closing = tag.find(tag[first], first + 1) if tag[first] in "\"'" else -1
+            end = closing + 1 or _skip_until(tag, first, string.whitespace + ">")
+        yield start, name_end, end
+
+
+def _skip_over(tag: str, position: int, characters: str) -> int:
+    while position < len(tag) - 1 and tag[position] in characters:
+        position += 1
+    return position
+
+
+def _skip_until(tag: str, position: int, characters: str) -> int:
+    while position < len(tag) - 1 and tag[position] not in characters:
         position += 1
     return position

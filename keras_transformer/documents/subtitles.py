@@ -26,6 +26,7 @@ from keras_transformer.errors import InputError
 
 _LONGEST_PAUSE = 2.0  # In seconds. No sentence continues after a longer gap between two cues.
 _MOST_LINES = 12  # Text without punctuation is translated in groups of at most this many lines.
+_STARTS_A_TURN = ("-", "–", "—", "♪", "♫", "<v", ">>", "&gt;&gt;")
 _ENDS_A_SENTENCE, _CLOSERS = tuple(".!?…])。！？"), "\"'”’» "
 
 
@@ -56,7 +57,8 @@ class Subtitles(Document):
         cues: list[_Cue] = []
         is_in_a_cue, lines = False, [*self._texts, ""]
         for index, (line, following) in enumerate(itertools.pairwise(lines)):
-            if "-->" in line and (line.lstrip()[0].isdigit() or not is_in_a_cue):
+            has_two_times = line.count(":") >= 4 and line.strip()[:8].replace(":", "").isdigit()
+            if has_two_times or ("-->" in line and (line.lstrip()[0].isdigit() or not is_in_a_cue)):
                 cues.append(_Cue(*self._times(line, index), []))
                 is_in_a_cue = True
             elif not line.strip():
@@ -131,7 +133,9 @@ class Subtitles(Document):
 def _continues(above: _Line, line: _Line) -> bool:
     """Whether `line` continues the sentence of the line above it."""
     before, text = text_of(above.content.parts).rstrip(_CLOSERS), text_of(line.content.parts)
-    is_new_turn = any(sign in line.content.before for sign in ("-", "–", "—", "♪", "♫", "<v"))
+    label, colon, _ = text.partition(": ")
+    has_label = bool(colon) and label.isupper()  # As in "MARY: No."
+    is_new_turn = has_label or any(sign in line.content.before for sign in _STARTS_A_TURN)
     is_same_voice = "<v" in line.content.before and line.content.before == above.content.before
     is_unfinished = not before.endswith(_ENDS_A_SENTENCE)
     if is_new_turn and not is_same_voice:

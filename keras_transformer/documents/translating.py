@@ -1,6 +1,5 @@
 """Translating the segments of several documents, each distinct one once."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -111,7 +110,8 @@ class Job:
             translations = {}
             for segment in segments:
                 line, coded = self._line(segment)
-                results.update(itertools.islice(pending, line not in results))
+                if line not in results:  # Results arrive in the order in which they are first used.
+                    results.update([next(pending)])
                 translations[segment] = self._translation(segment, coded, results[line])
                 self._count(document, segment, results[line], translations[segment])
             self.summary.left_alone += document.left_alone
@@ -131,15 +131,17 @@ class Job:
         is_same = result.text.split() == coded.text.split()
         parts = segment.parts if is_same else coded.parts(result.text)
         problems = [x for x in result.problems if not (coded.is_escaped and x == ESCAPED_SIGN)]
-        problems += [*segment.problems, *[_LOST_CODE] * (parts is None)]
+        problems += segment.problems if parts else [*segment.problems, _LOST_CODE]
         is_reused = result.origin == MEMORY
-        problems += [_AMBIGUOUS] * (is_reused and self._translator.memory.is_ambiguous(coded.text))
+        if is_reused and self._translator.memory.is_ambiguous(coded.text):
+            problems.append(_AMBIGUOUS)
         needs_review = bool(problems) or (self._fuzzy and not is_reused)
         return Translation(parts or segment.parts, tuple(problems), is_reused, needs_review)
 
     def _count(
         self, document: Document, segment: Segment, result: Result | None, found: Translation
     ) -> None:
+        # A result has no origin if the pipeline only copied the line.
         summary, is_copy = self.summary, result is None or not result.origin
         summary.left_alone += is_copy
         summary.reused += found.is_reused

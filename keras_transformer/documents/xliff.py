@@ -26,7 +26,7 @@ _AUTHOR = "keras-transformer"
 
 
 class _Sentence(NamedTuple):
-    """A source to translate, and the element that is to hold its translation if that exists."""
+    """A source to translate, and its target element, which is None if there is none yet."""
 
     segment: Segment
     source: Element
@@ -47,7 +47,8 @@ class XliffFile(Document):
 
     def segments(self, direction: Direction) -> list[Segment]:
         """The sources whose target is missing or empty, or is a new unit's copy of the source."""
-        self._language, keys = direction.target and direction.target.replace("_", "-"), KeyCounter()
+        self._language = direction.target.replace("_", "-") if direction.target else None
+        keys = KeyCounter()
         for unit in self._xml.root.iter("{*}segment" if self._is_version_2 else "{*}trans-unit"):
             place = f"line {unit.sourceline}"
             source_language, target_language = xliff_units.languages_of(unit)
@@ -87,10 +88,9 @@ class XliffFile(Document):
         root = self._xml.root
         owners = [root] if self._is_version_2 else children(root, "file")
         name = "trgLang" if self._is_version_2 else "target-language"
-        for owner in (each for each in owners if not each.get(name)):
-            yield from (
-                [self._attribute_edit(owner, {name: self._language})] if self._language else []
-            )
+        for owner in owners:
+            if self._language and not owner.get(name):
+                yield self._attribute_edit(owner, {name: self._language})
 
     def _state(self, found: list[Translation]) -> dict[str, str]:
         """The attributes that say where a unit's translation is from, and whether to review it."""
@@ -121,15 +121,16 @@ class XliffFile(Document):
         # The new target is a copy of the old target or else of the source, with each sentence's
         # content replaced. That keeps whatever stands between the sentences.
         has_targets = sentences[0].target is not None
-        model = targets[0] if has_targets else (children(unit, "seg-source") or [last_source])[0]
-        _, start, stop, _ = xml.spans[model]
+        template = targets[0] if has_targets else last_source
+        _, start, stop, _ = xml.spans[template]
         edits = []
         for sentence, translation in zip(sentences, found, strict=True):
             element = sentence.target if has_targets else sentence.source
             text, span = self._spelling(translation), xml.spans[element]
             if name_of(element) == "mrk":
+                start_tag, end_tag = xml.tags(element)
                 edits.append(
-                    Edit(span.start - start, span.stop - start, text.join(xml.tags(element)))
+                    Edit(span.start - start, span.stop - start, start_tag + text + end_tag)
                 )
             else:
                 edits.append(Edit(0, stop - start, text))
@@ -176,6 +177,7 @@ def _is_locked(unit: Element, sentence_id: str) -> bool:
     return (
         not xliff_units.is_translatable(unit)
         or unit.get("approved") == "yes"
+        or unit.get("restype") == "x-gettext-domain-header"
         or not _FINISHED.isdisjoint(xliff_units.states_of(unit))
         or not {"true", "yes", "locked", "1"}.isdisjoint(locks)
     )
@@ -184,7 +186,10 @@ def _is_locked(unit: Element, sentence_id: str) -> bool:
 def _is_translated(unit: Element, source: Element, target: Element | None) -> bool:
     if target is None or not (len(target) or (target.text or "").strip()):
         return False
-    return not (xliff_units.is_new(unit) and text_of(target).split() == text_of(source).split())
+    is_new = xliff_units.is_new(unit) or (name_of(unit) == "segment" and not unit.get("state"))
+    # Symfony puts two underscores before its copy of the source.
+    words = text_of(target).strip().removeprefix("__").split()
+    return not (is_new and words in ([], text_of(source).split()))
 
 
 def _with_attributes(tag: str, attributes: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Finding the tags, placeholders, code and addresses in a line."""
 
 import html.entities
+import itertools
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from keras_transformer.text import icu, printf
 
 MOST_ITEMS, _DEEPEST = 2_000, 64
 MASK = "\ufffc"  # Unicode's object replacement character.
+JOINER = "\u2060"  # Between two tags, this invisible character says that their texts touch.
 # Placeholders and verbatim items, such as code and addresses, take the place of a word in the
 # sentence. A void is markup without text, and a break is a void that also ends a sentence.
 Kind = Literal["placeholder", "verbatim", "void", "break", "tag"]
@@ -23,7 +25,7 @@ _ITEM = regex.compile(
         {printf.ARGUMENT} | (?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b
       | (?<![^\s"'(\[>]):[a-z_]\w++
       | %\(\w++\) | \[X\d++X\]  # Weblate sends each placeholder as [X12X].
-      | \$t\([^()]{{1,200}}\)
+      | \$t\([^()]{{1,200}}\) | (?<!\w)@(?:\.[a-z]++)?:\w++(?:\.\w++)*+
       | (?<![\w$])\$[A-Za-z_]\w++(?:\$(?![\w{{]))?
     )
     | (?P<verbatim>
@@ -38,16 +40,23 @@ _ITEM = regex.compile(
     | (?P<void>
         <!--(?:(?!-->|<!--).)*+--> | <!\[CDATA\[(?:(?!\]\]>|<!\[CDATA).)*+\]\]>
       | <\?(?:(?!\?>|<\?).)*+\?> | <[?!][^<>]++> | {MASK}
+      | \x1b\[[\d;]*+m | [\x01-\x08\x0e-\x1b\x7f]
       | <(?P<script>(?i:script|style)){_ATTRIBUTES}>(?:(?!</?(?P=script)).)*+</(?P=script)>
     )
     | (?P<tag><(?P<closes>/)?(?P<name>[\p{{L}}_][\w:.-]*+|\d++(?=/?>)){_ATTRIBUTES}/?>)""",
     regex.VERBOSE | regex.DOTALL,
 )
-_MAY_HAVE_ITEMS = regex.compile(rf"[<{{%@`\\&$:{MASK}]|www\.|\[X")
+_MAY_HAVE_ITEMS = regex.compile(rf"[<{{%@`\\&$:{MASK}\x01-\x08\x0e-\x1b\x7f]|www\.|\[X")
 # Letters that touch a placeholder belong to it, as in {width}px. Scripts without spaces are exempt.
 _GLUED = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d_]*"
 _GLUED_AFTER, _GLUED_BEFORE = regex.compile(_GLUED), regex.compile(_GLUED, regex.REVERSE)
 _JOINERS = ("", *"×:/.,*+-")
+# The word that a tag touches on its left, with any punctuation after that word.
+_TOUCHED = regex.compile(
+    rf"(?P<word>{_GLUED}){JOINER}?(?:(?<=\w)[.,;:!?)”’]{{1,3}})?", regex.REVERSE
+)
+_IS_AN_ORDINARY_WORD = regex.compile(r"\p{L}\p{Ll}{2,}")
+_LONGEST_INDEX = 12
 _IS_PROTECTED = regex.compile(r"""(?i)\stranslate\s*=\s*["']?no\b|\sclass=[^=]*\bnotranslate\b""")
 _CODE = ("code", "kbd", "samp", "var", "pre")
 VOID_TAGS = "area base col embed img input link meta source track wbr br hr".split()
@@ -94,7 +103,7 @@ def mask(line: str) -> Masked:
     if not _MAY_HAVE_ITEMS.search(line):
         return Masked(line, [])
     texts, items, done = [], [], 0
-    for start, item in _with_protected_elements(line, _scan(line)):
+    for start, item in _with_indices(line, list(_with_protected_elements(line, _scan(line)))):
         texts.append(line[done:start])
         items.append(item)
         done = start + len(item.text)
@@ -152,6 +161,47 @@ def _with_protected_elements(
             item = Item(text, "break" if item.name in BLOCK_TAGS else "verbatim")
         yield start, item
         index += 1
+
+
+def _with_indices(line: str, found: list[tuple[int, Item]]) -> list[tuple[int, Item]]:
+    """Make one item of each exponent, index or footnote mark that touches a word.
+
+    Without its tags, `10<sup>3</sup>` would read as 103. Such a formula is kept whole. A mark on an
+    ordinary word, as in `this<sup>1</sup>`, becomes a void, so that the word is translated.
+    """
+    ends, index, done = partners([item for _, item in found]), 0, 0
+    result: list[tuple[int, Item]] = []
+    while index < len(found):
+        start, item = found[index]
+        last = ends.get(index, index) if item.opens and item.name not in BLOCK_TAGS else index
+        stop = found[last][0] + len(found[last][1].text)
+        pairs = itertools.pairwise(found[index : last + 1])
+        inner = "".join(line[at + len(each.text) : end] for (at, each), (end, _) in pairs)
+        left = _TOUCHED.match(line, done, start)
+        right = _GLUED_AFTER.match(
+            line, stop, found[last + 1][0] if found[last + 1 : last + 2] else None
+        )
+        continues = bool(result) and start == done and result[-1][1].kind == "verbatim"
+        if (left[0] or right[0] or continues) and _is_an_index(item, inner, left[0] + right[0]):
+            word = left["word"] or right[0]
+            is_mark = not (left[0] and right[0]) and _IS_AN_ORDINARY_WORD.fullmatch(word)
+            if is_mark or (left[0] == JOINER and not continues):
+                item = Item(line[start:stop], "void")
+            else:
+                start = result.pop()[0] if continues else left.start()
+                item = Item(line[start : right.end()], "verbatim")
+            index = last
+        result.append((start, item))
+        index, done = index + 1, start + len(item.text)
+    return result
+
+
+def _is_an_index(tag: Item, text: str, touched: str) -> bool:
+    """Whether the text within a tag is an index or a mark, and no part of the word it touches."""
+    if not 0 < len(text) <= _LONGEST_INDEX or text != text.strip():
+        return False
+    is_short = len(text) == 1 and len(touched) == 1 and touched != JOINER  # As in x to the n.
+    return tag.name in ("sub", "sup") or is_short or not any(map(str.isalpha, text))
 
 
 def partners(items: list[Item]) -> dict[int, int]:

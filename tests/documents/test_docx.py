@@ -126,6 +126,17 @@ def test_text_outside_a_long_link_does_not_get_its_look():
     assert len(root.findall(".//{*}u")) == len(root.findall(".//{*}hyperlink//{*}u")) == 1
 
 
+def test_hidden_text_blanks_and_exponents_stay():
+    raised = '<w:vertAlign w:val="superscript"/>'
+    body = (
+        run("add 10") + run("3", raised) + run(" here") + run("a long hidden note", "<w:vanish/>")
+    )
+    done = Run("a.docx", package(f"<w:p>{body}{run('   ', '<w:u/>')}</w:p>"))
+    assert done.read == ["add X here"]
+    found = [(x.findtext("{*}t"), len(x[0])) for x in part(done.output).iter("{*}r")]
+    assert found == [("ADD 10", 0), ("3", 1), (" HERE", 0), ("a long hidden note", 1), ("   ", 1)]
+
+
 def test_a_faulty_or_huge_file_is_refused(monkeypatch):
     for content, message in (
         (b"\xd0\xcf\x11\xe0", "has a password"),

@@ -105,3 +105,24 @@ def test_random_pages_keep_their_tree_and_their_text(script):
 def test_markup_that_never_ends_is_refused(rest):
     with pytest.raises(kt.InputError, match=r"a\.html, line 2: a tag, a comment or a script"):
         Run("a.html", f"<p>a\n{rest}")
+
+
+@pytest.mark.parametrize(
+    ("form", "read"),
+    [
+        ("«add» 10<sup>3</sup> «of» H<sub>2</sub>SO<sub>4</sub>", ["add X of Y"]),
+        ("«see this»<sup><a href=#f>1</a></sup> «and that.»<sup>[2]</sup>", ["see this and that."]),
+        ("<b>«w»</b>«ord for» $<b>5</b>", ["word for $5"]),
+        ("{% if a > b %}«a dog»{% endif %}«sees» {{ a && b }}", ["a dog", "sees X"]),
+        ("«a» <%= a.b %> «dog» <?php echo $a->b; ?> «waits»", ["a X dog waits"]),
+    ],
+)
+def test_indices_and_template_tags_stay_whole(form, read):
+    given, expected = marked(form)
+    run = Run("a.html", given)
+    assert run.read == read
+    assert run.text == expected or run.text.replace("</b>", "") == expected.replace("</b>", "")
+
+
+def test_a_no_break_space_stays_between_copied_words():
+    assert Run("a.html", "add 10&nbsp;kg.", lambda _: "10 kg dazu").text == "10&#160;kg dazu"

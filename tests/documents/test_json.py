@@ -17,6 +17,8 @@ pytestmark = backend_free
         '{"a": "«see» $t(menu.open) «and» <1>«this»</1>", "url": "https://example.org/a"}',
         '{"n": "{n, plural, one{«a file»} other{# «files»}}", "@n": {"description": "keep me"}}',
         '{"hi": {"message": "«hello» $USER$", "description": "keep", "placeholders": {"a": "b"}}}',
+        '[{"id": "a.b", "defaultMessage": "«hi»", "file": "src/app.js"}]',
+        '{"a": "«no dogs» | «one dog» @:a.b", "b": "\\u001b[1m«dog»\\u001b[0m «cat»"}',
         '{"error": {"message": "«oh»", "description": "«no»"}, "title": "«page»"}',
     ],
 )

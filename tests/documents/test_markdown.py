@@ -147,3 +147,23 @@ def test_random_pages_keep_their_structure_and_their_text(script):
 def test_faulty_front_matter_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid YAML"):
         Run("a.md", "---\na: b\nc: d: e\n---\n")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "- [ ] \n  «a dog»\n\n\xa0\n«a cat»",
+        "«text»\n$$\na b\n$$\n«more» \\(a + b\\) [[Wiki Page]] «and» [@smith04]",
+        "{% highlight ruby %}\nputs a\n\n# b\n\nputs c\n{% endhighlight %}\n«a dog»",
+        '{{< figure\n  title="dog" >}}\n\n::: mod.Class\n    options: a\n\nimport A from "a";',
+        '{{< ref "a" >}} «is a dog»',
+        "<div>\n<script>\na\n\nvar b = c\n</script>\n</div>\n\n«a dog»",
+        '«see» [«this»](u){:target="_blank"} «and» {ref}`a` «too»',
+        '<div class="notranslate">\n\na </div>\n\n«a dog»',
+        '«a» <span lang="«en|de»">«dog»</span>',
+        "«term»\n: «a definition»\n\n> [!tip] Title\n> «a dog»",
+    ],
+)
+def test_the_markup_of_site_generators_stays(form):
+    given, expected = marked(form)
+    assert Run("a.md", given).text == expected

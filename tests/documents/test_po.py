@@ -152,3 +152,16 @@ def test_keys_and_rare_escapes_are_warned_of():
     given = GERMAN + 'msgid "\\033[1mBold"\nmsgstr ""\n'
     run = Run("de.po", given)
     assert run.text == given and "line 5: left empty" in run.warnings[0]
+
+
+def test_unusual_but_valid_syntax_is_kept():
+    header = HEADER.replace("demo", "J\\303\\266rg")
+    given = 'msgid\n"a " "\\"dog\\""\nmsgstr "" # why\n\nmsgctxt "x"\nmsgid ""\nmsgstr "keep"\n'
+    compiled = by_msgfmt(Run("a.pot", header + given).output)
+    assert compiled.info()["project-id-version"] == "Jörg"
+    assert compiled.gettext('a "dog"') == 'A "DOG"' and '"keep"' in Run("a.pot", given).text
+
+
+def test_a_list_of_lines_is_not_taken_for_a_wrapped_sentence():
+    lines = ["add file contents to the index area", "move or rename a file or a folder"]
+    assert Run("a.pot", 'msgid "{}\\n{}"\nmsgstr ""'.format(*lines)).read == lines

@@ -61,6 +61,14 @@ def test_a_pause_a_title_or_another_speaker_ends_a_sentence():
     assert len(Run("a.srt", srt("We go to", "London.")).read) == 1
 
 
+def test_labels_start_a_turn_and_a_minus_sign_does_not():
+    assert Run("a.srt", srt("JOHN: i go to", "MARY: no", ">> a dog", "-5 degrees.")).read == [
+        "JOHN: i go to",
+        "MARY: no",
+        "a dog -5 degrees.",
+    ]
+
+
 def test_no_cue_is_left_empty_and_tags_are_closed_in_each():
     assert Run("a.srt", srt("we\nall", "go"), lambda _: "Los").text == srt("Los", "Los")
     assert Run("a.srt", srt("we all", "go now"), lambda _: "我们走吧").text == srt("我们", "走吧")
@@ -93,6 +101,7 @@ def test_random_subtitles_keep_their_times_and_their_words():
     ("content", "message"),
     [
         (srt("a", "b").replace("02,000", "x"), "line 6: these times"),
+        (srt("a", "b").replace("-->", "->"), "line 2: these times"),
         ("Just text.", "no line of times"),
     ],
 )

@@ -45,6 +45,13 @@ def test_an_older_encoding_stays():
     assert etree.XML(Run("a.xlf", given, {"für": "é字"}).output).findtext(".//{*}target") == "é字"
 
 
+def test_a_control_character_from_the_memory_does_not_break_the_file():
+    run = Run(
+        "a.xlf", version_1("<trans-unit><source>a</source></trans-unit>"), memory={"a": "b\vc"}
+    )
+    assert etree.XML(run.output).findtext(".//{*}target") == "b c"
+
+
 def test_locked_final_and_translated_units_stay():
     given = version_1(
         """<group translate="no"><trans-unit><source>a</source></trans-unit></group>

@@ -36,7 +36,8 @@ def placeholder_text(code: Any) -> str | None:
     previous = code.getprevious()
     before = (code.getparent().text if previous is None else previous.tail) or ""
     before, after = before[-1:], (code.tail or "")[:1]
-    # Formatting touches a word or a stop. A placeholder stands between spaces, quotes or brackets.
+    # A formatting code touches a word or a punctuation mark. A placeholder stands between spaces,
+    # quotes or brackets.
     follows_a_gap = not before.strip() or (before in "\"'„“‘«([/=" and bool(after))
     stands_apart = follows_a_gap and not after.isalnum() and bool(before or after.isspace())
     if stands_apart or (original and not code.text):

@@ -73,8 +73,10 @@ class Catalogue:
             # polib gives the file's first entry the line number 0.
             by_line.get(message.linenum, entries[0]).message = message
         self.entries = [entry for entry in entries if entry.message and entry.message.msgid]
-        self.header = next((entry for entry in entries if entry.message is None), None)
-        self.metadata: dict[str, str] = parsed.metadata
+        # polib takes any entry with an empty source for the header, even one with a context.
+        empty = (entry for entry in entries if entry.message is None)
+        self.header = next((x for x in empty if "msgctxt" not in self.lines[x.msgid]), None)
+        self.metadata: dict[str, str] = parsed.metadata if self.header else {}
 
     def _scan(self) -> tuple[list[Entry], list[str]]:
         """The entries' positions and flags, and the file's lines with each comment made blank.
@@ -94,16 +96,32 @@ class Catalogue:
             if not line or line.startswith("#"):
                 statements.append("")
                 continue
-            text = line[line.find('"') :].replace("\\\\", "").replace('\\"', "")
-            if not (text.endswith('"') and text.count('"') == 2):  # polib does not check this.
-                raise self._error(index + 1, "Put the text between one pair of quotes")
-            statements.append(" ".join(["".join(keyword.split()), line[line.find('"') :]]))
+            statements.append(f'{"".join(keyword.split())} "{self._quoted_text(line, index)}"')
             entry.stop, entry.msgid = index + 1, index if entry.msgid < 0 else entry.msgid
             if entry.msgstr < 0 and keyword.startswith("msgstr"):
                 entry.msgstr = index
         if entry.msgid >= 0 and entry.msgstr < 0:
             raise self._error(entry.stop, "Add the last entry's msgstr, or copy the file again")
-        return entries + [entry] * (entry.msgstr >= 0), statements
+        return [*entries, entry] if entry.msgstr >= 0 else entries, statements
+
+    def _quoted_text(self, line: str, index: int) -> str:
+        """The joined content of the line's strings. polib neither joins them nor checks quotes."""
+        pieces = line.replace("\\\\", "__").replace('\\"', "__").split('"')
+        texts, position = [], len(pieces[0]) + 1
+        for number in range(1, len(pieces), 2):
+            texts.append(line[position : position + len(pieces[number])])
+            gap = pieces[number + 1] if number + 1 < len(pieces) else "unclosed"
+            if gap.lstrip().startswith("#"):
+                break
+            if gap.strip():
+                raise self._error(index + 1, "Put the text between quotes, and escape those in it")
+            position += len(pieces[number]) + len(gap) + 2
+        return "".join(texts)
+
+    def escaped_text(self, start: int, stop: int) -> str:
+        """The strings in a range of `lines`, joined, with their escapes as they are written."""
+        lines = ((i, self.lines[i].strip()) for i in range(start, stop))
+        return "".join(self._quoted_text(x, i) for i, x in lines if not x.startswith("#"))
 
     def _error(self, line: object, remedy: str) -> InputError:
         return InputError(f"{self._name}, line {line}: not valid PO. {remedy}.")

@@ -47,13 +47,15 @@ def is_unreviewed_machine_output(unit: Element) -> bool:
 def sides_of(unit: Element) -> tuple[Side, Side]:
     """The unit's sources and targets, by sentence where a translation tool has marked those."""
     sources, targets = _sentences(unit, "seg-source"), _sentences(unit, "target")
-    whole_source, whole_target = (
-        dict(zip([""], children(unit, name), strict=False)) for name in ("source", "target")
-    )
-    has_unmarked_target = not targets and any(text_of(x).strip() for x in whole_target.values())
-    return (
-        (whole_source, whole_target) if not sources or has_unmarked_target else (sources, targets)
-    )
+    has_unmarked_target = not targets and any(text_of(x).strip() for x in children(unit, "target"))
+    if sources and not has_unmarked_target:
+        return sources, targets
+    return _whole(unit, "source"), _whole(unit, "target")
+
+
+def _whole(unit: Element, name: str) -> Side:
+    found = children(unit, name)
+    return {"": found[0]} if found else {}
 
 
 def _sentences(unit: Element, name: str) -> Side:
