@@ -1,12 +1,17 @@
 """The errors, warnings and argument checks that report problems in a user's input."""
 
+import contextlib
 import importlib
 import numbers
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from types import ModuleType
 
 from tqdm import tqdm
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
 
 
 class InputError(ValueError):
@@ -37,8 +42,25 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    """Issue an `InputWarning`."""
-    warnings.warn(message, InputWarning, stacklevel=3)
+    """Issue an `InputWarning`, unless this thread is collecting its warnings."""
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, InputWarning, stacklevel=3)
+    else:
+        collected.append(message)
+
+
+@contextlib.contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Within this block, the thread's warnings go into the yielded list and are not shown.
+
+    `warnings.catch_warnings` would catch those of all threads, and so of a server's other requests.
+    """
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def require(module: str, purpose: str, package: str, extra: str | None = None) -> ModuleType:

@@ -61,6 +61,12 @@ def english_name(code: str) -> str:
     return babel.Locale("en").languages.get(base_language(code), code)
 
 
+def display_name(code: str) -> str:
+    """Return the English name with any variety, such as `Portuguese (BR)` for `pt-BR`."""
+    variety = code.replace("_", "-").partition("-")[2]
+    return f"{english_name(code)} ({variety})" if variety else english_name(code)
+
+
 def closest_label(code: str, labels: Sequence[str]) -> str | None:
     """Return the label that best matches `code`, such as `fra` for `fr`, or None if none does."""
     index = _best_match(code, tuple(labels), Languages(code, code))
@@ -201,7 +207,7 @@ def _match_score(label: str, code: str, languages: Languages) -> int:
     return 2 if varieties[0] == varieties[1] else 0 if all(varieties) else 1
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _names(code: str, languages: Languages) -> set[str]:
     """Return the language's names in English, in the source language and in the target one."""
     language, speakers = base_language(code), {"en", *map(base_language, languages)}

@@ -85,7 +85,8 @@ def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
     """The (source, target) pairs that a model declares."""
     if is_published(name):
         return published_pairs(os.fspath(name))
-    model = open_model(name)
+    is_export = ConvertedModel.is_in(name)
+    model = ConvertedModel.read(Path(name)) if is_export else open_model(name, with_weights=False)
     return [(model.source, model.target)] if model.source and model.target else []
 
 

@@ -1,5 +1,6 @@
 """Text in, text out. Keras is imported only for a Keras model."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, replace
@@ -428,6 +429,14 @@ def reviewer(
         glossary=Glossary.load(glossary, languages_of(translator)),
         memory=Memory.load(memory, languages_of(translator)),
     )
+
+
+def in_direction(translator: Translator, model: StoredModel) -> Translator:
+    """A translator with the same weights, for the direction in which `model` was opened."""
+    other = copy.copy(translator)
+    other.tokenizer, other.source, other.target = model.tokenizer, model.source, model.target
+    other.beam_size, other.length_penalty = astuple(model.search)
+    return other
 
 
 def languages_of(translator: Translator) -> Languages:

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from keras_transformer.model_folder import StoredModel
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/fixtures/1.0.0"
 MODEL = STORED / "model"
+CHROMIUM = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
 
 # Logic that is the same on every backend is tested on the one that compiles nothing.
 backend_free = pytest.mark.backend_free

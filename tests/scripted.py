@@ -12,6 +12,7 @@ _SPELLING = "keras_transformer.decoding.sentence_model.ordinary_spelling"
 
 class ScriptedEngine:
     max_length = longest_pair = 4_000
+    lane_count = 1
 
     def __init__(self, tokenizer, script):
         self.tokenizer, self.script, self.read = tokenizer, script, []

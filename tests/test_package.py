@@ -21,7 +21,7 @@ ORDER = (
     "errors progress signals files tokens languages config weight_shapes presets cpus gpus "
     "allocator backend layers generation model data datasets model_folder run_folder "
     "converted_folder stored_keras_model published loading text quality attention decoding "
-    "documents evaluation export conversion translator training cli __main__"
+    "documents evaluation export conversion translator server training cli __main__"
 ).split()
 
 

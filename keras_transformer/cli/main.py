@@ -10,7 +10,7 @@ from keras_transformer.cli import background
 from keras_transformer.cli.common import Parser, import_modules, run_command
 
 # Each is a module here, with `add_arguments` and `run`. Its docstring is its help.
-COMMANDS = "train translate score evaluate average export corpus attention".split()
+COMMANDS = "train translate serve score evaluate average export corpus attention".split()
 
 
 def build_parser() -> Parser:
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         run_command(run)
     except SystemExit as stop:
         owns_process = arguments is None or list(arguments) == sys.argv[1:]
-        is_stopped = options.command == "translate" and int(stop.code or 0) > 128
+        is_stopped = options.command in ("translate", "serve") and int(stop.code or 0) > 128
         if owns_process and (is_stopped or background.is_busy()):
             # A normal exit would wait for the batches that are still running, and for the reader
             # of a full pipe.

@@ -41,7 +41,7 @@ class BatchSearch:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._compiled = functools.lru_cache(maxsize=64)(compile_with)
-        self._lanes = Lanes(_lane_count())
+        self.lanes = Lanes(_lane_count())
         self._shapes: set[tuple[int, ...]] = set()  # The batches that have been compiled.
 
     def search(
@@ -57,7 +57,7 @@ class BatchSearch:
             found = self._run(source_ids, options, [seeds[index] for index in indices if seeds])
             return found[: len(indices)]  # The other rows are padding.
 
-        return self._lanes.map(run, [indices for indices, _ in batches])
+        return self.lanes.map(run, [indices for indices, _ in batches])
 
     def _run(
         self, source_ids: np.ndarray, options: SearchOptions, seeds: list[list[int]]

@@ -36,6 +36,7 @@ class CTranslate2Engine:
         pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
         model.check_files(folder, pieces)
         self._runtime = Runtime(folder)
+        self.lane_count = self._runtime.lanes.count
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
 

@@ -34,6 +34,7 @@ class KerasEngine:
         self.longest_pair = inference.last_position or max(_LONGEST_PAIR, inference.longest_output)
         self._weights = [weight for model in models for weight in model.weights]
         self._batches = BatchSearch(inference)
+        self.lane_count = self._batches.lanes.count
         self._log_probability = compile_with(inference.log_probability)
         self._attention = compile_with(inference.attention)
 

@@ -16,6 +16,7 @@ class Engine(Protocol):
 
     max_length: int  # The most tokens of a source to translate.
     longest_pair: int  # The most tokens of either side of a pair to score.
+    lane_count: int  # How many batches it can run at once.
 
     def up_to_date(self) -> "Engine":
         """This engine, or a new one if its model has gained or lost variables."""

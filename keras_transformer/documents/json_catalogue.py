@@ -67,9 +67,7 @@ class JsonCatalogue(Document):
                 count = 1 if keys[-1].endswith("_one") and "count" in text else None
                 self._spans[Segment(_parts(text), self._source.place(span[0]), True, count)] = span
         if direction.target and (missing := min(self._missing_keys(direction.target), default="")):
-            warn(
-                f"{self.name}: {direction.target} has more plural forms, such as {missing}."
-            )
+            warn(f"{self.name}: {direction.target} has more plural forms, such as {missing}.")
         return list(self._spans)
 
     def _missing_keys(self, target: str) -> Iterator[str]:

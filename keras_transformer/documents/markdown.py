@@ -72,9 +72,7 @@ class MarkdownPage(Document):
                 for child in (x for x in token.children or () if x.type == "html_inline"):
                     elements.read(html_token(child.content))  # The kept element may end here.
         if self._directives.end:
-            warn(
-                f"{self.name}: {self._directives.end} is missing, so the last part stays."
-            )
+            warn(f"{self.name}: {self._directives.end} is missing, so the last part stays.")
         owners = [*self._front_matter, *(block.text for block in self._blocks)]
         return [segment for owner in owners for segment in owner.segments]
 

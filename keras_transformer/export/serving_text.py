@@ -10,15 +10,13 @@ import tensorflow_text
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.export.serving_sentences import apply
 from keras_transformer.export.serving_unknowns import carry_over, restore_letters
+from keras_transformer.export.statuses import EMPTY, INVALID, MOST_BYTES_IN_A_ROW, OK, TOO_LONG
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text import lacking_letters, layout, shielding
 from keras_transformer.text.sentences import SPACES, TIDYING
 from keras_transformer.text.unknowns import SPACE
 from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
-OK, EMPTY, INVALID, TOO_LONG, NOT_FINITE = "ok", "empty", "invalid_utf8", "too_long", "not_finite"
-CHARACTERS_LOST = "characters_lost"
-_MOST_BYTES_IN_A_ROW = 100_000
 _SPACE_AROUND = layout.gap_pattern(at_breaks=False)
 _MARGINS = f"^\ufeff*[{SPACES}]*|[{SPACES}]+$"
 
@@ -34,7 +32,7 @@ class Rows(NamedTuple):
 def screen(text: Tensor) -> tuple[Tensor, Tensor]:
     """Replace oversized rows and invalid UTF-8 with "". Return the rows and the status of each."""
     # Check the size first, so that an oversized row is never decoded.
-    is_huge = tf.strings.length(text) > _MOST_BYTES_IN_A_ROW
+    is_huge = tf.strings.length(text) > MOST_BYTES_IN_A_ROW
     text = tf.where(is_huge, "", text)
     is_invalid = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", "replace") != text
     text = tf.where(is_invalid, "", text)

@@ -11,19 +11,17 @@ from keras_transformer.decoding.sentence_model import SentenceModel
 from keras_transformer.export import serving_sentences, serving_text
 from keras_transformer.export.output_table import TransposedOutputTable
 from keras_transformer.export.serving_search import GraphSearch
-from keras_transformer.export.serving_text import (
+from keras_transformer.export.serving_text import GraphTokenizer
+from keras_transformer.export.statuses import (
     CHARACTERS_LOST,
     EMPTY,
+    NO_SCORE,
     NOT_FINITE,
     OK,
     TOO_LONG,
-    GraphTokenizer,
 )
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text.sentences import LETTER
-
-# JSON has no infinity, and the server's REST interface would write one all the same.
-NO_SCORE = -1e9
 
 
 def serving_module(

@@ -1,15 +1,10 @@
 """The page in a real browser, against the arrays that it was made from."""
 
-import shutil
-
 import pytest
 
-from tests.helpers import MODEL, backend_free
+from tests.helpers import CHROMIUM, MODEL, backend_free
 
 playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
 pytestmark = [backend_free, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")]
 SENTENCE = """The dog </script><b>"sees" 'a' /*script*/ &amp;"""
 TRANSLATION = "Der Hund <!-- <img src=x> sieht."

@@ -1,3 +1,4 @@
+import base64
 import concurrent.futures
 import json
 import os
@@ -15,6 +16,7 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.data.lines import clean
 from tests.helpers import MODEL, ROOT, expected_of_stored, free_port, small_model
+from tests.server.running import load_directions, serving
 
 pytestmark = pytest.mark.only_on("tensorflow")
 SOURCES, TRANSLATIONS = (expected_of_stored()[key] for key in ("sources", "translations"))
@@ -257,3 +259,31 @@ def test_paragraphs_capitals_and_lines_without_letters_are_as_in_translator(serv
         assert outputs["translations"][row][0] == texts[0]
         assert row == 2 or outputs["translations"][row] == list(texts)
     assert serve(text=[f"{SOURCES[0]} {'Dog ' * 99}"])["status"] == ["too_long"]
+
+
+def test_our_server_answers_as_the_saved_model_does(serve):
+    rows = [*SOURCES[:3], " ".join(SOURCES[:3]), " 12 ", "", " \t", "dog " * 500, "a" * 100_001]
+    rows = [*(row.encode() for row in rows), b"\xff"]
+    requests = {"serving_default": {"text": rows}, "n_best": {"text": rows}}
+    requests["score"] = {
+        "source": rows * 2,
+        "target": [TRANSLATIONS[0].encode()] * len(rows) + rows[::-1],
+    }
+    with serving(load_directions(MODEL, "--engine=keras", "--no-repair")) as client:
+        for name, inputs in requests.items():
+            encoded = {
+                x: [{"b64": base64.b64encode(y).decode()} for y in z] for x, z in inputs.items()
+            }
+            body = {"signature_name": name, "inputs": encoded}
+            found, expected = (
+                client.call("/v1/models/model:predict", body)[1]["outputs"],
+                serve(name, **inputs),
+            )
+            assert found.keys() == expected.keys()
+            for key, values in found.items():
+                if key in ("translations", "scores"):  # The export has a list of only three.
+                    values = [row[:3] for row in values]
+                if key.startswith("score"):
+                    np.testing.assert_allclose(values, expected[key], atol=1e-3)
+                else:
+                    assert values == expected[key]

@@ -1,0 +1,97 @@
+"""Serve models over HTTP, with LibreTranslate's API, TF Serving's REST API and a web page."""
+
+import argparse
+import os
+from pathlib import Path
+
+from keras_transformer import backend, signals
+from keras_transformer.cli import background, common, search_flags
+from keras_transformer.errors import InputError, check_at_least, say
+
+KEY_VARIABLE = "KERAS_TRANSFORMER_API_KEY"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="as for translate")
+    for side in ("source", "target"):
+        parser.add_argument(
+            f"--{side}", nargs="+", default=[], metavar="LANG", help=f"{side} languages (all)"
+        )
+    parser.add_argument("--host", default="127.0.0.1", help="(%(default)s)")
+    parser.add_argument("--port", type=int, default=5000, help="0 takes a free one (%(default)s)")
+    keys = parser.add_mutually_exclusive_group()
+    keys.add_argument(
+        "--api-key-file", type=Path, metavar="FILE", help=f"one key on each line (${KEY_VARIABLE})"
+    )
+    keys.add_argument("--no-api-key", action="store_true", help="let anyone use the server")
+    parser.add_argument(
+        "--cors-origin",
+        nargs="+",
+        default=[],
+        metavar="ORIGIN",
+        help="let the web pages of these origins call the server, or with * any page",
+    )
+    parser.add_argument(
+        "--max-queue", type=int, default=256, metavar="N", help="unanswered requests (%(default)s)"
+    )
+    parser.add_argument("--batch-size", type=int, default=32, metavar="N", help="(%(default)s)")
+    parser.add_argument(
+        "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
+    )
+    search_flags.add_search_options(parser.add_argument)
+    search_flags.add_quality_options(parser, repairs=True)
+    search_flags.add_engine_option(parser, "auto")
+    common.add_import_option(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    """Run the command."""
+    # The web framework is imported here, so that the other commands start without it.
+    from keras_transformer.cli import served_models
+    from keras_transformer.server import access, listening
+    from keras_transformer.server.service import Service
+
+    check_at_least(1, **{"--max-queue": options.max_queue})
+    search = search_flags.translation_options(
+        argparse.Namespace(**vars(options), keep_markup=False)
+    )
+    search_flags.check_quality_files(options)
+    keys = [] if options.no_api_key else _keys(options.api_key_file)
+    is_local = not keys and not options.no_api_key
+    if is_local and not access.is_loopback(options.host):
+        raise InputError(
+            f"--host {options.host} lets other machines in. Pass --api-key-file FILE or set "
+            f"{KEY_VARIABLE}. To let anyone translate, pass --no-api-key."
+        )
+    origins = [origin.rstrip("/") for origin in options.cors_origin]
+    service = Service(access.Access(keys, is_local, origins), options.max_queue)
+    server = listening.build_server(service)
+
+    def stop(_: object) -> None:
+        server.should_exit = True
+
+    # The port is taken first, so that `/health` can answer while the models are loading.
+    with listening.listen(options.host, options.port) as listener, signals.handled_by(stop):
+        address = listening.address_of(listener)
+
+        def load() -> None:
+            directions = served_models.load(options, search, service.metrics.batches.observe)
+            service.open(directions)
+            served = (f"{each.model} {each.source} to {each.target}" for each in directions)
+            say(f"Serving {', '.join(served)} at {address}")
+
+        loading = background.start(load)
+        loading.add_done_callback(lambda done: stop(None) if done.exception() else None)
+        server.run([listener])  # On SIGTERM or Ctrl-C, this finishes the requests in flight.
+    if not loading.done() or server.force_exit:
+        raise KeyboardInterrupt
+    loading.result()
+
+
+def _keys(path: Path | None) -> list[str]:
+    if path is None:
+        return os.environ.get(KEY_VARIABLE, "").split()
+    if not (keys := path.read_text("utf-8-sig", errors="replace").split()):
+        raise InputError(f"--api-key-file {path} is empty. Write a key into it.")
+    return keys

@@ -1,0 +1,82 @@
+"""Opening the models of `serve`, each once, in all the directions that were asked for."""
+
+import argparse
+import itertools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from keras_transformer import progress
+from keras_transformer.cli import opening
+from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages, base_language, check_code, target_label
+from keras_transformer.loading import language_pairs, open_model
+from keras_transformer.published.repository import HUB
+from keras_transformer.server import wording
+from keras_transformer.server.batching import Batcher
+from keras_transformer.server.directions import Direction, Directions
+from keras_transformer.translator import in_direction, reviewer
+
+
+def load(
+    options: argparse.Namespace, search: dict[str, Any], on_batch: Callable[[int], object]
+) -> Directions:
+    """The directions, warmed up. `search` has the arguments of `review` that flags have set."""
+    for flag, codes in (("--source", options.source), ("--target", options.target)):
+        for code in codes:
+            check_code(flag, code)
+    names = [_short_name(model) for model in options.models]
+    for name in (name for name in names if names.count(name) > 1):
+        raise InputError(f"Two models are called {name}. Rename a folder, or link to it.")
+    pairs = {model: _pairs(model, options.source, options.target) for model in options.models}
+    wanted = list(itertools.chain.from_iterable(pairs.values()))
+    for code in {*options.source, *options.target}.difference(*wanted):
+        offered = ", ".join(" to ".join(each) for each in wanted)
+        raise InputError(f"None of the models has {code}. They would serve only {offered}.")
+    glossaries = wording.glossaries(options.glossary or [], wanted)
+    memories = wording.memories(options.memory or [], wanted)
+
+    directions = Directions()
+    for (model, own), name in zip(pairs.items(), names, strict=True):
+        first = opening.load_translator(model, *own[0], options.precision, engine=options.engine)
+        others = [in_direction(first, open_model(model, *x, with_weights=False)) for x in own[1:]]
+        batcher = Batcher(reviewer(first).model.engine, options.batch_size, on_batch)
+        for languages, translator in zip(own, [first, *others], strict=True):
+            how = {"glossary": glossaries[languages], "memory": memories[languages], **search}
+            pipeline = reviewer(translator, **how, repair=options.repair)
+            directions.append(Direction(name, *languages, pipeline, batcher))
+        progress.announce(f"Warming up {name}")
+        for index, direction in enumerate(directions[-len(own) :]):
+            # The engines treat these sizes differently, and directions share their engine.
+            direction.warm_up([] if index else [1, min(8, options.batch_size), options.batch_size])
+    return directions
+
+
+def _short_name(model: str) -> str:
+    """The name of the model's folder or repository, without a revision."""
+    if model.startswith(HUB):
+        return model.partition("@")[0].rstrip("/").rpartition("/")[2]
+    return Path(os.path.abspath(model)).name  # noqa: PTH100 (A link keeps its own name.)
+
+
+def _pairs(model: str, sources: list[str], targets: list[str]) -> list[Languages]:
+    """The model's directions among the languages asked for, spelled as they were asked for."""
+    found = [
+        Languages(source, target)
+        for own_source, own_target in language_pairs(model)
+        for source in _matching(sources, own_source)
+        for target in _matching(targets, own_target)
+    ]
+    if found:
+        return list(dict.fromkeys(found))
+    # The model names no such direction. It may take any, or else opening it explains what it has.
+    if not sources or not targets:
+        raise InputError(f"{model} names no such languages. Pass both --source and --target.")
+    return [Languages(*pair) for pair in itertools.product(sources, targets) if len(set(pair)) > 1]
+
+
+def _matching(asked: list[str], own: str) -> list[str]:
+    if not asked:  # Clients know French as "fr", where some models say "fra".
+        return [base_language(own) if own.isalpha() else own]
+    return [x for x in asked if base_language(x) == base_language(own) or target_label(x, [own])]

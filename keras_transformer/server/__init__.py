@@ -1,0 +1,1 @@
+"""The translation server of `keras-transformer serve`."""

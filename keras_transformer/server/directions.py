@@ -1,0 +1,81 @@
+"""The directions that a server translates in, and finding the one that a request asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from keras_transformer.decoding import pipeline
+from keras_transformer.decoding.segments import SegmentTranslator
+from keras_transformer.errors import InputError
+from keras_transformer.export.samples import sample_sentences
+from keras_transformer.languages import check_code, target_label
+from keras_transformer.server.batching import Batcher, Client, SharedEngine
+
+_LONGEST_CODE = 35
+
+
+@dataclass(frozen=True)
+class Direction:
+    """One model in one direction. All directions of a model share its batcher, and so its weights.
+
+    Attributes:
+        model: The name of the model's folder or repository.
+    """
+
+    model: str
+    source: str
+    target: str
+    translator: SegmentTranslator
+    batcher: Batcher
+
+    def translator_for(self, client: Client, keeps_markup: bool) -> SegmentTranslator:
+        """The text pipeline for one request."""
+        model = replace(self.translator.model, engine=SharedEngine(self.batcher, client))
+        return replace(self.translator, model=model, keeps_markup=keeps_markup)
+
+    def warm_up(self, sizes: Sequence[int]) -> None:
+        """Translate batches of these sizes, so that no client waits for loading or compiling."""
+        model = self.translator.model
+        samples = sample_sentences(model.tokenizer, model.engine.max_length)
+        translator = replace(self.translator_for(Client(), keeps_markup=True), repairs=False)
+        pipeline.translate_lines(translator, [f"<b>{samples[0]}</b> {samples[1]}. {samples[1]}."])
+        options = self.translator.options
+        options = replace(options, count=options.beam_size if self.translator.repairs else 1)
+        for size in sizes:
+            translator.model.translate(samples[1:2] * size, options)
+
+
+class Directions(list[Direction]):
+    """All directions, in the order of the command line. The first of equal ones is used."""
+
+    @property
+    def sources(self) -> list[str]:
+        """The source languages."""
+        return list(dict.fromkeys(each.source for each in self))
+
+    def only_source(self) -> str:
+        """The source language, for a request that leaves it to the server."""
+        if len(self.sources) > 1:
+            raise InputError(
+                "This server does not detect languages. Pass one of these as source: "
+                f"{', '.join(self.sources)}."
+            )
+        return self.sources[0]
+
+    def between(self, source: str, target: str) -> Direction:
+        """The direction for two language codes. A variety such as `de-AT` finds `de`."""
+        for name, code in (("source", source), ("target", target)):
+            check_code(name, code[:_LONGEST_CODE])
+        own = target_label(source[:_LONGEST_CODE], self.sources)
+        fitting = {each.target: each for each in reversed(self) if each.source == own}
+        if found := target_label(target[:_LONGEST_CODE], list(fitting)):
+            return fitting[found]
+        offered = ", ".join(dict.fromkeys(f"{each.source} to {each.target}" for each in self))
+        raise InputError(
+            f"{source[:_LONGEST_CODE]} to {target[:_LONGEST_CODE]} is not supported. "
+            f"This server translates {offered}."
+        )
+
+    def by_name(self) -> dict[str, Direction]:
+        """A model's name stands for its first direction, and `NAME-SOURCE-TARGET` for each one."""
+        named = {f"{each.model}-{each.source}-{each.target}": each for each in self}
+        return named | {each.model: each for each in reversed(self)}

@@ -1,0 +1,178 @@
+"""The routes of LibreTranslate's API, with our `problems` added to the replies."""
+
+import urllib.parse
+from pathlib import PureWindowsPath
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from keras_transformer.data.tokenizer import check_sentences
+from keras_transformer.documents import formats
+from keras_transformer.errors import InputError
+from keras_transformer.languages import display_name
+from keras_transformer.server import reading, texts
+from keras_transformer.server.batching import Client
+from keras_transformer.server.directions import Direction, Directions
+from keras_transformer.server.downloads import SECONDS_KEPT
+from keras_transformer.server.reading import Fields, Upload
+from keras_transformer.server.service import service_of
+
+_AUTO = "auto"
+_SUFFIXES = [suffix for each in formats.FORMATS.values() for suffix in each.suffixes]
+_BYTES_AROUND_A_FILE = 10_000  # A form's other fields and headers.
+
+
+async def _fields(request: Request, limit: int) -> tuple[Fields, int]:
+    """The fields of a request whose key is valid, and the request's size."""
+    body = await reading.read_body(request, limit)
+    fields = await reading.read_fields(request, body)
+    service_of(request).access.check_key(request, fields.get("api_key"))
+    return fields, len(body) + len(request.scope["query_string"])
+
+
+def _required(fields: Fields, name: str, kind: Any = str, description: str = "a string") -> Any:
+    if not fields.get(name):
+        raise InputError(f"Invalid request: missing {name} parameter")
+    if not isinstance(fields[name], kind):
+        raise InputError(f"Invalid request: {name} must be {description}")
+    return fields[name]
+
+
+def _direction(directions: Directions, fields: Fields) -> Direction:
+    source, target = _required(fields, "source"), _required(fields, "target")
+    return directions.between(directions.only_source() if source == _AUTO else source, target)
+
+
+def _assumed(language: str) -> dict[str, object]:
+    """LibreTranslate's form of a detected language. Nothing is detected, so the confidence is 0."""
+    return {"confidence": 0, "language": language}
+
+
+def _count_of_alternatives(fields: Fields) -> int:
+    try:
+        return max(0, int(fields.get("alternatives") or 0))
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("Invalid request: alternatives parameter is not a number") from None
+
+
+async def translate(request: Request) -> Response:
+    """Translate `q`, which is a text or a list of texts. The reply has the same form."""
+    service = service_of(request)
+    with service.admitted("requests"):
+        fields, size = await _fields(request, reading.MAX_BODY_BYTES)
+        given = _required(fields, "q", str | list, "a string or a list of strings")
+        reading.check_count(sources := given if isinstance(given, list) else [given])
+        check_sentences(sources, "q")
+        direction, count = _direction(service.directions, fields), _count_of_alternatives(fields)
+        if (format := fields.get("format") or "text") not in ("text", "html"):
+            raise InputError("Invalid request: format must be text or html")
+
+        def work(client: Client) -> list[texts.Translated]:
+            translator = direction.translator_for(client, keeps_markup=True)
+            if format == "html":
+                return texts.translate_html(translator, sources)
+            return texts.translate_texts(translator, sources, count)
+
+        found = await service.run(request, size, work)
+    reply: dict[str, list[Any]] = {
+        "translatedText": [each.text for each in found],
+        "problems": [[problem._asdict() for problem in each.problems] for each in found],
+    }
+    if count:
+        reply["alternatives"] = [each.alternatives for each in found]
+    if fields["source"] == _AUTO:
+        reply["detectedLanguage"] = [_assumed(direction.source)] * len(found)
+    for problem in (problem for each in found for problem in each.problems):
+        service.metrics.problems.labels(problem.kind).inc()
+    return JSONResponse(reply if isinstance(given, list) else {x: y[0] for x, y in reply.items()})
+
+
+async def translate_file(request: Request) -> Response:
+    """Translate a document, and reply with the address from which to fetch the translation."""
+    service = service_of(request)
+    with service.admitted("requests"), service.admitted("files"):
+        fields, size = await _fields(request, reading.MAX_FILE_BYTES + _BYTES_AROUND_A_FILE)
+        file = _required(fields, "file", Upload, "a file in a multipart form")
+        # The name only chooses the format and names the download. It never reaches the disk.
+        path = PureWindowsPath(file.name)
+        if not (kind := formats.by_suffix(path)):
+            raise InputError(
+                f"Invalid request: file format not supported. Send {' '.join(_SUFFIXES)}"
+            )
+        direction = _direction(service.directions, fields)
+
+        def work(client: Client) -> tuple[bytes, dict[str, Any]]:
+            translator = direction.translator_for(client, keeps_markup=True)
+            return texts.translate_file(translator, file._replace(name=path.name), kind)
+
+        # A small archive can hold much text, so every file counts as a long request.
+        data, report = await service.run(request, max(size, reading.MAX_FILE_BYTES), work)
+    for problem in report["problems"]:
+        service.metrics.problems.labels(problem["kind"]).inc()
+    name = formats.translated_name(f"{path.stem[:200]}.{direction.target}{path.suffix}")
+    token = service.downloads.add(Upload(name, data))
+    address = request.url_for("download_file", token=token, name=urllib.parse.quote(name))
+    return JSONResponse({"translatedFileUrl": str(address), **report})
+
+
+async def download_file(request: Request) -> Response:
+    """Send a translated file. Its token takes the place of an API key."""
+    if not (file := service_of(request).downloads.get(request.path_params["token"])):
+        raise HTTPException(404, f"No such file. One is kept for {SECONDS_KEPT // 60} minutes.")
+    disposition = f"attachment; filename*=UTF-8''{urllib.parse.quote(file.name)}"
+    return Response(
+        file.data, 200, {"Content-Disposition": disposition}, "application/octet-stream"
+    )
+
+
+async def detect(request: Request) -> Response:
+    """Name the only source language, which is what `source=auto` assumes."""
+    with service_of(request).admitted("requests"):
+        _required((await _fields(request, reading.MAX_BODY_BYTES))[0], "q")
+    return JSONResponse([_assumed(service_of(request).directions.only_source())])
+
+
+async def languages(request: Request) -> Response:
+    """List each language with its targets. Clients expect a target to be listed on its own too."""
+    directions = service_of(request).directions
+    targets: dict[str, list[str]] = {code: [] for x in directions for code in (x.source, x.target)}
+    for source, target in dict.fromkeys((each.source, each.target) for each in directions):
+        targets[source].append(target)
+    return JSONResponse(
+        [
+            {"code": code, "name": display_name(code), "targets": own}
+            for code, own in targets.items()
+        ]
+    )
+
+
+async def settings(request: Request) -> Response:
+    """What a client needs to know in order to show its form."""
+    service = service_of(request)
+    first, has_keys = service.directions[0], bool(service.access.keys)
+    codes = {"source": first.source, "target": first.target}
+    return JSONResponse(
+        {
+            "apiKeys": has_keys,
+            "keyRequired": has_keys,
+            "charLimit": -1,
+            "frontendTimeout": 500,
+            "suggestions": False,
+            "filesTranslation": True,
+            "supportedFilesFormat": _SUFFIXES,
+            "language": {x: {"code": y, "name": display_name(y)} for x, y in codes.items()},
+        }
+    )
+
+
+ROUTES = [
+    Route("/translate", translate, methods=["GET", "POST"]),
+    Route("/translate_file", translate_file, methods=["POST"]),
+    Route("/download_file/{token}/{name}", download_file),
+    Route("/detect", detect, methods=["POST"]),
+    Route("/languages", languages, methods=["GET", "POST"]),
+    Route("/frontend/settings", settings),
+]

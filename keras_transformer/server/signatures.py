@@ -1,0 +1,107 @@
+"""The SavedModel's three signatures, with its outputs and statuses, on the server's own engines."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from keras_transformer.decoding import pairs, pipeline
+from keras_transformer.decoding.segments import SegmentTranslator
+from keras_transformer.errors import InputError, collecting_warnings
+from keras_transformer.export import statuses
+from keras_transformer.export.statuses import NO_SCORE, OK
+from keras_transformer.quality.memory import Memory
+from keras_transformer.text import sentences, shielding
+
+Row = dict[str, Any]  # The outputs for one row of a request.
+
+
+def _screen(data: bytes) -> tuple[str, str]:
+    """A row's text and its status. The text is empty if the model must not read it."""
+    if len(data) > statuses.MOST_BYTES_IN_A_ROW:
+        return "", statuses.TOO_LONG
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return "", statuses.INVALID
+    return text, OK if text.lstrip("\ufeff").strip() else statuses.EMPTY
+
+
+def _candidates(translator: SegmentTranslator, rows: list[bytes]) -> list[Row]:
+    """Each row's `translations`, `scores` and `status`. The lists have `options.count` entries."""
+    screened = list(map(_screen, rows))
+    try:
+        found = pipeline.translate_lines(translator, [text for text, _ in screened])
+    except InputError:  # Only a row that makes the model overflow raises this here.
+        if len(rows) > 1:
+            return [_candidates(translator, [row])[0] for row in rows]
+        found = [[]]
+    outputs = []
+    for (_, status), results in zip(screened, found, strict=True):
+        results = [each for each in results if math.isfinite(each.score)]
+        kinds = {problem.kind for each in results[:1] for problem in each.problems}
+        if not results:
+            status = statuses.NOT_FINITE
+        elif "too_long" in kinds:
+            status = statuses.TOO_LONG
+        elif "character" in kinds:
+            status = statuses.CHARACTERS_LOST
+        results = results if status in (OK, statuses.EMPTY, statuses.CHARACTERS_LOST) else []
+        missing = translator.options.count - len(results)
+        texts, scores = [x.text for x in results], [x.score for x in results]
+        outputs.append(
+            {
+                "translations": texts + [""] * missing,
+                "scores": scores + [NO_SCORE] * missing,
+                "status": status,
+            }
+        )
+    return outputs
+
+
+def _translate(translator: SegmentTranslator, text: list[bytes]) -> list[Row]:
+    return [
+        {"translation": row["translations"][0], "score": row["scores"][0], "status": row["status"]}
+        for row in _candidates(translator, text)
+    ]
+
+
+def _n_best(translator: SegmentTranslator, text: list[bytes]) -> list[Row]:
+    options = replace(translator.options, count=translator.options.beam_size)
+    return _candidates(replace(translator, options=options, repairs=False, memory=Memory()), text)
+
+
+def _score(translator: SegmentTranslator, source: list[bytes], target: list[bytes]) -> list[Row]:
+    model, rows, wanted = translator.model, [], []
+    for (first, first_status), (second, second_status) in zip(
+        map(_screen, source), map(_screen, target), strict=True
+    ):
+        ids = model.tokenizer.encode([shielding.shield(second.strip(), model.tokenizer)])[0]
+        found = (
+            first_status,
+            OK if model.fits(sentences.tidy(first)) else statuses.TOO_LONG,
+            second_status,
+            OK if len(ids) <= model.engine.max_length else statuses.TOO_LONG,
+        )
+        rows.append({"score": NO_SCORE, "status": next((x for x in found if x != OK), OK)})
+        wanted += [(rows[-1], first, second)] if rows[-1]["status"] == OK else []
+    with collecting_warnings():  # The SavedModel has no way to report these either.
+        scores = pairs.score(model, [x[1] for x in wanted], [x[2] for x in wanted], 0.0, False, 1)
+    for (row, _, _), score in zip(wanted, scores, strict=True):
+        row.update({"score": score} if math.isfinite(score) else {"status": statuses.NOT_FINITE})
+    return rows
+
+
+class Signature(NamedTuple):
+    """The names of a signature's inputs and outputs, and a function from the inputs to rows."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    run: Callable[..., list[Row]]
+
+
+SIGNATURES = {
+    "serving_default": Signature(("text",), ("translation", "score", "status"), _translate),
+    "n_best": Signature(("text",), ("translations", "scores", "status"), _n_best),
+    "score": Signature(("source", "target"), ("score", "status"), _score),
+}

@@ -1,0 +1,103 @@
+"""The routes of TF Serving's REST API: a model's status, and `:predict` by rows or by columns."""
+
+import base64
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from keras_transformer.errors import InputError
+from keras_transformer.server import reading
+from keras_transformer.server.batching import Client
+from keras_transformer.server.directions import Direction
+from keras_transformer.server.reading import Fields
+from keras_transformer.server.service import service_of
+from keras_transformer.server.signatures import SIGNATURES, Row
+
+_VERSION = "1"  # A served model has only this version.
+
+
+def _direction(request: Request) -> Direction:
+    named, name = service_of(request).directions.by_name(), request.path_params["name"]
+    if name not in named or request.path_params.get("version", _VERSION) != _VERSION:
+        raise HTTPException(
+            404, f"Servable not found. This server has version {_VERSION} of: {', '.join(named)}."
+        )
+    return named[name]
+
+
+async def model_status(request: Request) -> Response:
+    """Report that a model is available."""
+    _direction(request)
+    status = {"error_code": "OK", "error_message": ""}
+    version = {"version": _VERSION, "state": "AVAILABLE", "status": status}
+    return JSONResponse({"model_version_status": [version]})
+
+
+async def predict(request: Request) -> Response:
+    """Run a signature. The reply is by rows for `instances`, and by columns for `inputs`."""
+    service = service_of(request)
+    service.access.check_key(request, request.query_params.get("api_key"))
+    with service.admitted("requests"):
+        direction, body = (
+            _direction(request),
+            await reading.read_body(request, reading.MAX_BODY_BYTES),
+        )
+        fields = reading.json_object(body)
+        name = fields.get("signature_name") or "serving_default"
+        if not isinstance(name, str) or name not in SIGNATURES:
+            raise InputError(f"signature_name must be one of: {', '.join(SIGNATURES)}.")
+        signature = SIGNATURES[name]
+        columns = _columns(fields, signature.inputs)
+
+        def work(client: Client) -> list[Row]:
+            return signature.run(direction.translator_for(client, keeps_markup=False), *columns)
+
+        rows = await service.run(request, len(body), work)
+    if "instances" in fields:
+        return JSONResponse({"predictions": rows})
+    return JSONResponse({"outputs": {x: [row[x] for row in rows] for x in signature.outputs}})
+
+
+def _columns(fields: Fields, names: tuple[str, ...]) -> list[list[bytes]]:
+    """The values of each named input, from either form of request."""
+    if ("instances" in fields) == ("inputs" in fields):
+        raise InputError('The request must have either "instances" or "inputs".')
+    if "inputs" in fields:
+        columns = _by_name(fields["inputs"], names)
+    elif isinstance(rows := fields["instances"], list) and rows:
+        reading.check_count(rows)
+        columns = [list(x) for x in zip(*(_by_name(row, names) for row in rows), strict=True)]
+    else:
+        raise InputError('"instances" must be a list with at least one row.')
+    if not all(isinstance(x, list) and len(x) == len(columns[0]) for x in columns):
+        raise InputError(f"Give {' and '.join(names)} as lists of one length.")
+    reading.check_count(columns[0])
+    return [list(map(_bytes_of, column)) for column in columns]
+
+
+def _by_name(value: Any, names: tuple[str, ...]) -> list[Any]:
+    """The value of each input. The name of a signature's only input may be left out."""
+    if isinstance(value, dict) and set(value) == set(names):
+        return [value[name] for name in names]
+    if len(names) > 1 or (isinstance(value, dict) and set(value) != {"b64"}):
+        raise InputError(f"The inputs of this signature are: {', '.join(names)}.")
+    return [value]
+
+
+def _bytes_of(value: Any) -> bytes:
+    if isinstance(value, str):
+        return value.encode(errors="surrogatepass")  # A lone surrogate gets `invalid_utf8`.
+    try:
+        return base64.b64decode(value["b64"], validate=True)
+    except (TypeError, KeyError, ValueError):
+        raise InputError('Each value must be a string, or {"b64": "..."} in Base64.') from None
+
+
+ROUTES = [
+    Route(f"/v1/models/{{name}}{version}{verb}", endpoint, methods=[method])
+    for version in ("/versions/{version}", "")
+    for verb, endpoint, method in ((":predict", predict, "POST"), ("", model_status, "GET"))
+]

@@ -1,0 +1,65 @@
+"""Giving each direction the glossaries and memories that are in its languages."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from keras_transformer.data import formats, glossary_files
+from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages, base_language
+from keras_transformer.quality.glossary import Glossary
+from keras_transformer.quality.memory import Memory
+
+Pairs = list[tuple[str, str]]
+
+
+def glossaries(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languages, Glossary]:
+    """The glossary for each of the `wanted` pairs of languages."""
+    found = _read([[path] for path in paths], wanted, lambda x, y: glossary_files.read(x[0], y))
+    return {languages: Glossary(pairs) for languages, pairs in found.items()}
+
+
+def memories(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languages, Memory]:
+    """The memory for each of the `wanted` pairs of languages."""
+
+    def read(group: list[Path], languages: Languages) -> Pairs:
+        return list(filter(all, FileCorpus(group, *languages).with_line_breaks()))
+
+    # A file of plain text holds one language, so such files are read together.
+    texts = [x for x in paths if formats.format_of(x, wanted[0]) not in formats.READERS]
+    groups = [*([path] for path in paths if path not in texts), *([texts] if texts else [])]
+    return {languages: Memory(pairs) for languages, pairs in _read(groups, wanted, read).items()}
+
+
+def _read(
+    groups: list[list[Path]],
+    wanted: Sequence[Languages],
+    read: Callable[[list[Path], Languages], Pairs],
+) -> dict[Languages, Pairs]:
+    """Read each group of files in every direction. A group must suit at least one of them."""
+    found: dict[Languages, Pairs] = {languages: [] for languages in wanted}
+    for group in groups:
+        name, own, errors = " + ".join(map(str, group)), dict[Languages, Pairs](), []
+        for languages in found:
+            try:
+                own[languages] = read(group, languages)
+            except InputError as error:
+                errors.append(error)
+        if not (own := {languages: pairs for languages, pairs in own.items() if pairs}):
+            raise errors[0] if errors else InputError(f"{name} has no pair with both texts.")
+        _check_differ(name, own)
+        for languages, pairs in own.items():
+            found[languages] += pairs
+    return found
+
+
+def _check_differ(name: str, own: dict[Languages, Pairs]) -> None:
+    """Refuse a file that reads the same in two directions, as a table without a header does."""
+    (first, pairs), *others = own.items()
+    for languages, other_pairs in others:
+        is_other = list(map(base_language, first)) != list(map(base_language, languages))
+        if is_other and other_pairs == pairs and any(x != y for x, y in pairs):
+            raise InputError(
+                f"{name} does not say whether it is for {' to '.join(first)} or for "
+                f"{' to '.join(languages)}. Name its languages, as in a table's header row."
+            )

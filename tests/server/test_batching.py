@@ -1,0 +1,116 @@
+"""The model is a function that waits until a test lets it go on, so nothing here is timed."""
+
+import threading
+
+import pytest
+
+from tests.helpers import backend_free
+from tests.server.running import multipart, scripted_directions, serving, until
+
+pytestmark = backend_free
+WORDS = [a + b + c for a in "bdfg" for b in "aeiou" for c in "lmnrs"]
+
+
+class Gate:
+    """A server whose engine runs one batch each time that `allow` is released."""
+
+    def __init__(self, **options):
+        self.directions = scripted_directions(self.script, batch_size=8)
+        self.batcher, self.allow, self.batches = (
+            self.directions[0].batcher,
+            threading.Semaphore(0),
+            [],
+        )
+        engine, search = self.batcher.engine, self.batcher.engine.search
+
+        def gated(sources, *arguments):
+            self.batches.append(engine.tokenizer.decode(sources))
+            assert self.allow.acquire(timeout=60)
+            return search(sources, *arguments)
+
+        engine.search = gated
+        self.server = serving(self.directions, **options)
+
+    def script(self, sentence):
+        if sentence == "secret poison":
+            raise RuntimeError(sentence)
+        return sentence.title()
+
+    def __enter__(self):
+        self.client = self.server.__enter__()
+        return self
+
+    def __exit__(self, *error):
+        self.allow.release(1_000)
+        self.server.__exit__(None, None, None)
+
+    def send(self, q, waiting):
+        """Start a request, and return once that many sentences wait behind a running batch."""
+        connection = self.client.start("/translate", {"q": q, "source": "en", "target": "de"})
+        until(lambda: self.batches and self.batcher.waiting_sentences == waiting)
+        return connection
+
+    def text(self, connection):
+        return self.client.finish(connection)[1]["translatedText"]
+
+
+def test_a_lone_request_starts_at_once_and_those_that_wait_share_a_batch():
+    with Gate() as gate:
+        connections = [gate.send(word, waiting) for waiting, word in enumerate(WORDS[:6])]
+        assert gate.client.call("/health") == (200, {"status": "ok"})
+        assert gate.client.metric("keras_transformer_waiting_sentences") == 5
+        gate.allow.release(2)
+        assert list(map(gate.text, connections)) == [word.title() for word in WORDS[:6]]
+        assert gate.batches == [WORDS[:1], WORDS[1:6]]
+
+
+def test_a_long_document_does_not_hold_up_a_short_request():
+    with Gate() as gate:
+        long, short = gate.send(WORDS, 92), gate.send("dog", 93)
+        gate.allow.release(3)
+        assert gate.text(short) == "Dog" and ["dog"] in gate.batches
+        gate.allow.release(100)
+        assert gate.text(long) == [word.title() for word in WORDS]
+
+
+def test_a_failure_stays_with_its_request_and_its_text_is_not_logged(capfd):
+    with Gate() as gate:
+        first, bad, good = (gate.send(x, n) for n, x in enumerate(["a", "secret poison", "dog"]))
+        gate.allow.release(100)
+        assert (gate.text(first), gate.text(good), gate.client.finish(bad)[0]) == ("A", "Dog", 500)
+    logged = capfd.readouterr().err
+    assert "RuntimeError" in logged and "secret" not in logged
+
+
+def test_the_work_of_a_client_that_has_gone_is_dropped():
+    with Gate() as gate:
+        gate.send(WORDS, 92).close()
+        until(lambda: gate.batcher._calls[0].client.is_gone)
+        gate.allow.release(100)
+        until(
+            lambda: gate.client.metric(
+                'keras_transformer_requests_total{route="translate",status="499"}'
+            )
+        )
+        assert len(gate.batches) == 1
+        assert gate.client.metric("keras_transformer_requests_in_flight") == 0
+
+
+@pytest.mark.parametrize("path", ["/translate", "/v1/models/toy:predict", "/translate_file"])
+def test_a_full_queue_gives_429_and_recovers(path):
+    with Gate(max_queue=2) as gate:
+        connections = [gate.send(word, waiting) for waiting, word in enumerate(WORDS[:2])]
+        assert gate.client.call(path, b"")[0] == 429 and gate.client.headers["Retry-After"]
+        assert gate.client.call("/health")[0] == 200
+        gate.allow.release(100)
+        assert all(map(gate.text, connections)) and gate.client.translate("dog")[0] == 200
+
+
+def test_only_a_few_files_are_taken_at_once():
+    with Gate() as gate:
+        request = "/translate_file", *multipart("a.txt", b"dog", source="en", target="de")
+        connections = [gate.client.start(*request) for _ in range(4)]
+        until(lambda: gate.client.metric("keras_transformer_requests_in_flight") == 4)
+        assert gate.client.call(*request)[0] == 429
+        gate.allow.release(100)
+        assert [gate.client.finish(each)[0] for each in connections] == [200] * 4
