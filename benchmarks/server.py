@@ -1,8 +1,9 @@
 """`keras-transformer serve` beside bare CTranslate2, and beside `Translator` in this process.
 
 Many clients each send one line at a time. The peer gets all lines in one call, sorts them into
-batches, and runs one batch on each core in float32. It neither splits nor checks anything. The
-contestants take turns, and the clients run on the same cores as the server.
+batches, and runs one batch on each core in float32. It neither splits nor checks anything. A
+second peer gets the lines as a server does: in their order, and only one for each client at a time.
+The contestants take turns, and the clients run on the same cores as the server.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def _server(
             process.terminate()
 
 
-def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[[int], object]:
+def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[..., object]:
     """A function that translates the lines with bare CTranslate2, in batches of the given size."""
     with tempfile.TemporaryDirectory() as scratch:
         languages = ["--source", str(translator.source), "--target", str(translator.target)]
@@ -68,8 +69,16 @@ def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[[
         )
     tokenizer = translator.tokenizer
     sources = [tokenizer.pieces(ids[:-1]) for ids in tokenizer.encode_sources(lines)]
-    beam = translator.beam_size
-    return lambda size: engine.translate_batch(sources, beam_size=beam, max_batch_size=size)
+    translate = functools.partial(engine.translate_batch, beam_size=translator.beam_size)
+
+    def run(size: int, sorts: bool = True) -> object:
+        if sorts:
+            return translate(sources, max_batch_size=size)
+        batches = (sources[start : start + size] for start in range(0, len(sources), size))
+        started = [each for batch in batches for each in translate(batch, asynchronous=True)]
+        return [each.result() for each in started]
+
+    return run
 
 
 def _milliseconds(seconds: list[float]) -> harness.Figures:
@@ -105,6 +114,8 @@ def main() -> None:
         works: dict[str, Callable[[], object]] = {f"serve, {options.clients} clients": crowd}
         for size in options.batch_sizes:
             works[f"ctranslate2, batches of {size}"] = functools.partial(peer, size)
+        share = max(1, options.clients // cpus.count())
+        works[f"ctranslate2, {share} unsorted"] = functools.partial(peer, share, sorts=False)
         rounds = [[harness.seconds(x) for x in works.values()] for _ in range(options.repeats)]
         for name, *times in zip(works, *rounds, strict=True):
             each = " ".join(f"{time:.1f}" for time in times)

@@ -29,6 +29,8 @@ class ScriptedEngine:
         lists = (self.tokenizer.encode(self.script(x)[: options.count]) for x in sentences)
         return [[(ids, -1.0 - rank) for rank, ids in enumerate(each)] for each in lists]
 
+    search_one_batch = search
+
     def attention(self, sources, labels):
         for index, (source, target) in enumerate(zip(sources, labels, strict=True)):
             yield index, [np.random.default_rng(index).random((1, 1, len(target), len(source)))]

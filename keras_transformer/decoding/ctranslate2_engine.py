@@ -54,17 +54,30 @@ class CTranslate2Engine:
         self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
     ) -> list[Hypotheses]:
         """Each source's hypotheses with their scores, best first."""
-        runtime, lanes = self._runtime, self._runtime.lanes
-        fills_all_cores = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE * lanes.count
-        is_side_by_side = fills_all_cores or runtime.is_busy
-        translator = runtime.side_by_side() if is_side_by_side else runtime.shared
+        fills_all_cores = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE * self.lane_count
         if fills_all_cores:
-            batch_size = min(batch_size, math.ceil(len(sources) / lanes.count))
+            batch_size = min(batch_size, math.ceil(len(sources) / self.lane_count))
+        return self._search(sources, options, batch_size, is_side_by_side=fills_all_cores)
+
+    def search_one_batch(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int
+    ) -> list[Hypotheses]:
+        """Like `search` for at most `batch_size` sources, but leave the other lanes free."""
+        is_large = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE
+        return self._search(sources, options, batch_size, is_side_by_side=is_large)
+
+    def _search(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, is_side_by_side: bool
+    ) -> list[Hypotheses]:
+        runtime = self._runtime
+        translator = (
+            runtime.side_by_side() if is_side_by_side or runtime.is_busy else runtime.shared
+        )
 
         def run(indices: list[int]) -> list[Hypotheses]:
             return self._search_batch(translator, [sources[index] for index in indices], options)
 
-        return lanes.map(run, list(self._batches(sources, batch_size)))
+        return runtime.lanes.map(run, list(self._batches(sources, batch_size)))
 
     def _batches(self, sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
         """The indices of each batch. The longest come first, so that the cores finish together."""

@@ -78,6 +78,8 @@ class KerasEngine:
             )
         return found
 
+    search_one_batch = search  # One batch always takes only one lane here.
+
     def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:
         """The log-probability of each pair's labels, or NaN if the pair is too long."""
         totals = [math.nan] * len(sources)

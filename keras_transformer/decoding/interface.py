@@ -29,6 +29,11 @@ class Engine(Protocol):
     ) -> list[Hypotheses]:
         """Each source's hypotheses with their scores, best first."""
 
+    def search_one_batch(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int
+    ) -> list[Hypotheses]:
+        """Like `search` for at most `batch_size` sources, but leave the other lanes free."""
+
     def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:
         """The log-probability of each pair's labels, or NaN if the pair is too long."""
 

@@ -6,6 +6,7 @@ its calls of the engine are queued here, and they return when all their sentence
 
 import collections
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -88,6 +89,7 @@ class Batcher:
     ) -> None:
         self.engine, self.batch_size, self._on_batch = engine, batch_size, on_batch
         self._calls: collections.deque[_Call] = collections.deque()
+        self._running = 0  # The sentences in the batches that are running.
         self._changed = threading.Condition()
         for _ in range(engine.lane_count):
             threading.Thread(target=self._work, daemon=True).start()
@@ -119,12 +121,15 @@ class Batcher:
             with self._changed:
                 while not (batch := self._next_batch()):
                     self._changed.wait()
-            start, calls = time.monotonic(), len({call for call, _ in batch})
-            self._on_batch(len(batch))
+                self._running += len(batch)
+            start, size, calls = time.monotonic(), len(batch), len({call for call, _ in batch})
+            self._on_batch(size)
             self._run(batch)
             del batch  # Users' text must not stay in memory while the server is idle.
             if calls > 1:
                 self._wait_for_more(calls, _SHARE_TO_WAIT * (time.monotonic() - start))
+            with self._changed:
+                self._running -= size
 
     def _wait_for_more(self, calls: int, seconds: float) -> None:
         with self._changed:
@@ -138,8 +143,10 @@ class Batcher:
                 self._fail(call, ClientGoneError())
         self._calls = collections.deque(call for call in self._calls if call.waiting)
         chosen = collections.deque(x for x in self._calls if x.kind == self._calls[0].kind)
+        # A batch costs much the same for few sentences as for many, so lanes get equal shares.
+        share = math.ceil((self.waiting_sentences + self._running) / self.engine.lane_count)
         batch: _Batch = []
-        while chosen and len(batch) < self.batch_size:
+        while chosen and len(batch) < min(self.batch_size, max(share, _SHORT)):
             call = chosen.popleft()
             batch.append((call, call.waiting.pop()))
             chosen.extend([call] if call.waiting else [])
@@ -196,9 +203,11 @@ class SharedEngine:
         """Each source's hypotheses with their scores, best first."""
 
         def run(batch: list[Ids]) -> list[Hypotheses]:
-            return self._engine.search(batch, options, self._batcher.batch_size)
+            return self._engine.search_one_batch(batch, options, self._batcher.batch_size)
 
         return self._batcher.call(options, run, sources, list(map(len, sources)), self._client)
+
+    search_one_batch = search
 
     def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:
         """The log-probability of each pair's labels, or NaN if the pair is too long."""

@@ -28,7 +28,7 @@ class Gate:
             assert self.allow.acquire(timeout=60)
             return search(sources, *arguments)
 
-        engine.search = gated
+        engine.search_one_batch = gated
         self.server = serving(self.directions, **options)
 
     def script(self, sentence):
