@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 from pathlib import Path
 
 from keras_transformer import backend, signals
@@ -18,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{side}", nargs="+", default=[], metavar="LANG", help=f"{side} languages (all)"
         )
-    parser.add_argument("--host", default="127.0.0.1", help="(%(default)s)")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (%(default)s)"
+    )
     parser.add_argument("--port", type=int, default=5000, help="0 takes a free one (%(default)s)")
     keys = parser.add_mutually_exclusive_group()
     keys.add_argument(
@@ -33,9 +36,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="let the web pages of these origins call the server, or with * any page",
     )
     parser.add_argument(
-        "--max-queue", type=int, default=256, metavar="N", help="unanswered requests (%(default)s)"
+        "--max-queue",
+        type=int,
+        default=256,
+        metavar="N",
+        help="the most unanswered requests; further ones get 429 (%(default)s)",
     )
-    parser.add_argument("--batch-size", type=int, default=32, metavar="N", help="(%(default)s)")
+    parser.add_argument(
+        "--batch-size",
+        type=int,
+        default=32,
+        metavar="N",
+        help="the most sentences in a batch (%(default)s)",
+    )
     parser.add_argument(
         "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
     )
@@ -68,7 +81,10 @@ def run(options: argparse.Namespace) -> None:
     service = Service(access.Access(keys, is_local, origins), options.max_queue)
     server = listening.build_server(service)
 
-    def stop(_: object) -> None:
+    received: list[int] = []
+
+    def stop(signal_number: int = 0) -> None:
+        received.append(signal_number)
         server.should_exit = True
 
     # The port is taken first, so that `/health` can answer while the models are loading.
@@ -82,16 +98,19 @@ def run(options: argparse.Namespace) -> None:
             say(f"Serving {', '.join(served)} at {address}")
 
         loading = background.start(load)
-        loading.add_done_callback(lambda done: stop(None) if done.exception() else None)
+        loading.add_done_callback(lambda done: stop() if done.exception() else None)
         server.run([listener])  # On SIGTERM or Ctrl-C, this finishes the requests in flight.
     if not loading.done() or server.force_exit:
-        raise KeyboardInterrupt
+        raise signals.Interrupted(max(received, default=signal.SIGINT))
     loading.result()
 
 
 def _keys(path: Path | None) -> list[str]:
-    if path is None:
-        return os.environ.get(KEY_VARIABLE, "").split()
-    if not (keys := path.read_text("utf-8-sig", errors="replace").split()):
+    if path and not path.is_file():
+        raise InputError(f"--api-key-file {path} does not exist, or is not a file. Check the path.")
+    text = path.read_text("utf-8-sig", "replace") if path else os.environ.get(KEY_VARIABLE, "")
+    lines = filter(None, map(str.strip, text.splitlines()))
+    keys = [line for line in lines if not (path and line.startswith("#"))]
+    if path and not keys:
         raise InputError(f"--api-key-file {path} is empty. Write a key into it.")
     return keys

@@ -13,7 +13,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages, base_language, check_code, target_label
 from keras_transformer.loading import language_pairs, open_model
 from keras_transformer.published.repository import HUB
-from keras_transformer.server import wording
+from keras_transformer.server import glossaries
 from keras_transformer.server.batching import Batcher
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.translator import in_direction, reviewer
@@ -27,15 +27,15 @@ def load(
         for code in codes:
             check_code(flag, code)
     names = [_short_name(model) for model in options.models]
-    for name in (name for name in names if names.count(name) > 1):
-        raise InputError(f"Two models are called {name}. Rename a folder, or link to it.")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two models are called {repeated[0]}. Rename a folder, or link to it.")
     pairs = {model: _pairs(model, options.source, options.target) for model in options.models}
     wanted = list(itertools.chain.from_iterable(pairs.values()))
-    for code in {*options.source, *options.target}.difference(*wanted):
+    if missing := {*options.source, *options.target}.difference(*wanted):
         offered = ", ".join(" to ".join(each) for each in wanted)
-        raise InputError(f"None of the models has {code}. They would serve only {offered}.")
-    glossaries = wording.glossaries(options.glossary or [], wanted)
-    memories = wording.memories(options.memory or [], wanted)
+        raise InputError(f"None of the models has {min(missing)}. They would serve only {offered}.")
+    terms = glossaries.glossaries(options.glossary or [], wanted)
+    memories = glossaries.memories(options.memory or [], wanted)
 
     directions = Directions()
     for (model, own), name in zip(pairs.items(), names, strict=True):
@@ -43,12 +43,13 @@ def load(
         others = [in_direction(first, open_model(model, *x, with_weights=False)) for x in own[1:]]
         batcher = Batcher(reviewer(first).model.engine, options.batch_size, on_batch)
         for languages, translator in zip(own, [first, *others], strict=True):
-            how = {"glossary": glossaries[languages], "memory": memories[languages], **search}
+            how = {"glossary": terms[languages], "memory": memories[languages], **search}
             pipeline = reviewer(translator, **how, repair=options.repair)
             directions.append(Direction(name, *languages, pipeline, batcher))
         progress.announce(f"Warming up {name}")
         for index, direction in enumerate(directions[-len(own) :]):
-            # The engines treat these sizes differently, and directions share their engine.
+            # Each batch size needs its own warm-up. The directions share one engine, so only the
+            # first direction runs these batches.
             direction.warm_up([] if index else [1, min(8, options.batch_size), options.batch_size])
     return directions
 
@@ -70,10 +71,13 @@ def _pairs(model: str, sources: list[str], targets: list[str]) -> list[Languages
     ]
     if found:
         return list(dict.fromkeys(found))
-    # The model names no such direction. It may take any, or else opening it explains what it has.
-    if not sources or not targets:
-        raise InputError(f"{model} names no such languages. Pass both --source and --target.")
-    return [Languages(*pair) for pair in itertools.product(sources, targets) if len(set(pair)) > 1]
+    # The model may accept any languages, so try the requested pairs. If it does not, opening it
+    # raises an error that lists its languages.
+    asked = [Languages(x, y) for x, y in itertools.product(sources, targets) if x != y]
+    if not asked:
+        offered = ", ".join(map(" to ".join, language_pairs(model))) or "no languages"
+        raise InputError(f"{model} names {offered}. Pass a --source and a --target that it has.")
+    return asked
 
 
 def _matching(asked: list[str], own: str) -> list[str]:

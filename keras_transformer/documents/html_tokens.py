@@ -90,7 +90,7 @@ def tokenize(text: str) -> list[Token]:
     parser, lines = _Tokenizer(), text.split("\n")
     try:
         parser.feed(_with_php_blanked(text) + "<!---->")
-    except AssertionError as error:  # The parser raises this for a faulty `<![`.
+    except (AssertionError, ValueError) as error:  # A faulty `<![`, or an endless `&#999...`.
         raise UnreadableError(parser.getpos()[0]) from error
     line_starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
     starts = [line_starts[line - 1] + column for (line, column), _ in parser.found]

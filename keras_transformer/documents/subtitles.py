@@ -4,6 +4,7 @@ Subtitle libraries drop WebVTT's cue settings, notes and styles when they write 
 are found here, by their lines of times.
 """
 
+import html
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -51,6 +52,10 @@ class Subtitles(Document):
         self._texts = [line.rstrip("\r\n") for line in self._source.lines]
         self._is_vtt = self._source.text.lstrip().startswith("WEBVTT")
         self._cues = self._find_cues()
+        try:
+            html.unescape(self._source.text if self._is_vtt else "")
+        except ValueError as error:
+            raise InputError(f"{name} has a far too long `&#` reference. Remove it.") from error
         self._sentences: dict[Segment, list[_Line]] = {}
 
     def _find_cues(self) -> list[_Cue]:

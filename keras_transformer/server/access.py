@@ -14,7 +14,7 @@ class Access:
     """The rules of access.
 
     Attributes:
-        keys: A request must have one of these, if there is any.
+        keys: The valid API keys. If there are none, no key is needed.
         is_local: Whether the server relies on being reached only from its own machine.
         origins: The web origins whose pages may call the server.
     """
@@ -24,7 +24,7 @@ class Access:
     origins: Sequence[str] = ()
 
     def check_host(self, request: Request) -> None:
-        """Refuse a foreign host name, by which a web page could reach a local server."""
+        """Refuse a Host header that is not loopback, to prevent DNS rebinding."""
         host = request.headers.get("host", "localhost").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if self.is_local and not is_loopback(name):
@@ -37,9 +37,8 @@ class Access:
     def check_key(self, request: Request, field: object) -> None:
         """Refuse a request without a valid key in its `api_key` field or as a bearer token."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        given = [
-            x for x in (field, scheme.lower() == "bearer" and token.strip()) if isinstance(x, str)
-        ]
+        bearer = token.strip() if scheme.lower() == "bearer" else None
+        given = [each for each in (field, bearer) if isinstance(each, str)]
         pairs = ((x.encode(errors="replace"), key.encode()) for x in given for key in self.keys)
         if self.keys and not any(hmac.compare_digest(*pair) for pair in pairs):
             raise HTTPException(
@@ -52,4 +51,4 @@ def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"

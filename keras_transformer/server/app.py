@@ -46,7 +46,7 @@ def build_app(service: Service) -> Starlette:
 
 async def health(request: Request) -> Response:
     """Answer 200 once the models are warm. This never waits for a translation."""
-    _ = service_of(request).directions
+    _ = service_of(request).directions  # This raises a 503 while the models are loading.
     return JSONResponse({"status": "ok"})
 
 

@@ -5,7 +5,6 @@ its calls of the engine are queued here, and they return when all their sentence
 """
 
 import collections
-import contextlib
 import math
 import threading
 import time
@@ -23,9 +22,10 @@ from keras_transformer.decoding.options import Keys, SearchOptions
 # A call with at most this many sentences is short. Short calls never share a batch with a
 # document, whose many sentences would make them wait.
 _SHORT = 8
-# After a batch that several clients shared, those often send their next sentences at once. The
-# lane waits for them for at most this share of the batch's time, which fills its next batch.
+# Clients that shared a batch often send their next sentences right after it. The lane waits for
+# them for up to this fraction of the batch's duration, so that its next batch is fuller.
 _SHARE_TO_WAIT = 0.04
+_SECONDS_BETWEEN_CHECKS = 0.5
 Run = Callable[[list[Any]], list[Any]]
 
 
@@ -39,27 +39,30 @@ class Client:
 
     Attributes:
         is_gone: The server sets this when the client disconnects.
-        turn: If set, the thread holds this semaphore while it runs the text pipeline.
+        slot: If set, the thread may run the text pipeline only while it holds this semaphore.
     """
 
     is_gone: bool = False
-    turn: threading.Semaphore | None = None
+    slot: threading.Semaphore | None = None
+    _has_slot: bool = False
 
     def check(self) -> None:
         """Raise if the client has disconnected."""
         if self.is_gone:
             raise ClientGoneError
 
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Let another request have the turn while this one waits for the engine."""
-        if self.turn:
-            self.turn.release()
-        try:
-            yield
-        finally:
-            if self.turn:
-                self.turn.acquire()
+    def take_slot(self) -> None:
+        """Wait for the slot, unless the client disconnects first."""
+        self.check()
+        while self.slot and not self.slot.acquire(timeout=_SECONDS_BETWEEN_CHECKS):
+            self.check()
+        self._has_slot = True
+
+    def release_slot(self) -> None:
+        """Give up the slot, if this request holds it."""
+        if self.slot and self._has_slot:
+            self.slot.release()
+        self._has_slot = False
 
 
 @dataclass(eq=False)
@@ -70,7 +73,7 @@ class _Call:
     run: Run
     items: list[Any]
     client: Client
-    waiting: list[int]  # The indices of the items that are in no batch yet, with the longest last.
+    unbatched: list[int]  # The indices of the items that are in no batch yet, longest last.
     results: dict[int, Any] = field(default_factory=dict)
     done: Future[None] = field(default_factory=Future)
 
@@ -81,11 +84,12 @@ _Batch = list[tuple[_Call, int]]
 class Batcher:
     """Runs the waiting sentences in batches, in a thread for each lane of the engine.
 
-    `on_batch` is told the size of each batch.
+    A lane is one of the batches that the engine can run at the same time. `on_batch` is told
+    the size of each batch.
     """
 
     def __init__(
-        self, engine: Engine, batch_size: int, on_batch: Callable[[int], object] = bool
+        self, engine: Engine, batch_size: int, on_batch: Callable[[int], object] = lambda _: None
     ) -> None:
         self.engine, self.batch_size, self._on_batch = engine, batch_size, on_batch
         self._calls: collections.deque[_Call] = collections.deque()
@@ -98,7 +102,7 @@ class Batcher:
     def waiting_sentences(self) -> int:
         """How many sentences are in no batch yet."""
         with self._changed:
-            return sum(len(call.waiting) for call in self._calls)
+            return sum(len(call.unbatched) for call in self._calls)
 
     def call(
         self, kind: Hashable, run: Run, items: list[Any], lengths: list[int], client: Client
@@ -109,11 +113,12 @@ class Batcher:
             return []
         order = sorted(range(len(items)), key=lengths.__getitem__)
         call = _Call((kind, len(items) <= _SHORT), run, items, client, order)
-        with client.waiting():
-            with self._changed:
-                self._calls.append(call)
-                self._changed.notify_all()
-            call.done.result()
+        with self._changed:
+            self._calls.append(call)
+            self._changed.notify_all()
+        client.release_slot()
+        call.done.result()
+        client.take_slot()
         return [call.results[index] for index in range(len(items))]
 
     def _work(self) -> None:
@@ -141,19 +146,21 @@ class Batcher:
         for call in self._calls:
             if call.client.is_gone:
                 self._fail(call, ClientGoneError())
-        self._calls = collections.deque(call for call in self._calls if call.waiting)
+        self._calls = collections.deque(call for call in self._calls if call.unbatched)
         chosen = collections.deque(x for x in self._calls if x.kind == self._calls[0].kind)
-        # A batch costs much the same for few sentences as for many, so lanes get equal shares.
+        # A small batch takes almost as long as a full one, so the sentences are divided evenly
+        # among the lanes.
         share = math.ceil((self.waiting_sentences + self._running) / self.engine.lane_count)
         batch: _Batch = []
         while chosen and len(batch) < min(self.batch_size, max(share, _SHORT)):
             call = chosen.popleft()
-            batch.append((call, call.waiting.pop()))
-            chosen.extend([call] if call.waiting else [])
+            batch.append((call, call.unbatched.pop()))
+            if call.unbatched:
+                chosen.append(call)
         # The calls that have had their turn go to the end of the queue.
         served = {call for call, _ in batch}
         in_order = sorted(self._calls, key=served.__contains__)
-        self._calls = collections.deque(call for call in in_order if call.waiting)
+        self._calls = collections.deque(call for call in in_order if call.unbatched)
         return batch
 
     def _run(self, batch: _Batch) -> None:
@@ -175,7 +182,7 @@ class Batcher:
                     call.done.set_result(None)
 
     def _fail(self, call: _Call, error: Exception) -> None:
-        call.waiting.clear()
+        call.unbatched.clear()
         if not call.done.done():
             call.done.set_exception(error)
 

@@ -35,17 +35,15 @@ class Direction:
     def warm_up(self, sizes: Sequence[int]) -> None:
         """Translate batches of these sizes, so that no client waits for loading or compiling."""
         model = self.translator.model
-        samples = sample_sentences(model.tokenizer, model.engine.max_length)
+        word, sentence, *_ = sample_sentences(model.tokenizer, model.engine.max_length)
         translator = replace(self.translator_for(Client(), keeps_markup=True), repairs=False)
-        pipeline.translate_lines(translator, [f"<b>{samples[0]}</b> {samples[1]}. {samples[1]}."])
-        options = self.translator.options
-        options = replace(options, count=options.beam_size if self.translator.repairs else 1)
+        pipeline.translate_lines(translator, [f"<b>{word}</b> {sentence}. {sentence}."])
         for size in sizes:
-            translator.model.translate(samples[1:2] * size, options)
+            translator.model.translate([sentence] * size, translator.options)
 
 
 class Directions(list[Direction]):
-    """All directions, in the order of the command line. The first of equal ones is used."""
+    """All directions, in the order given. Of two with the same languages, the first is used."""
 
     @property
     def sources(self) -> list[str]:

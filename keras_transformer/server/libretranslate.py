@@ -22,12 +22,11 @@ from keras_transformer.server.service import service_of
 
 _AUTO = "auto"
 _SUFFIXES = [suffix for each in formats.FORMATS.values() for suffix in each.suffixes]
-_BYTES_AROUND_A_FILE = 10_000  # A form's other fields and headers.
 
 
-async def _fields(request: Request, limit: int) -> tuple[Fields, int]:
+async def _fields(request: Request, is_file: bool = False) -> tuple[Fields, int]:
     """The fields of a request whose key is valid, and the request's size."""
-    body = await reading.read_body(request, limit)
+    body = await service_of(request).read_body(request, is_file)
     fields = await reading.read_fields(request, body)
     service_of(request).access.check_key(request, fields.get("api_key"))
     return fields, len(body) + len(request.scope["query_string"])
@@ -61,22 +60,21 @@ def _count_of_alternatives(fields: Fields) -> int:
 async def translate(request: Request) -> Response:
     """Translate `q`, which is a text or a list of texts. The reply has the same form."""
     service = service_of(request)
-    with service.admitted("requests"):
-        fields, size = await _fields(request, reading.MAX_BODY_BYTES)
-        given = _required(fields, "q", str | list, "a string or a list of strings")
-        reading.check_count(sources := given if isinstance(given, list) else [given])
-        check_sentences(sources, "q")
-        direction, count = _direction(service.directions, fields), _count_of_alternatives(fields)
-        if (format := fields.get("format") or "text") not in ("text", "html"):
-            raise InputError("Invalid request: format must be text or html")
+    fields, size = await _fields(request)
+    given = _required(fields, "q", str | list, "a string or a list of strings")
+    reading.check_count(sources := given if isinstance(given, list) else [given])
+    check_sentences(sources, "q")
+    direction, count = _direction(service.directions, fields), _count_of_alternatives(fields)
+    if (format := fields.get("format") or "text") not in ("text", "html"):
+        raise InputError("Invalid request: format must be text or html")
 
-        def work(client: Client) -> list[texts.Translated]:
-            translator = direction.translator_for(client, keeps_markup=True)
-            if format == "html":
-                return texts.translate_html(translator, sources)
-            return texts.translate_texts(translator, sources, count)
+    def work(client: Client) -> list[texts.Translated]:
+        translator = direction.translator_for(client, keeps_markup=True)
+        if format == "html":
+            return texts.translate_html(translator, sources)
+        return texts.translate_texts(translator, sources, count)
 
-        found = await service.run(request, size, work)
+    found = await service.run(request, work, size)
     reply: dict[str, list[Any]] = {
         "translatedText": [each.text for each in found],
         "problems": [[problem._asdict() for problem in each.problems] for each in found],
@@ -93,23 +91,20 @@ async def translate(request: Request) -> Response:
 async def translate_file(request: Request) -> Response:
     """Translate a document, and reply with the address from which to fetch the translation."""
     service = service_of(request)
-    with service.admitted("requests"), service.admitted("files"):
-        fields, size = await _fields(request, reading.MAX_FILE_BYTES + _BYTES_AROUND_A_FILE)
-        file = _required(fields, "file", Upload, "a file in a multipart form")
-        # The name only chooses the format and names the download. It never reaches the disk.
-        path = PureWindowsPath(file.name)
-        if not (kind := formats.by_suffix(path)):
-            raise InputError(
-                f"Invalid request: file format not supported. Send {' '.join(_SUFFIXES)}"
-            )
-        direction = _direction(service.directions, fields)
+    fields, _ = await _fields(request, is_file=True)
+    file = _required(fields, "file", Upload, "a file in a multipart form")
+    # The name only chooses the format and names the download. It never reaches the disk.
+    path = PureWindowsPath(file.name)
+    if not (kind := formats.by_suffix(path)):
+        raise InputError(f"Invalid request: file format not supported. Send {' '.join(_SUFFIXES)}")
+    reading.check_file_size(file, is_archive=kind.name == "docx")
+    direction = _direction(service.directions, fields)
 
-        def work(client: Client) -> tuple[bytes, dict[str, Any]]:
-            translator = direction.translator_for(client, keeps_markup=True)
-            return texts.translate_file(translator, file._replace(name=path.name), kind)
+    def work(client: Client) -> tuple[bytes, dict[str, Any]]:
+        translator = direction.translator_for(client, keeps_markup=True)
+        return texts.translate_file(translator, file._replace(name=path.name), kind, client.check)
 
-        # A small archive can hold much text, so every file counts as a long request.
-        data, report = await service.run(request, max(size, reading.MAX_FILE_BYTES), work)
+    data, report = await service.run(request, work, is_file=True)
     for problem in report["problems"]:
         service.metrics.problems.labels(problem["kind"]).inc()
     name = formats.translated_name(f"{path.stem[:200]}.{direction.target}{path.suffix}")
@@ -130,8 +125,7 @@ async def download_file(request: Request) -> Response:
 
 async def detect(request: Request) -> Response:
     """Name the only source language, which is what `source=auto` assumes."""
-    with service_of(request).admitted("requests"):
-        _required((await _fields(request, reading.MAX_BODY_BYTES))[0], "q")
+    _required((await _fields(request))[0], "q")
     return JSONResponse([_assumed(service_of(request).directions.only_source())])
 
 

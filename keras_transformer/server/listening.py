@@ -21,7 +21,9 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2_048)
     except (OSError, OverflowError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else str(error).partition(" (while")[0]
+        cause = (
+            os.strerror(number) if number > 0 else str(error).partition(" (while")[0].rstrip(".")
+        )
         raise InputError(
             f"Cannot listen on port {port} of {host}: {cause}. Choose another --port or --host."
         ) from error

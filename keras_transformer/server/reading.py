@@ -1,8 +1,10 @@
-"""Reading a request's body and fields, within the server's limits."""
+"""A request's fields, and the limits on its size."""
 
-import asyncio
+import contextlib
+import io
 import json
 import urllib.parse
+import zipfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +14,9 @@ from starlette.requests import Request
 
 from keras_transformer.errors import InputError
 
-MAX_BODY_BYTES, MAX_FILE_BYTES = 1_000_000, 10_000_000
+MAX_BODY_BYTES, MAX_FORM_BYTES = 1_000_000, 10_000_000  # The second is for a form with a file.
+MAX_TEXT_FILE_BYTES, MAX_UNPACKED_BYTES = 2_000_000, 30_000_000
 MAX_TEXTS = 1_024  # TF Serving takes as many rows in a request to one of our exports.
-_SECONDS_TO_SEND = 60
 _MOST_FIELDS = MAX_TEXTS + 32
 Fields = dict[str, Any]
 
@@ -26,21 +28,20 @@ class Upload(NamedTuple):
     data: bytes
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """The body. One that is too large is refused before it is read, if its length is declared."""
-    too_large = HTTPException(413, f"The request has over {limit:,} bytes. Send it in parts.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_SECONDS_TO_SEND):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except TimeoutError:
-        raise HTTPException(408, f"The request did not arrive in {_SECONDS_TO_SEND} s.") from None
-    return bytes(body)
+def check_size(size: int, limit: int, what: str = "The request") -> None:
+    """Refuse something of more than `limit` bytes."""
+    if size > limit:
+        raise HTTPException(413, f"{what} has over {limit:,} bytes. Send it in parts.")
+
+
+def check_file_size(file: Upload, is_archive: bool) -> None:
+    """Refuse a file with too much text, because parsing a file cannot be interrupted."""
+    if not is_archive:
+        return check_size(len(file.data), MAX_TEXT_FILE_BYTES, "The file")
+    # A damaged archive is refused later, by its format.
+    with contextlib.suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
+        members = zipfile.ZipFile(io.BytesIO(file.data)).infolist()
+        check_size(sum(x.file_size for x in members), MAX_UNPACKED_BYTES, "The unpacked file")
 
 
 def json_object(body: bytes) -> Fields:

@@ -1,16 +1,16 @@
 """What all routes share: admitting a request, and running its work in a thread of its own."""
 
 import asyncio
-import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from keras_transformer.server import reading
 from keras_transformer.server.access import Access
 from keras_transformer.server.batching import Client
 from keras_transformer.server.directions import Directions
@@ -19,9 +19,11 @@ from keras_transformer.server.metrics import Metrics
 
 Result = TypeVar("Result")
 MAX_QUEUE, MAX_FILES_IN_QUEUE = 256, 4
+_SECONDS_TO_SEND = 60
+_MOST_BYTES_ARRIVING = 256_000_000  # In all bodies that are being received.
 # Python runs one thread at a time. If many long requests prepared their text at once, `/health` and
-# short requests would get almost no time. So long requests take turns, two at once.
-_BYTES_OF_A_LONG_REQUEST, _LONG_REQUESTS_AT_ONCE = 2_000, 2
+# short requests would get almost no time. So two long texts and one file are prepared at a time.
+_BYTES_OF_A_LONG_TEXT = 2_000
 
 
 class Service:
@@ -33,7 +35,8 @@ class Service:
         self._limits = {"requests": max_queue, "files": MAX_FILES_IN_QUEUE}
         self._in_flight = Counter[str]()
         self._threads = ThreadPoolExecutor(max_queue)
-        self._turn = threading.Semaphore(_LONG_REQUESTS_AT_ONCE)
+        self._text_slot, self._file_slot = threading.Semaphore(2), threading.Semaphore(1)
+        self._bytes_arriving = 0
         self.metrics.in_flight.set_function(lambda: self._in_flight["requests"])
 
     def open(self, directions: Directions) -> None:
@@ -49,38 +52,71 @@ class Service:
             raise HTTPException(503, "The server is loading its models.", {"Retry-After": "5"})
         return self._directions
 
-    @contextlib.contextmanager
-    def admitted(self, kind: str) -> Iterator[None]:
-        """Count one of the "requests" or "files" in flight, or refuse it if there are too many."""
-        if self._in_flight[kind] >= self._limits[kind]:
-            message = f"Slowdown: the server is busy with {self._limits[kind]:,} {kind}. Try again."
-            raise HTTPException(429, message, {"Retry-After": "1"})
-        self._in_flight[kind] += 1
+    def _refuse_if_full(self, is_file: bool) -> None:
+        for kind in ("requests", "files") if is_file else ("requests",):
+            if self._in_flight[kind] >= self._limits[kind]:
+                raise _busy_error(f"{self._limits[kind]:,} {kind}")
+
+    async def read_body(self, request: Request, is_file: bool = False) -> bytes:
+        """The request's body. It is not read if the queue is full or its declared size too large.
+
+        A request takes no place in the queue yet, because its key may be in its body.
+        """
+        self._refuse_if_full(is_file)
+        limit = reading.MAX_FORM_BYTES if is_file else reading.MAX_BODY_BYTES
+        reading.check_size(int(request.headers.get("content-length", 0)), limit)
+        body = bytearray()
         try:
-            yield
+            async with asyncio.timeout(_SECONDS_TO_SEND):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._bytes_arriving += len(chunk)
+                    reading.check_size(len(body), limit)
+                    if self._bytes_arriving > _MOST_BYTES_ARRIVING:
+                        raise _busy_error("uploads")
+        except TimeoutError:
+            raise HTTPException(408, f"The body did not arrive in {_SECONDS_TO_SEND} s.") from None
         finally:
-            self._in_flight[kind] -= 1
+            self._bytes_arriving -= len(body)
+        return bytes(body)
 
-    async def run(self, request: Request, size: int, work: Callable[[Client], Result]) -> Result:
-        """Run `work` for a request of `size` bytes. It is stopped if the client disconnects."""
-        client = Client(turn=self._turn if size > _BYTES_OF_A_LONG_REQUEST else None)
+    async def run(
+        self,
+        request: Request,
+        work: Callable[[Client], Result],
+        size: int = 0,
+        is_file: bool = False,
+    ) -> Result:
+        """Queue `work` for a text of `size` bytes or for a file. It stops if the client leaves."""
+        self._refuse_if_full(is_file)
+        text_slot = self._text_slot if size > _BYTES_OF_A_LONG_TEXT else None
+        client = Client(slot=self._file_slot if is_file else text_slot)
 
-        def run_in_turn() -> Result:
-            with client.turn or contextlib.nullcontext():
-                client.check()
+        def run_in_slot() -> Result:
+            try:
+                client.take_slot()
                 return work(client)
+            finally:
+                client.release_slot()
 
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
             client.is_gone = True
 
-        watching = asyncio.create_task(watch())
+        watching, counts = asyncio.create_task(watch()), Counter(requests=1, files=int(is_file))
+        self._in_flight.update(counts)
         try:
-            return await asyncio.wrap_future(self._threads.submit(run_in_turn))
+            return await asyncio.wrap_future(self._threads.submit(run_in_slot))
         finally:
             client.is_gone = True  # This also stops the work if the server has been told to quit.
             watching.cancel()
+            self._in_flight.subtract(counts)
+
+
+def _busy_error(what: str) -> HTTPException:
+    message = f"Slowdown: the server is busy with {what}. Try again."
+    return HTTPException(429, message, {"Retry-After": "1"})
 
 
 def service_of(request: Request) -> Service:

@@ -84,9 +84,17 @@ def _score(translator: SegmentTranslator, source: list[bytes], target: list[byte
             OK if len(ids) <= model.engine.max_length else statuses.TOO_LONG,
         )
         rows.append({"score": NO_SCORE, "status": next((x for x in found if x != OK), OK)})
-        wanted += [(rows[-1], first, second)] if rows[-1]["status"] == OK else []
+        if rows[-1]["status"] == OK:
+            wanted.append((rows[-1], first, second))
     with collecting_warnings():  # The SavedModel has no way to report these either.
-        scores = pairs.score(model, [x[1] for x in wanted], [x[2] for x in wanted], 0.0, False, 1)
+        scores = pairs.score(
+            model,
+            [x for _, x, _ in wanted],
+            [x for _, _, x in wanted],
+            length_penalty=0.0,
+            split_sentences=False,
+            first_line=1,
+        )
     for (row, _, _), score in zip(wanted, scores, strict=True):
         row.update({"score": score} if math.isfinite(score) else {"status": statuses.NOT_FINITE})
     return rows

@@ -1,6 +1,6 @@
 """Translating the texts and files of LibreTranslate's API. This runs in a request's thread."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 from xml.sax import saxutils
@@ -63,11 +63,16 @@ def translate_html(translator: SegmentTranslator, texts: list[str]) -> list[Tran
 
 
 def translate_file(
-    translator: SegmentTranslator, file: Upload, kind: Format
+    translator: SegmentTranslator, file: Upload, kind: Format, check: Callable[[], None]
 ) -> tuple[bytes, dict[str, Any]]:
-    """The translated file, and the `problems` and the `segments` of the reply."""
+    """The translated file, and the `problems` and the `segments` of the reply.
+
+    `check` raises if the client has gone.
+    """
     with collecting_warnings() as warnings:
-        job = Job([kind.parse(file.data, file.name)], translator)
+        document = kind.parse(file.data, file.name)
+        check()
+        job = Job([document], translator)
         (data,) = job.outputs()
     summary = job.summary
     problems = [{"kind": "file", "message": message} for message in warnings]

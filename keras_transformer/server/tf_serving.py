@@ -40,22 +40,18 @@ async def predict(request: Request) -> Response:
     """Run a signature. The reply is by rows for `instances`, and by columns for `inputs`."""
     service = service_of(request)
     service.access.check_key(request, request.query_params.get("api_key"))
-    with service.admitted("requests"):
-        direction, body = (
-            _direction(request),
-            await reading.read_body(request, reading.MAX_BODY_BYTES),
-        )
-        fields = reading.json_object(body)
-        name = fields.get("signature_name") or "serving_default"
-        if not isinstance(name, str) or name not in SIGNATURES:
-            raise InputError(f"signature_name must be one of: {', '.join(SIGNATURES)}.")
-        signature = SIGNATURES[name]
-        columns = _columns(fields, signature.inputs)
+    direction, body = _direction(request), await service.read_body(request)
+    fields = reading.json_object(body)
+    name = fields.get("signature_name") or "serving_default"
+    if not isinstance(name, str) or name not in SIGNATURES:
+        raise InputError(f"signature_name must be one of: {', '.join(SIGNATURES)}.")
+    signature = SIGNATURES[name]
+    columns = _columns(fields, signature.inputs)
 
-        def work(client: Client) -> list[Row]:
-            return signature.run(direction.translator_for(client, keeps_markup=False), *columns)
+    def work(client: Client) -> list[Row]:
+        return signature.run(direction.translator_for(client, keeps_markup=False), *columns)
 
-        rows = await service.run(request, len(body), work)
+    rows = await service.run(request, work, len(body))
     if "instances" in fields:
         return JSONResponse({"predictions": rows})
     return JSONResponse({"outputs": {x: [row[x] for row in rows] for x in signature.outputs}})
@@ -73,7 +69,7 @@ def _columns(fields: Fields, names: tuple[str, ...]) -> list[list[bytes]]:
     else:
         raise InputError('"instances" must be a list with at least one row.')
     if not all(isinstance(x, list) and len(x) == len(columns[0]) for x in columns):
-        raise InputError(f"Give {' and '.join(names)} as lists of one length.")
+        raise InputError(f"Give each input as a list, and all of one length: {', '.join(names)}.")
     reading.check_count(columns[0])
     return [list(map(_bytes_of, column)) for column in columns]
 

@@ -8,7 +8,7 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.documents.formats import FORMATS
 from tests.documents.engines import shout, tokenizer
-from tests.helpers import MODEL, backend_free
+from tests.helpers import MODEL, ROOT, backend_free
 from tests.scripted import scripted
 
 pytestmark = backend_free
@@ -112,6 +112,6 @@ def test_overwriting_keeps_the_mode(name, run_cli, tmp_path):
 )
 def test_a_closed_standard_stream_gives_no_traceback(arguments, closing, status, said, tmp_path):
     write(tmp_path, {"a.tsv": "en\tde\na\tb\n", "a.md": SOURCE})
-    command = f"{sys.executable} -m keras_transformer {arguments} {closing}"
+    command = f"PYTHONPATH={ROOT} {sys.executable} -m keras_transformer {arguments} {closing}"
     done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == status and said in done.stderr and "Traceback" not in done.stderr

@@ -46,3 +46,11 @@ def test_the_server_is_not_ready_before_its_models():
         assert [client.call("/health")[0], client.translate("dog")[0]] == [503, 503]
         client.service.open(scripted_directions(str.title))
         assert [client.call("/health")[0], client.translate("dog")[0]] == [200, 200]
+
+
+def test_a_request_that_has_shown_no_key_takes_no_place_in_the_queue():
+    with serving(scripted_directions(str.title), max_queue=1, keys=["key"]) as client:
+        stalled = [client.start("/translate", b"", {"Content-Length": "9"}) for _ in range(3)]
+        assert client.call("/health")[0] == client.translate("dog", api_key="key")[0] == 200
+        for connection in stalled:
+            connection.close()

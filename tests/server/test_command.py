@@ -99,8 +99,8 @@ def test_a_mistake_gives_one_message(run_cli, tmp_path, monkeypatch):
 
 def test_a_key_comes_from_a_file_or_from_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv(serve.KEY_VARIABLE, "from-environment")
-    (tmp_path / "keys").write_bytes(b"\xef\xbb\xbffirst\r\n\r\nsecond\r\n")
-    assert serve._keys(tmp_path / "keys") == ["first", "second"]
+    (tmp_path / "keys").write_bytes(b"\xef\xbb\xbffirst\r\n# a note\r\n\r\nthe second\r\n")
+    assert serve._keys(tmp_path / "keys") == ["first", "the second"]
     with command(MODEL) as client:
         assert [client.translate("A dog.", api_key=x)[0] for x in ("", "from-environment")] == [
             403,

@@ -83,11 +83,12 @@ def test_auto_is_refused_with_several_sources():
         ({"format": ["pdf"]}, 400, "text or html"),
         ({"alternatives": "x"}, 400, "not a number"),
         ({"q": "<a href='", "format": "html"}, 400, "does not end"),
+        ({"q": f"&#{'9' * 5_000};", "format": "html"}, 400, "does not end"),
         ({"q": "a {b} " * 2_001}, 400, "over 2,000 tags"),
         ({"q": ["a"] * 1_025}, 413, "over 1,024 texts"),
         ({"q": "a" * 1_000_000}, 413, "over 1,000,000 bytes"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_request_gets_its_cause(client, fields, status, message):
     found, reply = client.call("/translate", {"q": "dog", **DIRECTION, **fields})
@@ -132,7 +133,9 @@ def test_a_files_warnings_go_to_its_client_and_not_to_the_log(client, recwarn):
     [
         ("a.exe", 1, 400, "not supported"),
         ("a.json", 1, 400, "a.json, line 1"),
-        ("a.md", 10_100_000, 413, "bytes"),
+        ("a.md", 2_000_001, 413, "2,000,000 bytes"),
+        ("a.docx", 10_000_001, 413, "10,000,000 bytes"),
+        ("a.docx", 1, 400, "is damaged"),
     ],
 )
 def test_a_bad_file_gets_its_cause(client, name, size, status, message):

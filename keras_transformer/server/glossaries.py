@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from keras_transformer import progress
 from keras_transformer.data import formats, glossary_files
 from keras_transformer.data.file_corpus import FileCorpus
 from keras_transformer.errors import InputError
@@ -15,7 +16,11 @@ Pairs = list[tuple[str, str]]
 
 def glossaries(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languages, Glossary]:
     """The glossary for each of the `wanted` pairs of languages."""
-    found = _read([[path] for path in paths], wanted, lambda x, y: glossary_files.read(x[0], y))
+    found = _read(
+        [[path] for path in paths],
+        wanted,
+        lambda group, languages: glossary_files.read(group[0], languages),
+    )
     return {languages: Glossary(pairs) for languages, pairs in found.items()}
 
 
@@ -48,6 +53,8 @@ def _read(
         if not (own := {languages: pairs for languages, pairs in own.items() if pairs}):
             raise errors[0] if errors else InputError(f"{name} has no pair with both texts.")
         _check_differ(name, own)
+        if len(own) < len(found):  # A fault in one language's part would look the same.
+            progress.announce(f"{name} is used only for {', '.join(map(' to '.join, own))}")
         for languages, pairs in own.items():
             found[languages] += pairs
     return found
