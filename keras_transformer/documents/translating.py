@@ -128,7 +128,8 @@ class Job:
     ) -> Translation:
         if coded is None or result is None:
             return Translation(segment.parts, segment.problems, needs_review=self._fuzzy)
-        is_same = result.text.split() == coded.text.split()
+        # The pipeline tidies spaces, which alone is no reason to rewrite a segment.
+        is_same = "".join(result.text.split()) == "".join(coded.text.split())
         parts = segment.parts if is_same else coded.parts(result.text)
         problems = [x for x in result.problems if not (coded.is_escaped and x == ESCAPED_SIGN)]
         problems += segment.problems if parts else [*segment.problems, _LOST_CODE]
