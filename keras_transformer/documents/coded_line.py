@@ -10,7 +10,15 @@ from dataclasses import replace
 from xml.sax import saxutils
 
 from keras_transformer.data.corpus import digest
-from keras_transformer.documents.document import LINK, Code, Part, Segment, partners, text_of
+from keras_transformer.documents.document import (
+    LINK,
+    VISIBLE,
+    Code,
+    Part,
+    Segment,
+    partners,
+    text_of,
+)
 from keras_transformer.documents.message_wrapping import Wrapping, unwrap
 from keras_transformer.quality.memory import Memory
 from keras_transformer.text import accelerators, markup_items
@@ -47,6 +55,20 @@ class CodedLine:
             self.text = _without_access_key(" ".join(filter(None, spaced.split(" "))))
         elif "\n" in self.text and "\n" not in (memory.find(self.text) or ""):
             self.text, self._wrapping = unwrap(self.text)
+
+    def is_copy(self, translation: str) -> bool:
+        """Whether the translation has the line's own words and codes, in the same order.
+
+        The pipeline tidies runs of spaces and the spaces beside a code, which alone is no reason
+        to rewrite a segment. A space that splits a word, or is gone between two words, is a change.
+        """
+
+        def words(text: str) -> list[str]:
+            for tag in self._codes:
+                text = text.replace(tag, f" {tag} ")
+            return text.split()
+
+        return words(translation) == words(self.text)
 
     def parts(self, translation: str) -> list[Part] | None:
         """The segment's translation, given the line's.
@@ -176,6 +198,8 @@ def _tags(parts: Sequence[Part], text: str) -> Iterator[tuple[str, Code]]:
         name = f"{prefix}{numbers[min(index, pairs.get(index, index))]}"
         forms = {"open": f"<{name}>", "close": f"</{name}>", "void": f"<{name}/>"}
         forms |= {"word": f'<code id="{name}"></code>', "break": f'<br id="{name}"/>'}
+        if code.name == VISIBLE:
+            forms["void"] = f'<img id="{name}"/>'
         # A placeholder keeps its own spelling if it can, so that the memory finds its segment.
         is_unique = names[code.name] == 1 and f"{{{code.name}}}" not in names and "{" not in text
         if _is_placeholder(code.name) and is_unique:

@@ -20,7 +20,8 @@ class Code:
             word. No sentence continues across a "break".
         value: Whatever the format needs in order to write the markup again.
         name: An "open" pairs with a "close" of the same name, and the name `LINK` marks a link. For
-            a "word", the name is its text when the memory is searched, such as "{{ count }}".
+            a "word", the name is its text when the memory is searched, such as "{{ count }}". A
+            "void" named `VISIBLE`, such as a picture, separates the words on its two sides.
     """
 
     kind: Literal["open", "close", "word", "void", "break"]
@@ -28,7 +29,7 @@ class Code:
     name: str = ""
 
 
-LINK = "a"
+LINK, VISIBLE = "a", "img"
 Part = str | Code
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from keras_transformer.data.formats.xml_stream import Element, name_of
-from keras_transformer.documents.document import LINK, Code
+from keras_transformer.documents.document import LINK, VISIBLE, Code
 
 PROPERTIES = ("pPr", "rPr", "sdtPr", "sdtEndPr", "smartTagPr", "customXmlPr")
 _CONTAINERS = "ins moveTo smartTag customXml sdt sdtContent dir bdo".split()
@@ -13,6 +13,7 @@ _CONTAINERS = "ins moveTo smartTag customXml sdt sdtContent dir bdo".split()
 _DROPPED = ("proofErr", "lastRenderedPageBreak", "softHyphen")
 _BREAKS = ("br", "cr", "tab", "ptab", "instrText")
 _WORDS = ("fldSimple", "oMath", "sym", "ruby", "t")
+_VISIBLE = "drawing pict object AlternateContent footnoteReference endnoteReference".split()
 # The styles that Word, LibreOffice and Pandoc give to code.
 _CODE_STYLES = "HTMLCode HTMLPreformatted SourceText PreformattedText SourceCode VerbatimChar"
 
@@ -96,6 +97,8 @@ def _run_items(run: Element) -> Iterator[Item]:
             yield Code("break", [content], name)
         elif name in ("t", "noBreakHyphen") and not (is_hidden or has_code_style(properties)):
             yield content
+        elif name in _VISIBLE and not is_hidden:
+            yield Code("void", [content], VISIBLE)
         else:
             yield Code("word" if name in _WORDS and not is_hidden else "void", [content])
 

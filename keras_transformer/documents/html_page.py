@@ -9,6 +9,7 @@ import babel
 
 from keras_transformer.data.formats.xml_stream import declared_encoding
 from keras_transformer.documents.document import (
+    VISIBLE,
     Code,
     Direction,
     Document,
@@ -31,6 +32,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.languages import base_language
 
 _TEXT_ATTRIBUTES = ("alt", "title", "placeholder", "label", "aria-label", "aria-description")
+_PICTURES = ("img", "picture", "svg")
 _TEXT_IN_META = ("title", "description", "keywords", "alt")  # Also after og: or twitter:.
 
 
@@ -72,7 +74,7 @@ class Piece:
             return Code("word" if is_value else "break", value, self.token.spelling)
         if kind in ("start", "end"):
             return Code("open" if kind == "start" else "close", value, name)
-        return Code("void", value)
+        return Code("void", value, VISIBLE if name in _PICTURES else "")
 
 
 def _text_attributes(tag: Token) -> Iterator[str]:
@@ -153,7 +155,9 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[Part | None, list[Piece]]]
             first, last = own[0].token, own[-1].token
             has_text = any(x.token.text.strip() for x in own)
             is_inline = first.name in INLINE and last.name in INLINE
-            yield Code("word" if has_text else "void", own) if is_inline else None, own
+            void = Code("void", own, VISIBLE if first.name in _PICTURES else "")
+            code = Code("word", own) if has_text else void
+            yield code if is_inline else None, own
             continue
         for piece in own:
             token = piece.token

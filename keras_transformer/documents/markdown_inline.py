@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from keras_transformer.documents import html_tokens
 from keras_transformer.documents.document import (
     LINK,
+    VISIBLE,
     Code,
     Direction,
     Part,
@@ -101,7 +102,7 @@ class InlineText:
             def spell(translations: Translations) -> str:
                 return f"![{text.spelling(translations, is_in_brackets=True)}{token.meta['tail']}"
 
-            return Code("void", _Markup(spell, token.type))
+            return Code("void", _Markup(spell, token.type), VISIBLE)
         if token.nesting:
             spelling = token.meta.get("tail", "[") if token.tag == LINK else spelling
             kind = "open" if token.nesting > 0 else "close"
@@ -110,9 +111,9 @@ class InlineText:
             return Code("break", _fixed(spelling, token.type))
         if token.type == "hardbreak":
             return Code("break", _fixed("\\\n" if spelling[0] == "\\" else "  \n", token.type))
-        return Code(
-            "void" if token.type == "footnote_ref" else "word", _fixed(spelling, token.type)
-        )
+        if token.type == "footnote_ref":
+            return Code("void", _fixed(spelling, token.type), VISIBLE)
+        return Code("word", _fixed(spelling, token.type))
 
     def spelling(self, translations: Translations, is_in_brackets: bool = False) -> str:
         """The translation as Markdown, with no more escapes than it needs."""

@@ -128,12 +128,12 @@ class Job:
     ) -> Translation:
         if coded is None or result is None:
             return Translation(segment.parts, segment.problems, needs_review=self._fuzzy)
-        # The pipeline tidies spaces, which alone is no reason to rewrite a segment.
-        is_same = "".join(result.text.split()) == "".join(coded.text.split())
+        is_reused = result.origin == MEMORY
+        # A translator chose each space of a translation in the memory, so there every space counts.
+        is_same = result.text == coded.text if is_reused else coded.is_copy(result.text)
         parts = segment.parts if is_same else coded.parts(result.text)
         problems = [x for x in result.problems if not (coded.is_escaped and x == ESCAPED_SIGN)]
         problems += segment.problems if parts else [*segment.problems, _LOST_CODE]
-        is_reused = result.origin == MEMORY
         if is_reused and self._translator.memory.is_ambiguous(coded.text):
             problems.append(_AMBIGUOUS)
         needs_review = bool(problems) or (self._fuzzy and not is_reused)

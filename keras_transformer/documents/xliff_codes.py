@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from keras_transformer.data.formats import inline_codes
 from keras_transformer.data.formats.xml_stream import Element, name_of
-from keras_transformer.documents.document import Code, Part
+from keras_transformer.documents.document import VISIBLE, Code, Part
 from keras_transformer.documents.xml_source import XmlSource
 from keras_transformer.text import markup_items
 
@@ -41,5 +41,6 @@ def _code(element: Element, spelling: str) -> Code:
     for tag in original.items if original.text == markup_items.MASK else ():
         if (tag.opens or tag.closes) and tag.name not in markup_items.VOID_TAGS:
             return Code("open" if tag.opens else "close", spelling, tag.name)
-    text = inline_codes.placeholder_text(element)
-    return Code("word", spelling, text) if text else Code("void", spelling)
+    if text := inline_codes.placeholder_text(element):
+        return Code("word", spelling, text)
+    return Code("void", spelling, VISIBLE if inline_codes.is_visible(element) else "")

@@ -16,6 +16,8 @@ from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Ite
 from keras_transformer.text.sentences import tidy
 
 _ESCAPE = regex.compile(r"&#?\w{1,32};|%%|&&")
+# A reader sees these, so they separate two words even without a space. A comment or <wbr> does not.
+_VISIBLE_TAGS = ("img", "input", "embed")
 _IS_A_NUMBER = regex.compile(
     r"^%[^%]*[difu]$|(?i:count|num|total|amount)|^\{+ *[n#] *\}|:[.\d]*[df]\}"
 )
@@ -85,6 +87,8 @@ def parse(
         is_alone = (item.opens or item.closes) and partner is None and item.name not in VOID_TAGS
         if item.kind == "break" or item.name in BLOCK_TAGS or touches or is_alone:
             blocks.append([""])
+        elif item.name in _VISIBLE_TAGS:
+            blocks[-1].append(MASK)
         if item.kind in ("placeholder", "verbatim") and use_stand_ins:
             if index == counted:
                 word = count_word
@@ -127,11 +131,11 @@ def _counted(items: list[Item], count: int | None, text: str) -> tuple[int | Non
 def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
     """Each block's text, and whether a space precedes it.
 
-    Each stand-in word in `blocks` has a `MASK` on either side.
+    A `MASK` in `blocks` separates words. It stands for a picture, or beside a stand-in word.
     """
     has_space = False
     for texts in blocks:
-        # A stand-in that touches a word gets a space, or the model could not copy it.
+        # Without this space, the model would read the two sides as one word.
         block = regex.sub(rf"(?<=\w){MASK}+(?=\w)", " ", "".join(texts)).replace(MASK, "")
         has_space = has_space or block[:1].isspace()
         if text := tidy(block):

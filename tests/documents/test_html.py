@@ -46,6 +46,11 @@ def test_a_sentence_is_read_across_tags_and_lines_but_a_menu_is_not():
     assert Run("a.html", given).read == ["the dog sees X.", "home", "about us"]
 
 
+def test_a_copied_text_gets_no_new_space_beside_its_markup():
+    given = "<p>a <b>dog</b> and<img src=a.png>trees, <code>x</code>-ray  and H<sub>2</sub>O"
+    assert Run("a.html", given, str).text == given
+
+
 def test_the_page_stays_readable_in_its_encoding():
     for start, encoding in (("<html>", "ascii"), ("<meta charset='ISO-8859-1'>é", "cp1252")):
         output = Run("a.html", f"{start}<p>a".encode(encoding), lambda _: "ä字").output

@@ -36,6 +36,14 @@ def test_an_arb_file_gets_its_locale_and_missing_plural_keys_are_named():
     assert not Run("a.json", given).warnings
 
 
+def test_a_translation_that_differs_only_in_its_spaces_is_written():
+    model = {"Web site": "Website", "Same words": "Same words"}
+    memory = {"Date:": "Date\xa0:", "Page 1": "Page\xa01"}
+    given = json.dumps([*model, *memory])
+    run = Run("a.json", given, model.get, target="fr", memory=memory)
+    assert json.loads(run.output) == [*model.values(), *memory.values()]
+
+
 def test_random_values_come_back():
     for chance in chances(15):
         texts = [random_text(chance, [*SIGNS, "\n", "\t"]) for _ in range(20)]

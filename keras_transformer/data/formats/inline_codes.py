@@ -10,12 +10,31 @@ _BREAK = re.compile(
     r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
 )
 _BREAK_ATTRIBUTES = ("type", "ctype", "subType", "equiv", "equiv-text")
-_TYPES_OF_FORMATTING = ("fmt", "image", "link", "fnote", "enote", "index")
+_VISIBLE_TYPES = ("image", "fnote", "enote")
+_TYPES_OF_FORMATTING = ("fmt", "link", "index", *_VISIBLE_TYPES)
 
 
 def is_break(code: Any) -> bool:
     """Whether the code stands for a line break or a tab."""
     return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
+
+
+def is_visible(code: Any) -> bool:
+    """Whether the code stands for a picture or a note's mark, either of which separates words."""
+    kind = code.get("ctype") or code.get("type")
+    return kind in _VISIBLE_TYPES or original_text(code).lower().startswith("<img")
+
+
+def is_in_place_of_a_space(code: Any) -> bool:
+    """Whether the code is all that separates two words."""
+    return is_visible(code) and all(map(str.isalnum, _neighbours(code)))
+
+
+def _neighbours(code: Any) -> tuple[str, str]:
+    """The characters directly before and after the code. Either is "" if there is no text."""
+    previous = code.getprevious()
+    before = (code.getparent().text if previous is None else previous.tail) or ""
+    return before[-1:], (code.tail or "")[:1]
 
 
 def original_text(code: Any) -> str:
@@ -33,9 +52,7 @@ def placeholder_text(code: Any) -> str | None:
     original, kind = original_text(code), code.get("ctype") or code.get("type")
     if original.startswith(("<", "\\", "{\\")) or kind in _TYPES_OF_FORMATTING or is_break(code):
         return None
-    previous = code.getprevious()
-    before = (code.getparent().text if previous is None else previous.tail) or ""
-    before, after = before[-1:], (code.tail or "")[:1]
+    before, after = _neighbours(code)
     # A formatting code touches a word or a punctuation mark. A placeholder stands between spaces,
     # quotes or brackets.
     follows_a_gap = not before.strip() or (before in "\"'„“‘«([/=" and bool(after))

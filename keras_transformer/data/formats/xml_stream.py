@@ -51,7 +51,8 @@ def text_of(element: Element) -> str:
             elif inline_codes.is_break(child):
                 yield "\n"
             elif name_of(child) in ("x", "ph"):
-                yield inline_codes.placeholder_text(child) or ""
+                space = " " if inline_codes.is_in_place_of_a_space(child) else ""
+                yield inline_codes.placeholder_text(child) or space
             yield child.tail or ""
 
     return "".join(parts(element))
