@@ -59,12 +59,14 @@ class CodedLine:
     def is_copy(self, translation: str) -> bool:
         """Whether the translation has the line's own words and codes, in the same order.
 
-        The pipeline tidies runs of spaces and the spaces beside a code, which alone is no reason
-        to rewrite a segment. A space that splits a word, or is gone between two words, is a change.
+        Repeated spaces and spaces beside a tag are ignored, because the pipeline changes them
+        itself. Elsewhere, splitting a word or joining two words counts as a change.
         """
+        items = markup_items.mask(self.text).items  # These include a message's own tags.
+        tags = dict.fromkeys([*self._codes, *(x.text for x in items if x.kind != "placeholder")])
 
         def words(text: str) -> list[str]:
-            for tag in self._codes:
+            for tag in tags:
                 text = text.replace(tag, f" {tag} ")
             return text.split()
 

@@ -21,7 +21,7 @@ class Code:
         value: Whatever the format needs in order to write the markup again.
         name: An "open" pairs with a "close" of the same name, and the name `LINK` marks a link. For
             a "word", the name is its text when the memory is searched, such as "{{ count }}". A
-            "void" named `VISIBLE`, such as a picture, separates the words on its two sides.
+            "void" has the name `VISIBLE` if it separates the words on its sides, as a picture does.
     """
 
     kind: Literal["open", "close", "word", "void", "break"]

@@ -43,4 +43,4 @@ def _code(element: Element, spelling: str) -> Code:
             return Code("open" if tag.opens else "close", spelling, tag.name)
     if text := inline_codes.placeholder_text(element):
         return Code("word", spelling, text)
-    return Code("void", spelling, VISIBLE if inline_codes.is_visible(element) else "")
+    return Code("void", spelling, VISIBLE if inline_codes.separates_words(element) else "")

@@ -16,7 +16,7 @@ from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Ite
 from keras_transformer.text.sentences import tidy
 
 _ESCAPE = regex.compile(r"&#?\w{1,32};|%%|&&")
-# A reader sees these, so they separate two words even without a space. A comment or <wbr> does not.
+# These tags show something on the page, so they separate two words even without a space.
 _VISIBLE_TAGS = ("img", "input", "embed")
 _IS_A_NUMBER = regex.compile(
     r"^%[^%]*[difu]$|(?i:count|num|total|amount)|^\{+ *[n#] *\}|:[.\d]*[df]\}"
@@ -131,11 +131,12 @@ def _counted(items: list[Item], count: int | None, text: str) -> tuple[int | Non
 def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
     """Each block's text, and whether a space precedes it.
 
-    A `MASK` in `blocks` separates words. It stands for a picture, or beside a stand-in word.
+    In `blocks`, a `MASK` marks a word boundary. There is one in place of each visible tag, and one
+    on each side of a stand-in word.
     """
     has_space = False
     for texts in blocks:
-        # Without this space, the model would read the two sides as one word.
+        # A `MASK` between two word characters becomes a space, so that the model reads two words.
         block = regex.sub(rf"(?<=\w){MASK}+(?=\w)", " ", "".join(texts)).replace(MASK, "")
         has_space = has_space or block[:1].isspace()
         if text := tidy(block):

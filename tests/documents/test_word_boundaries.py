@@ -43,13 +43,16 @@ def test_only_a_visible_code_separates_words(name, make, code, separates):
     assert done.read == ["the green house waits" if separates else "the greenhouse waits"]
     assert f"GREEN{code} HOUSE" in done.text if separates else "GREENHOUSE" in done.text
     assert not done.summary.flagged
+    if separates:  # A code within a word moves to the end of that word, even in a copy.
+        copied = Run(name, make(f"the green{code}house waits"), str).text
+        assert copied.count("green") == copied.count(f"green{code}house") > 0
 
 
 @pytest.mark.parametrize(
     ("element", "separates"),
     [("drawing", True), ("footnoteReference", True), ("commentReference", False)],
 )
-def test_the_same_holds_in_a_word_document(element, separates):
+def test_only_a_visible_code_separates_words_in_docx(element, separates):
     done = Run(
         "a.docx", package(f"<w:p>{run('green')}<w:r><w:{element}/></w:r>{run('house')}</w:p>")
     )
@@ -57,8 +60,8 @@ def test_the_same_holds_in_a_word_document(element, separates):
     assert len(list(part(done.output).iter("{*}" + element))) == 1
 
 
-def test_the_same_holds_in_a_corpus(tmp_path):
+def test_only_a_visible_code_separates_words_in_a_corpus(tmp_path):
     picture, style = "<x id='1' ctype='image'/>", "<x id='2' ctype='fmt'/>"
-    source = f"{picture}Click{picture}here {picture}to sa{style}ve{picture}."
-    (path := tmp_path / "a.xlf").write_text(unit(source, "<target>Speichern.</target>"))
-    assert list(FileCorpus([path], "en", "de")) == [("Click here to save.", "Speichern.")]
+    source = f"{picture}Click<g id='3'>{picture * 2}</g>here {picture}to sa{style}ve{picture}."
+    (path := tmp_path / "a.xlf").write_text(unit(source, f"<target>को{picture}दबाएँ</target>"))
+    assert list(FileCorpus([path], "en", "de")) == [("Click here to save.", "को दबाएँ")]

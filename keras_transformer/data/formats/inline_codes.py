@@ -19,22 +19,10 @@ def is_break(code: Any) -> bool:
     return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
 
 
-def is_visible(code: Any) -> bool:
-    """Whether the code stands for a picture or a note's mark, either of which separates words."""
+def separates_words(code: Any) -> bool:
+    """Whether the code stands for a picture, a footnote mark or an endnote mark."""
     kind = code.get("ctype") or code.get("type")
     return kind in _VISIBLE_TYPES or original_text(code).lower().startswith("<img")
-
-
-def is_in_place_of_a_space(code: Any) -> bool:
-    """Whether the code is all that separates two words."""
-    return is_visible(code) and all(map(str.isalnum, _neighbours(code)))
-
-
-def _neighbours(code: Any) -> tuple[str, str]:
-    """The characters directly before and after the code. Either is "" if there is no text."""
-    previous = code.getprevious()
-    before = (code.getparent().text if previous is None else previous.tail) or ""
-    return before[-1:], (code.tail or "")[:1]
 
 
 def original_text(code: Any) -> str:
@@ -52,7 +40,9 @@ def placeholder_text(code: Any) -> str | None:
     original, kind = original_text(code), code.get("ctype") or code.get("type")
     if original.startswith(("<", "\\", "{\\")) or kind in _TYPES_OF_FORMATTING or is_break(code):
         return None
-    before, after = _neighbours(code)
+    previous = code.getprevious()
+    before = (code.getparent().text if previous is None else previous.tail) or ""
+    before, after = before[-1:], (code.tail or "")[:1]
     # A formatting code touches a word or a punctuation mark. A placeholder stands between spaces,
     # quotes or brackets.
     follows_a_gap = not before.strip() or (before in "\"'„“‘«([/=" and bool(after))

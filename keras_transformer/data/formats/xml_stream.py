@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
+import regex
 from lxml import etree
 
 from keras_transformer.data.formats import inline_codes
@@ -26,6 +27,10 @@ _SAFE_PARSING = {
 }
 # Trados embeds the whole original document in an SDLXLIFF file, so that element may be larger.
 MAX_EMBEDDED_SIZE = 500_000_000
+# This character, which XML cannot hold, marks where a picture or a footnote mark stood. It becomes
+# a space if nothing else separates two words.
+_BOUNDARY = "\0"
+_BETWEEN_WORDS = regex.compile(rf"(?<=\w){_BOUNDARY}+(?=\w)")
 
 
 def name_of(element: Element) -> str:
@@ -51,11 +56,11 @@ def text_of(element: Element) -> str:
             elif inline_codes.is_break(child):
                 yield "\n"
             elif name_of(child) in ("x", "ph"):
-                space = " " if inline_codes.is_in_place_of_a_space(child) else ""
-                yield inline_codes.placeholder_text(child) or space
+                boundary = _BOUNDARY if inline_codes.separates_words(child) else ""
+                yield inline_codes.placeholder_text(child) or boundary
             yield child.tail or ""
 
-    return "".join(parts(element))
+    return _BETWEEN_WORDS.sub(" ", "".join(parts(element))).replace(_BOUNDARY, "")
 
 
 def declared_encoding(data: bytes) -> str | None:
