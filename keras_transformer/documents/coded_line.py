@@ -57,12 +57,13 @@ class CodedLine:
             self.text, self._wrapping = unwrap(self.text)
 
     def is_copy(self, translation: str) -> bool:
-        """Whether the translation has the line's own words and codes, in the same order.
+        """Whether the translation has the same words and codes as the line, in the same order.
 
         Repeated spaces and spaces beside a tag are ignored, because the pipeline changes them
-        itself. Elsewhere, splitting a word or joining two words counts as a change.
+        itself. Any other space that splits a word, or whose removal joins two words, is a change.
         """
-        items = markup_items.mask(self.text).items  # These include a message's own tags.
+        # A message's text may have tags in it, which `_codes` does not hold.
+        items = markup_items.mask(self.text).items
         tags = dict.fromkeys([*self._codes, *(x.text for x in items if x.kind != "placeholder")])
 
         def words(text: str) -> list[str]:

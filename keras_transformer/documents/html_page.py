@@ -74,7 +74,11 @@ class Piece:
             return Code("word" if is_value else "break", value, self.token.spelling)
         if kind in ("start", "end"):
             return Code("open" if kind == "start" else "close", value, name)
-        return Code("void", value, VISIBLE if name in _PICTURES else "")
+        return _void(self.token, value)
+
+
+def _void(token: Token, value: object) -> Code:
+    return Code("void", value, VISIBLE if token.name in _PICTURES else "")
 
 
 def _text_attributes(tag: Token) -> Iterator[str]:
@@ -155,8 +159,7 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[Part | None, list[Piece]]]
             first, last = own[0].token, own[-1].token
             has_text = any(x.token.text.strip() for x in own)
             is_inline = first.name in INLINE and last.name in INLINE
-            void = Code("void", own, VISIBLE if first.name in _PICTURES else "")
-            code = Code("word", own) if has_text else void
+            code = Code("word", own) if has_text else _void(first, own)
             yield code if is_inline else None, own
             continue
         for piece in own:

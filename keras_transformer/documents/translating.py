@@ -129,7 +129,7 @@ class Job:
         if coded is None or result is None:
             return Translation(segment.parts, segment.problems, needs_review=self._fuzzy)
         is_reused = result.origin == MEMORY
-        # A person chose the spaces in a translation from the memory, so it is compared exactly.
+        # The spaces in a memory's entry are deliberate, so any difference in them is a change.
         is_same = result.text == coded.text if is_reused else coded.is_copy(result.text)
         parts = segment.parts if is_same else coded.parts(result.text)
         problems = [x for x in result.problems if not (coded.is_escaped and x == ESCAPED_SIGN)]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import regex
 
+from keras_transformer.data.lines import resolve_word_boundaries
 from keras_transformer.text import accelerators, icu, printf
 from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Item, Masked, partners
 from keras_transformer.text.sentences import tidy
@@ -132,12 +133,11 @@ def _tidied(blocks: list[list[str]]) -> Iterator[tuple[str, bool]]:
     """Each block's text, and whether a space precedes it.
 
     In `blocks`, a `MASK` marks a word boundary. There is one in place of each visible tag, and one
-    on each side of a stand-in word.
+    on each side of a stand-in word, which the model could not copy if it touched another word.
     """
     has_space = False
     for texts in blocks:
-        # A `MASK` between two word characters becomes a space, so that the model reads two words.
-        block = regex.sub(rf"(?<=\w){MASK}+(?=\w)", " ", "".join(texts)).replace(MASK, "")
+        block = resolve_word_boundaries("".join(texts), MASK)
         has_space = has_space or block[:1].isspace()
         if text := tidy(block):
             yield text, has_space

@@ -1,4 +1,4 @@
-"""A code that a reader sees separates two words. An invisible code may stand within a word."""
+"""Visible markup, such as a picture, separates words. Invisible markup may stand within a word."""
 
 import pytest
 
@@ -43,7 +43,8 @@ def test_only_a_visible_code_separates_words(name, make, code, separates):
     assert done.read == ["the green house waits" if separates else "the greenhouse waits"]
     assert f"GREEN{code} HOUSE" in done.text if separates else "GREENHOUSE" in done.text
     assert not done.summary.flagged
-    if separates:  # A code within a word moves to the end of that word, even in a copy.
+    # Only visible codes are checked below, because an invisible one moves to the end of its word.
+    if separates:
         copied = Run(name, make(f"the green{code}house waits"), str).text
         assert copied.count("green") == copied.count(f"green{code}house") > 0
 

@@ -21,8 +21,11 @@ def is_break(code: Any) -> bool:
 
 def separates_words(code: Any) -> bool:
     """Whether the code stands for a picture, a footnote mark or an endnote mark."""
-    kind = code.get("ctype") or code.get("type")
-    return kind in _VISIBLE_TYPES or original_text(code).lower().startswith("<img")
+    return _type(code) in _VISIBLE_TYPES or original_text(code).lower().startswith("<img")
+
+
+def _type(code: Any) -> str | None:
+    return code.get("ctype") or code.get("type")
 
 
 def original_text(code: Any) -> str:
@@ -37,7 +40,7 @@ def placeholder_text(code: Any) -> str | None:
 
     A placeholder whose original text is unknown is written as its id in braces.
     """
-    original, kind = original_text(code), code.get("ctype") or code.get("type")
+    original, kind = original_text(code), _type(code)
     if original.startswith(("<", "\\", "{\\")) or kind in _TYPES_OF_FORMATTING or is_break(code):
         return None
     previous = code.getprevious()

@@ -6,12 +6,17 @@ from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
-import regex
 from lxml import etree
 
 from keras_transformer.data.formats import inline_codes
 from keras_transformer.data.formats.limits import MAX_NESTING, MAX_UNIT_SIZE
-from keras_transformer.data.lines import decode, first_bytes, is_in_older_encoding, read_bytes
+from keras_transformer.data.lines import (
+    decode,
+    first_bytes,
+    is_in_older_encoding,
+    read_bytes,
+    resolve_word_boundaries,
+)
 from keras_transformer.errors import InputError
 
 Element = Any
@@ -27,10 +32,8 @@ _SAFE_PARSING = {
 }
 # Trados embeds the whole original document in an SDLXLIFF file, so that element may be larger.
 MAX_EMBEDDED_SIZE = 500_000_000
-# This character, which XML cannot hold, marks where a picture or a footnote mark stood. It becomes
-# a space if nothing else separates two words.
+# This character, which XML cannot hold, marks where a picture or a footnote mark stood.
 _BOUNDARY = "\0"
-_BETWEEN_WORDS = regex.compile(rf"(?<=\w){_BOUNDARY}+(?=\w)")
 
 
 def name_of(element: Element) -> str:
@@ -60,7 +63,7 @@ def text_of(element: Element) -> str:
                 yield inline_codes.placeholder_text(child) or boundary
             yield child.tail or ""
 
-    return _BETWEEN_WORDS.sub(" ", "".join(parts(element))).replace(_BOUNDARY, "")
+    return resolve_word_boundaries("".join(parts(element)), _BOUNDARY)
 
 
 def declared_encoding(data: bytes) -> str | None:
