@@ -38,7 +38,8 @@ class InputWarning(UserWarning):
 
 def say(message: str) -> None:
     """Report progress on stderr, above any progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    with contextlib.suppress(OSError):  # A job must still save its work if its terminal has closed.
+        tqdm.write(message, file=sys.stderr)
 
 
 def warn(message: str) -> None:

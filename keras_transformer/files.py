@@ -1,6 +1,7 @@
 """Writing files and folders so that a crash never leaves half of one."""
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -16,6 +17,7 @@ from keras_transformer.errors import InputError
 
 PathLike = str | os.PathLike[str]
 _UNFINISHED = ".unfinished"
+_LONGEST_NAME, _ROOM_FOR_SCRATCH = 255, 32  # In bytes.
 
 
 class NewerFormatError(InputError):
@@ -32,7 +34,7 @@ def atomic_path(destination: Path) -> Iterator[Path]:
     """Yield a scratch path, and move it to `destination` when the block ends without an error."""
     destination = destination.resolve()  # If the destination is a symlink, replace its target.
     destination.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{destination.name}."
+    prefix = f".{shortened(destination.name, _ROOM_FOR_SCRATCH)}."
     with tempfile.TemporaryDirectory(_UNFINISHED, prefix, destination.parent) as name:
         scratch = Path(name, "new")
         yield scratch
@@ -98,6 +100,29 @@ def refuse_to_overwrite(path: Path, remedy: str) -> None:
         raise InputError(f"{path} already exists. {remedy}")
 
 
+def refuse_to_replace_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise if an output is one of the inputs, under any name or link."""
+
+    def identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
+        found = ((path.stat(), path) for path in map(Path.resolve, paths) if path.is_file())
+        return {(status.st_dev, status.st_ino): path for status, path in found}
+
+    read = identities(inputs)
+    for identity in identities(outputs).keys() & read.keys():
+        raise InputError(
+            f"The output would replace {read[identity]}, which this job reads. "
+            "Choose another --output."
+        )
+
+
+def shortened(name: str, room: int) -> str:
+    """The name, or its start and a hash if a file's name could not be `room` bytes longer."""
+    data, most = os.fsencode(name), _LONGEST_NAME - room
+    if len(data) <= most:
+        return name
+    return data[: most - 8].decode(errors="ignore") + hashlib.sha256(data).hexdigest()[:8]
+
+
 def sha256(path: Path) -> str:
     """The file's checksum, in hexadecimal."""
     with path.open("rb") as file:
@@ -115,6 +140,12 @@ def remove(path: Path) -> None:
 def unfinished(folder: Path, name: str = "*") -> list[Path]:
     """The scratch folders that killed writers left in `folder`. Remove them only under the lock."""
     return list(folder.glob(f".{name}.*{_UNFINISHED}"))
+
+
+def remove_unfinished(path: Path) -> None:
+    """Remove what killed writers of this file left beside it. No other writer may be running."""
+    for leftover in unfinished(path.parent, glob.escape(shortened(path.name, _ROOM_FOR_SCRATCH))):
+        remove(leftover)
 
 
 def _fsync(path: Path) -> None:

@@ -16,12 +16,14 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
-    """Within this block, SIGINT and SIGTERM call `handler`.
+    """Within this block, SIGINT, SIGTERM and the SIGHUP of a closed terminal call `handler`.
 
     Outside the main thread this does nothing, because Python lets only that thread set handlers.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # Under nohup it is ignored, and must stay so.
     before = {each: signal.signal(each, lambda number, _: handler(number)) for each in numbers}
     try:
         yield

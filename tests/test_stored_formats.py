@@ -16,6 +16,7 @@ from tests.helpers import STORED, assert_close, backend_free, expected_of_stored
 MORE = json.loads((STORED / "expected-more.json").read_text())
 LATER = STORED.with_name("b614d56")
 LATER_RESULTS = json.loads((LATER / "expected.json").read_text("utf-8"))
+RELEASED = STORED.with_name("481e91d")
 IDS = np.array([[5, 6, 3]])
 
 
@@ -112,6 +113,32 @@ def test_a_folder_of_b614d56_gives_the_same_candidates_and_scores(name):
 def test_a_keras_file_of_b614d56_with_later_options_and_lora():
     model = keras.saving.load_model(LATER / "layers.keras")
     assert_close(model.predict_on_batch(IDS)[0], LATER_RESULTS["layers_outputs"], 1e-4)
+
+
+@backend_free
+def test_a_model_folder_of_version_3():
+    @keras.saving.register_keras_serializable("fixtures")
+    class Scaled(kt.Transformer):
+        def __init__(self, *args, factor=1.0, **options):
+            self.factor = factor
+            super().__init__(*args, **options)
+
+        def decode(self, target_ids, memory, *args, **options):
+            return super().decode(target_ids, memory * self.factor, *args, **options)
+
+    expected = json.loads((RELEASED / "expected.json").read_text())
+    translator = kt.Translator.load(RELEASED / "model")
+    scores = translator.score(expected["sources"], expected["targets"])
+    assert scores == pytest.approx(expected["scores"], abs=1e-3) and translator.beam_size == 2
+
+
+@backend_free
+def test_a_stopped_translation_of_version_1_resumes(run_cli, tmp_path):
+    shutil.copytree(RELEASED / "stopped", tmp_path, dirs_exist_ok=True)
+    command = "translate", STORED / "model", "--input", tmp_path / "in.txt", "--beam-size"
+    assert "other options" in run_cli(*command, 3, "--output", tmp_path / "out.txt")[2]
+    assert "Resuming after the 64" in run_cli(*command, 2, "--output", tmp_path / "out.txt")[2]
+    assert (tmp_path / "out.txt").read_text("utf-8") == run_cli(*command, 2)[1]
 
 
 @backend_free

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from keras_transformer import cpus
 from keras_transformer.cli import background, common
-from keras_transformer.cli.resumable_output import Blocks, ResumableOutput, Write
+from keras_transformer.cli.resumable_output import Blocks, JobHashes, ResumableOutput, Write
 from keras_transformer.errors import say, warn
 
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -46,17 +46,13 @@ def run_job(
     translate: Callable[[Chunk], Output],
     given: Input,
     path: Path | None,
-    job: Callable[[], str],
+    job_hashes: JobHashes,
     batch_size: int,
 ) -> None:
-    """Write the translation of each line to `path`, or to stdout.
-
-    `job` returns a hash of the model and the options. A stopped job is resumed only if that
-    hash has not changed.
-    """
+    """Write the translation of each line to `path`, or to stdout."""
     blocks, done = given.blocks, 0
     if path and not common.is_device(path):
-        output = ResumableOutput(path, background.wait_for(background.start(job)))
+        output = ResumableOutput(path, job_hashes)
         blocks = output.skip_finished(blocks)
         done, writing = output.finished_lines, output.writing()
     else:

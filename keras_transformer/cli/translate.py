@@ -111,8 +111,8 @@ def run(options: argparse.Namespace) -> None:
         else:
             search |= {"count": options.n_best, "batch_size": batch_size}
             work = functools.partial(_n_best, translator, search)
-        job = functools.partial(_job_hash, options)
-        line_job.run_job(work, given, options.output, job, batch_size)
+        hashes = functools.cache(functools.partial(_job_hashes, options))
+        line_job.run_job(work, given, options.output, hashes, batch_size)
 
 
 def _reviewed(
@@ -153,7 +153,7 @@ def _read(path: Path | None, format: str | None) -> line_job.Input:
     return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)
 
 
-def _job_hash(options: argparse.Namespace) -> str:
+def _job_hashes(options: argparse.Namespace, version: int) -> list[str]:
     """A hash of the models, files and options that decide what the translations are."""
     models = [fingerprint(name) for name in (options.model, *options.ensemble)]
     contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
@@ -161,4 +161,4 @@ def _job_hash(options: argparse.Namespace) -> str:
         "run model ensemble glossary memory input output overwrite batch_size format fuzzy".split()
     )
     settings = {name: value for name, value in vars(options).items() if name not in others}
-    return digest(models, contents, settings)
+    return [digest(models, contents, settings)]

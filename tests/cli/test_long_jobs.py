@@ -20,7 +20,7 @@ from keras_transformer.cli.main import main
 from keras_transformer.translator import Translator
 
 def hang():
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
     print("stuck", file=sys.stderr, flush=True)
     time.sleep(600)
 
@@ -46,14 +46,16 @@ def stopped(arguments, number=signal.SIGINT):
         try:
             assert "stuck\n" in iter(process.stderr.readline, "")
             process.send_signal(number)
-            assert process.wait(60) == 128 + number
+            assert process.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
             return process.stdout.read(), process.stderr.read()
         finally:
             process.kill()
 
 
 @pytest.mark.parametrize(
-    ("engine", "number"), [("ctranslate2", signal.SIGINT), ("keras", signal.SIGTERM)]
+    ("engine", "number"),
+    [("keras", signal.SIGTERM)]
+    + [("ctranslate2", x) for x in (signal.SIGINT, signal.SIGHUP, signal.SIGKILL)],
 )
 def test_a_stopped_job_keeps_its_lines_and_goes_on(engine, number, source, run_cli, tmp_path):
     output, partial = tmp_path / "out.txt", tmp_path / "out.txt.partial"
@@ -69,7 +71,7 @@ def test_a_stopped_job_keeps_its_lines_and_goes_on(engine, number, source, run_c
     )
     _, errors = stopped([*command, "--output", output], number)
     whole, kept = run_cli(*command)[1], partial.read_text()
-    assert str(partial) in errors and not output.exists()
+    assert (number == signal.SIGKILL or str(partial) in errors) and not output.exists()
     assert kept.count("\n") in (64, 320) and whole.startswith(kept)
 
     command += "--output", output
@@ -77,13 +79,40 @@ def test_a_stopped_job_keeps_its_lines_and_goes_on(engine, number, source, run_c
     source.write_text("A cat.\n" + (text := source.read_text()))
     assert "another input" in run_cli(*command)[2]
     source.write_text(text)
-    partial.write_text(kept[:-5])
-    assert "was changed" in run_cli(*command)[2]
+    for edited in (kept[:-5], kept + "A line of my own." * 9_999):
+        partial.write_text(edited)
+        assert "was changed" in run_cli(*command)[2]
     partial.write_text(kept)
 
     status, _, errors = run_cli(*command)
     assert status == 0 and f"Resuming after the {len(kept.splitlines())} lines" in errors
     assert output.read_text() == whole and set(tmp_path.iterdir()) == {source, output}
+
+
+@pytest.mark.parametrize("name", ["out", "x" * 243, "字" * 85], ids=len)
+def test_a_full_disk_loses_no_finished_line(name, source, run_cli, tmp_path):
+    resource = pytest.importorskip("resource")
+    command = ["translate", MODEL, "--input", source, "--beam-size=1"]
+    whole = run_cli(*command)[1]
+    command += ["--output", tmp_path / name]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    start = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (8000, {limits[1]}))\n"
+    program = start + "from keras_transformer.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-Bc", program, *command], capture_output=True)
+    assert done.returncode == 2 and b"The first 64 lines are in" in done.stderr
+    assert "Resuming after the 64 lines" in run_cli(*command)[2]
+    assert (tmp_path / name).read_text() == whole
+    assert set(tmp_path.iterdir()) == {source, tmp_path / name}
+
+
+def test_two_jobs_never_share_a_partial_file(source, run_cli, tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    command = "translate", MODEL, "--input", source, "--output", tmp_path / "out"
+    stopped(command)
+    with (tmp_path / "out.partial").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert "Another job is writing" in run_cli(*command)[2]
+    assert "Resuming" in run_cli(*command)[2]
 
 
 def test_a_stopped_job_says_how_much_went_to_standard_output(source):
