@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from keras_transformer.backend import PRECISIONS
 from keras_transformer.config import Sampling, SearchSettings
 from keras_transformer.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.data.lines import clean
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer import Tokenizer, check_sentences
 from keras_transformer.decoding import forks, pairs, pipeline
 from keras_transformer.decoding.ctranslate2_engine import CTranslate2Engine
 from keras_transformer.decoding.interface import Engine
@@ -251,18 +252,24 @@ class Translator:
         format: str | None = None,
         overwrite: bool = False,
         fuzzy: bool = True,
+        exclude: Sequence[str] = (),
         **options: Any,
     ) -> Summary:
         """Translate a document into a document, or a folder into a folder of the same layout.
 
         The suffix chooses the `format`: "po", "xliff", "json", "markdown", "html", "srt", "vtt",
         "docx" or "text". With `fuzzy=False`, PO and XLIFF ask for a review only where there is a
-        problem. `options` are those of `translate`. Each flagged segment gives a warning.
+        problem. In a folder, the files that match a pattern of `exclude` are only copied.
+        `options` are those of `translate`. Each flagged segment gives a warning.
 
         Returns the numbers of segments that were `translated`, `reused` and `left_alone`, and a
         list of the `flagged` ones.
         """
-        files = FileJob(Path(input), Path(output), format, overwrite)
+        given = (options.get(name) for name in ("glossary", "memory"))
+        listed = (x for each in given for x in (each if isinstance(each, list | tuple) else [each]))
+        references = [Path(each) for each in listed if isinstance(each, str | os.PathLike)]
+        exclude = check_sentences(exclude, "exclude")
+        files = FileJob(Path(input), Path(output), format, overwrite, exclude, references)
         job = files.start(reviewer(self, **options), fuzzy)
         files.write(job.outputs())
         for flagged in job.summary.flagged:

@@ -138,11 +138,12 @@ def add_output_options(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an existing --output")
 
 
-def check_output(options: argparse.Namespace) -> None:
+def check_output(options: argparse.Namespace, *inputs: Path) -> None:
     """Refuse an `--output` that would replace something, before any work is done."""
     path = options.output
     if path and path.is_dir():
         raise InputError(f"--output {path} is a folder. Give the path of a file.")
+    files.refuse_to_replace_inputs([path] if path else [], inputs)
     if path and path.is_file() and not options.overwrite:
         files.refuse_to_overwrite(path, "Choose another --output, or pass --overwrite.")
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer.cli import background, common, line_job
+from keras_transformer.cli import background, common, line_job, search_flags
 from keras_transformer.decoding.segments import SegmentTranslator
 from keras_transformer.documents import formats
 from keras_transformer.documents.file_job import FileJob
@@ -20,7 +20,7 @@ def is_wanted(options: argparse.Namespace) -> bool:
     """Whether the input is a document or a folder, and not lines."""
     path, lists_lines = options.input, options.json or options.n_best
     is_folder = path is not None and path.is_dir()
-    if is_folder or options.format not in (None, formats.TEXT):
+    if is_folder or options.exclude or options.format not in (None, formats.TEXT):
         if path is None:
             raise InputError("Standard input is always read as lines. Pass --input FILE.")
         if lists_lines:
@@ -39,7 +39,8 @@ def read(options: argparse.Namespace) -> FileJob:
     kind = formats.FORMATS.get(options.format) or formats.by_suffix(options.input)
     if options.output is None and kind and kind.name == "docx" and sys.stdout.isatty():
         raise InputError("A Word document cannot be shown on a terminal. Pass --output FILE.")
-    return FileJob(options.input, output, options.format, options.overwrite)
+    how = options.format, options.overwrite, options.exclude
+    return FileJob(options.input, output, *how, search_flags.quality_files(options))
 
 
 def run(files: FileJob, translator: SegmentTranslator, options: argparse.Namespace) -> None:
@@ -51,9 +52,6 @@ def run(files: FileJob, translator: SegmentTranslator, options: argparse.Namespa
             _write_to_a_stream(b"".join(outputs), options.output)
         else:
             files.write(outputs)
-    except KeyboardInterrupt:
-        say("Stopped. Only the files that were complete have been written.")
-        raise
     finally:
         for flagged in job.summary.flagged:
             warn(str(flagged))

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    common.check_output(options)
+    common.check_output(options, options.sources, options.targets)
     translator = opening.load_translator(
         options.model, options.source, options.target, prefix=options.prefix, engine=options.engine
     )

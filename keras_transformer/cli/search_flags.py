@@ -67,6 +67,11 @@ def check_quality_files(options: argparse.Namespace) -> None:
             raise InputError(f"--{name} {path} does not exist, or is not a file. Check the path.")
 
 
+def quality_files(options: argparse.Namespace) -> list[Path]:
+    """The files of `--glossary` and `--memory`."""
+    return [*(options.glossary or ()), *(options.memory or ())]
+
+
 def review_options(options: argparse.Namespace, translator: Translator) -> dict[str, Any]:
     """The arguments for `Translator.review` that depend on the model, with its files read once."""
     languages = languages_of(translator)

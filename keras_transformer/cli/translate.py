@@ -12,8 +12,9 @@ from keras_transformer import signals
 from keras_transformer.cli import background, common, document_job, line_job, opening, search_flags
 from keras_transformer.config import Sampling
 from keras_transformer.data.corpus import digest
-from keras_transformer.data.formats import READERS, format_of, read_sentences
+from keras_transformer.data.formats import format_of, read_sentences
 from keras_transformer.data.lines import line_blocks, read_bytes, read_lines, stream_bytes
+from keras_transformer.documents import formats
 from keras_transformer.documents.file_job import FileJob
 from keras_transformer.documents.formats import FORMATS
 from keras_transformer.errors import InputError, check_at_least, flag
@@ -34,6 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_output_options(parser, "where translations go (stdout)")
     parser.add_argument(
         "--format", choices=FORMATS, help="text is line by line (by the suffix of --input)"
+    )
+    parser.add_argument(
+        "--exclude",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATTERN",
+        help="in a folder, copy the files and folders that match, and do not translate them",
     )
     parser.add_argument(
         "--fuzzy",
@@ -81,7 +90,8 @@ def run(options: argparse.Namespace) -> None:
     from_beam = 1 if sampling.is_on else options.n_best or 1
     search = search_flags.translation_options(options, from_beam) | vars(sampling)
     if not (is_document := document_job.is_wanted(options)):
-        common.check_output(options)
+        read = options.input or Path("/dev/stdin")  # Standard input may be redirected from a file.
+        common.check_output(options, read, *search_flags.quality_files(options))
     search_flags.check_quality_files(options)
     if options.n_best and (options.glossary or options.memory):
         raise InputError(
@@ -146,9 +156,10 @@ def _read(path: Path | None, format: str | None) -> line_job.Input:
         raise InputError(f"--input {path} does not exist. Check the path.")
     if not path.is_file():  # A pipe can be read only once, so its lines cannot be counted.
         return line_job.Input(line_blocks(read_bytes(path), path))
-    read = (
-        read_lines if format_of(path) in ("text", *(READERS if format else ())) else read_sentences
-    )
+    is_sgml = format_of(path) == "SGML"
+    if not format and not is_sgml:
+        formats.format_of(path)  # This refuses a file that is no prose.
+    read = read_sentences if is_sgml else read_lines
     total, lines = sum(1 for _ in read(path)), read(path)
     return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)
 
@@ -157,8 +168,7 @@ def _job_hashes(options: argparse.Namespace, version: int) -> list[str]:
     """A hash of the models, files and options that decide what the translations are."""
     models = [fingerprint(name) for name in (options.model, *options.ensemble)]
     contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
-    others = (
-        "run model ensemble glossary memory input output overwrite batch_size format fuzzy".split()
-    )
+    others = """run model ensemble glossary memory input output overwrite batch_size format fuzzy
+        exclude""".split()
     settings = {name: value for name, value in vars(options).items() if name not in others}
     return [digest(models, contents, settings)]

@@ -95,12 +95,18 @@ class Document(abc.ABC):
     Attributes:
         left_alone: How many texts `segments` has left out, because they are already translated or
             are marked as not to be translated.
+        keeps_sources: Whether the translations are written beside their sources.
     """
 
     left_alone = 0
+    keeps_sources = False
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name
+
+    def is_for_readers(self, is_named_by_user: bool) -> bool:
+        """False if the file has this format, but holds a program's settings or data."""
+        return True
 
     @abc.abstractmethod
     def segments(self, direction: Direction) -> list[Segment]:

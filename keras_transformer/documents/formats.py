@@ -1,9 +1,11 @@
 """The formats of documents, with their suffixes and their limits of size."""
 
 import importlib
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from keras_transformer.data import formats as corpus_formats
+from keras_transformer.documents import prose
 from keras_transformer.documents.document import Document
 from keras_transformer.errors import InputError
 
@@ -46,6 +48,27 @@ FORMATS = {
         Format("docx", "docx.WordDocument", (".docx",), 200_000_000),
     )
 }
+
+
+OURS = (
+    f"The formats are {', '.join(FORMATS)}. Name one with --format. With --format text, any text "
+    "file is translated line by line."
+)
+
+
+def format_of(path: Path) -> Format:
+    """The format of a file that a user has named. One that is not known to be text is refused."""
+    kind = by_suffix(path) or FORMATS[TEXT]
+    if kind.name != TEXT or not path.is_file():  # A pipe cannot be read twice.
+        return kind
+    if corpus_formats.format_of(path) != "text" or not prose.is_prose(path, is_named_by_user=True):
+        raise not_ours(path)
+    return kind
+
+
+def not_ours(path: Path) -> InputError:
+    """The error for a file that translating would ruin."""
+    return InputError(f"{path} is neither plain prose nor a document that we can write. {OURS}")
 
 
 def by_suffix(path: PurePath) -> Format | None:

@@ -25,6 +25,8 @@ _COMMENT = "# keras-transformer: "
 class PoFile(Document):
     """A catalogue, or a template for one."""
 
+    keeps_sources = True
+
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data, name)
         self._catalogue = Catalogue(data, name)

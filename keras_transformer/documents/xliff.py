@@ -36,6 +36,8 @@ class _Sentence(NamedTuple):
 class XliffFile(Document):
     """An XLIFF file. A unit is a `trans-unit` of XLIFF 1, or a `segment` of XLIFF 2."""
 
+    keeps_sources = True
+
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data, name)
         self._xml = XmlSource(data, name)
