@@ -13,9 +13,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness
-from keras_transformer import cpus
-from keras_transformer.data.lines import read_lines
-from keras_transformer.files import write_lines
+from keras_transformer.core import cpus
+from keras_transformer.core.files import write_lines
+from keras_transformer.formats.lines import read_lines
 
 _PEER = """
 import json, pathlib, sys

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from benchmarks import decoding_engines, harness
 from keras_transformer.cli.common import add_language_options
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.lines import read_lines
-from keras_transformer.data.prepared import prepare_tokenizer
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.files import default_cache
-from keras_transformer.loading import open_model
-from keras_transformer.presets import PRESETS
+from keras_transformer.core.files import default_cache
+from keras_transformer.core.presets import PRESETS
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.storage.loading import open_model
+from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.training.data.prepared import prepare_tokenizer
 
 ENGINES = [
     "ours on jax",

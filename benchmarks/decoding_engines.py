@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import harness
-from keras_transformer.data.tokenizer import Tokenizer, pad
-from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
-from keras_transformer.model_folder import StoredModel
-from keras_transformer.run_folder import find_model
-from keras_transformer.tokens import END_ID, PAD_ID, START_ID
+from keras_transformer.core.tokens import END_ID, PAD_ID, START_ID
+from keras_transformer.engines.search_options import BATCH_SIZE, SearchOptions
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.storage.run_folder import find_model
+from keras_transformer.text.tokenizer import Tokenizer, pad
 
 BEAM_SIZE = SearchOptions.beam_size
 Ids = list[int]
@@ -40,7 +40,7 @@ def device(engine_name: str) -> str:
 def ours(folder: Path, precision: str) -> Engine:
     """Our search, on the backend of this process."""
     from keras_transformer.cli.opening import load_translator
-    from keras_transformer.decoding.engine import KerasEngine
+    from keras_transformer.engines.keras_engine import KerasEngine
 
     translator = load_translator(folder, precision=precision)
     engine = KerasEngine([translator.model], translator.tokenizer)
@@ -61,7 +61,7 @@ def ours(folder: Path, precision: str) -> Engine:
 
 def convert_for_ctranslate2(folder: Path, destination: Path) -> None:
     """Export the model in float32."""
-    from keras_transformer.export.ctranslate2_model import export_ctranslate2
+    from keras_transformer.engines.ctranslate2_model import export_ctranslate2
 
     export_ctranslate2(StoredModel.read(find_model(folder)), destination, None, False)
 

@@ -20,11 +20,11 @@ import polib
 
 import keras_transformer as kt
 from benchmarks import harness
-from keras_transformer.data.lines import read_lines
-from keras_transformer.documents.file_job import FileJob
-from keras_transformer.documents.translating import Line
-from keras_transformer.quality.problems import MODEL, Result
-from keras_transformer.translator import reviewer
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.text.problems import MODEL, Result
+from keras_transformer.translation.document_job import Line
+from keras_transformer.translation.file_job import FileJob
+from keras_transformer.translation.translator import reviewer
 
 _WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"
 

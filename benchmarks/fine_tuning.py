@@ -19,9 +19,9 @@ from typing import Any
 
 import keras_transformer as kt
 from benchmarks import harness
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.languages import english_name
-from keras_transformer.run_folder import RunFolder
+from keras_transformer.core.languages import english_name
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.storage.run_folder import RunFolder
 
 OURS = ["ours on tensorflow", "ours on jax", "ours on torch"]
 _PEER_RATE, _PEER_TEST_BATCH = 5e-4, 64

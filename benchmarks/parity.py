@@ -15,11 +15,11 @@ import torch
 from torch.nn import functional
 
 import keras_transformer as kt
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.prepared import prepare_tokenizer
-from keras_transformer.files import default_cache
+from keras_transformer.core.files import default_cache
+from keras_transformer.core.presets import find_preset
+from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.model.weights import float_weights
-from keras_transformer.presets import find_preset
+from keras_transformer.training.data.prepared import prepare_tokenizer
 from keras_transformer.training.user_code import UserCode
 
 Pairs = list[tuple[str, str]]

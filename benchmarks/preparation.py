@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness
-from keras_transformer.data.batches import Mixture, StepShape
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.lines import read_lines
-from keras_transformer.data.packing import model_batch
-from keras_transformer.data.prepared import prepare_corpus, prepare_tokenizer
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.text.packing import model_batch
+from keras_transformer.training.data.batches import Mixture, StepShape
+from keras_transformer.training.data.prepared import prepare_corpus, prepare_tokenizer
 
 
 def measure(originals: list[str], pairs: int) -> harness.Figures:

@@ -25,8 +25,8 @@ import numpy as np
 
 import keras_transformer as kt
 from benchmarks import harness
-from keras_transformer import allocator, cpus
-from keras_transformer.data.lines import read_lines
+from keras_transformer.core import allocator, cpus
+from keras_transformer.formats.lines import read_lines
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ import sacrebleu
 from benchmarks import harness
 from keras_transformer.cli.common import add_model_argument
 from keras_transformer.cli.opening import load_translator
-from keras_transformer.data.lines import read_lines
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.text.tokenizer import Tokenizer
 
 Translate = Callable[[list[str]], list[str]]
 EXPORTS: dict[str, dict] = {

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks import harness, training_peers
-from keras_transformer.backend import PRECISIONS, start_backend
-from keras_transformer.config import TransformerConfig
-from keras_transformer.data.prepared import prepare_tokenizer
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.core.backend import PRECISIONS, start_backend
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.computation import choose
+from keras_transformer.training.data.prepared import prepare_tokenizer
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import prepared_corpora

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.config import TransformerConfig
-from keras_transformer.data.tokenizer import pad, shifted
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.text.tokenizer import pad, shifted
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # Source ids, target ids and labels.
 Trainer = Callable[[list[Batch]], object]

@@ -1,11 +1,9 @@
 # The public names. `__init__.py` reads this list, as type checkers do.
 from . import datasets as datasets
 from .cli.recipe import run_recipe as run_recipe
-from .config import TransformerConfig as TransformerConfig
-from .data.tokenizer import Tokenizer as Tokenizer
-from .errors import InputError as InputError
-from .errors import InputWarning as InputWarning
-from .evaluation.scores import evaluate as evaluate
+from .core.config import TransformerConfig as TransformerConfig
+from .core.errors import InputError as InputError
+from .core.errors import InputWarning as InputWarning
 from .generation.beam_search import beam_search as beam_search
 from .generation.cached_decoder import CachedDecoder as CachedDecoder
 from .generation.generator import Generator as Generator
@@ -21,9 +19,11 @@ from .model.metrics import TokenAccuracy as TokenAccuracy
 from .model.schedule import TransformerSchedule as TransformerSchedule
 from .model.token_model import TokenModel as TokenModel
 from .model.transformer import Transformer as Transformer
-from .published.repository import Repository as Repository
+from .storage.published.repository import Repository as Repository
+from .text.tokenizer import Tokenizer as Tokenizer
 from .training.run import train as train
 from .training.settings import TrainingSettings as TrainingSettings
-from .translator import Translator as Translator
+from .translation.scores import evaluate as evaluate
+from .translation.translator import Translator as Translator
 
 __version__: str

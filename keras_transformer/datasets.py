@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from keras_transformer.data import multi30k as _multi30k
-from keras_transformer.data.corpus import Splits
-from keras_transformer.data.file_corpus import folder_splits
-from keras_transformer.data.wmt import wmt14_splits
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike, default_cache
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.files import PathLike, default_cache
+from keras_transformer.formats.corpus import Splits
+from keras_transformer.formats.file_corpus import folder_splits
+from keras_transformer.training.data import multi30k as _multi30k
+from keras_transformer.training.data.wmt import wmt14_splits
 
 __all__ = ["multi30k", "wmt14"]
 

@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from keras_transformer import gpus
-from keras_transformer.backend import start_backend, take_over_process
+from keras_transformer.core import gpus
+from keras_transformer.core.backend import start_backend, take_over_process
 
 CACHE = tempfile.TemporaryDirectory()
 # Published weights stay in the user's own cache, so that they are downloaded once.

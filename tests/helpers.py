@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.synthetic import synthetic_splits
 from keras_transformer.model.weights import named_weights, read_values
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.training.data.synthetic import synthetic_splits
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/fixtures/1.0.0"

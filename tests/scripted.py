@@ -5,9 +5,9 @@ from unittest import mock
 import numpy as np
 
 import keras_transformer as kt
-from keras_transformer.converted_folder import ConvertedModel
+from keras_transformer.storage.converted_folder import ConvertedModel
 
-_SPELLING = "keras_transformer.decoding.sentence_model.ordinary_spelling"
+_SPELLING = "keras_transformer.translation.sentence_model.ordinary_spelling"
 
 
 class ScriptedEngine:

@@ -10,8 +10,9 @@ import sys
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import conversion, cpus, files, gpus
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.core import cpus, files, gpus
+from keras_transformer.engines import conversion
+from keras_transformer.storage.model_folder import StoredModel
 from tests.helpers import MODEL, backend_free, expected_of_stored, small_model, synthetic
 
 ctranslate2 = pytest.importorskip("ctranslate2")

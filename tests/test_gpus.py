@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import gpus
+from keras_transformer.core import gpus
 from keras_transformer.layers import dot_product
 from keras_transformer.layers.dropout import Dropout
 from tests.helpers import MODEL, ROOT, assert_close, backend_free, gradients_of

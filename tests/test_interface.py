@@ -10,7 +10,7 @@ import re
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.config import SearchSettings
+from keras_transformer.core.config import SearchSettings
 from tests.helpers import ROOT, STORED, backend_free, synthetic, training_options, write_corpus
 
 pytestmark = backend_free

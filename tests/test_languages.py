@@ -3,7 +3,12 @@
 import pytest
 
 from keras_transformer import InputError
-from keras_transformer.languages import Languages, base_language, closest_label, is_one_language
+from keras_transformer.core.languages import (
+    Languages,
+    base_language,
+    closest_label,
+    is_one_language,
+)
 from tests.helpers import backend_free
 
 pytestmark = backend_free

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import files
+from keras_transformer.core import files
 from tests.helpers import MODEL, backend_free, small_model, stored_weights
 
 

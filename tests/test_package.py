@@ -12,17 +12,13 @@ import keras
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import backend
+from keras_transformer.core import backend
 from tests.helpers import MODEL, ROOT, STORED, backend_free, train_arguments
 
 PACKAGE = ROOT / "keras_transformer"
 # A part imports only from those before it.
-ORDER = (
-    "errors progress signals files tokens languages config weight_shapes presets cpus gpus "
-    "allocator backend layers generation model data datasets model_folder run_folder "
-    "converted_folder stored_keras_model published loading text quality attention decoding "
-    "documents evaluation export conversion translator server training cli __main__"
-).split()
+ORDER = """core layers generation model text formats storage engines export translation training
+    datasets server cli __main__""".split()
 
 
 def python(code, *arguments):
@@ -47,7 +43,7 @@ def test_parts_import_one_way_and_only_public_keras():
         for name in imports_of(path):
             package, used = [*name.split("."), ""][:2]
             assert (package, used) != ("keras", "src"), path
-            assert (part, package) != ("data", "keras"), path
+            assert part not in ("text", "formats") or package != "keras", path
             if package == "keras_transformer" and used != "__version__":
                 assert ORDER.index(used) <= ORDER.index(part), f"{path} imports {name}"
 
@@ -72,7 +68,7 @@ def test_each_public_name_has_an_example_that_uses_it_and_runs(name, tmp_path, m
 @backend_free
 def test_only_a_command_tunes_the_allocator_and_hides_logs():
     python(
-        "import os, sys; from keras_transformer import allocator\n"
+        "import os, sys; from keras_transformer.core import allocator\n"
         "calls = []; allocator.keep_freed_memory = lambda: calls.append(1)\n"
         "del os.environ['TF_CPP_MIN_LOG_LEVEL']; import keras_transformer as kt\n"
         "kt.Translator.load(sys.argv[1]).translate(['A dog.'])\n"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.prepared import PreparedCorpus
+from keras_transformer.training.data.prepared import PreparedCorpus
 from keras_transformer.training.plan import Plan
 from tests.helpers import STORED, assert_close, backend_free, expected_of_stored, train, weights_of
 

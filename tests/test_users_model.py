@@ -8,7 +8,7 @@ import pytest
 from keras import ops
 
 import keras_transformer as kt
-from keras_transformer.model_folder import StoredModel, average
+from keras_transformer.storage.model_folder import StoredModel, average
 from tests.helpers import (
     array,
     assert_close,

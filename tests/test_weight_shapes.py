@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.weight_shapes import expected_shapes
+from keras_transformer.storage.weight_shapes import expected_shapes
 from tests.helpers import MODEL, backend_free, small_model, weights_of
 
 pytestmark = backend_free

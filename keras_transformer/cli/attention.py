@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from keras_transformer.attention.maps import check_suffix
 from keras_transformer.cli import common, opening
+from keras_transformer.translation.attention.maps import check_suffix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

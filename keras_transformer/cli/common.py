@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
-from keras_transformer import backend, files, progress
-from keras_transformer.errors import InputError, InputWarning, say
+from keras_transformer.core import backend, files, progress
+from keras_transformer.core.errors import InputError, InputWarning, say
 
 
 class Parser(argparse.ArgumentParser):

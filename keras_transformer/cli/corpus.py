@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli.common import add_columns_option
-from keras_transformer.data.cleaning import CleanedCorpus
-from keras_transformer.data.corpus import Corpus
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.report import CorpusReport
-from keras_transformer.errors import InputError, say
+from keras_transformer.core.errors import InputError, say
+from keras_transformer.formats.corpus import Corpus
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.training.data.cleaning import CleanedCorpus
+from keras_transformer.training.data.report import CorpusReport
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,26 +8,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.cli import background, common, line_job, search_flags
-from keras_transformer.decoding.segments import SegmentTranslator
-from keras_transformer.documents import formats
-from keras_transformer.documents.file_job import FileJob
-from keras_transformer.documents.translating import Line, Translate
-from keras_transformer.errors import InputError, say, warn
-from keras_transformer.quality.problems import Result
+from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.formats import document_formats
+from keras_transformer.text.problems import Result
+from keras_transformer.translation.document_job import Line, Translate
+from keras_transformer.translation.file_job import FileJob
+from keras_transformer.translation.segments import SegmentTranslator
 
 
 def is_wanted(options: argparse.Namespace) -> bool:
     """Whether the input is a document or a folder, and not lines."""
     path, lists_lines = options.input, options.json or options.n_best
     is_folder = path is not None and path.is_dir()
-    if is_folder or options.exclude or options.format not in (None, formats.TEXT):
+    if is_folder or options.exclude or options.format not in (None, document_formats.TEXT):
         if path is None:
             raise InputError("Standard input is always read as lines. Pass --input FILE.")
         if lists_lines:
             raise InputError("--json and --n-best describe lines. Give one file as --format text.")
         return True
-    kind = formats.by_suffix(path) if path and not (options.format or lists_lines) else None
-    return kind is not None and kind.name != formats.TEXT
+    kind = (
+        document_formats.by_suffix(path) if path and not (options.format or lists_lines) else None
+    )
+    return kind is not None and kind.name != document_formats.TEXT
 
 
 def read(options: argparse.Namespace) -> FileJob:
@@ -36,7 +38,7 @@ def read(options: argparse.Namespace) -> FileJob:
     if output and not options.input.is_dir() and common.is_device(output):
         common.check_output(options)
         output = None
-    kind = formats.FORMATS.get(options.format) or formats.by_suffix(options.input)
+    kind = document_formats.FORMATS.get(options.format) or document_formats.by_suffix(options.input)
     if options.output is None and kind and kind.name == "docx" and sys.stdout.isatty():
         raise InputError("A Word document cannot be shown on a terminal. Pass --output FILE.")
     how = options.format, options.overwrite, options.exclude

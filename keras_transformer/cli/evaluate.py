@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli import common, opening, search_flags
-from keras_transformer.data.corpus import whole_pairs
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.formats import read_sentences
-from keras_transformer.errors import InputError
-from keras_transformer.languages import NO_LANGUAGES
-from keras_transformer.loading import is_published
-from keras_transformer.progress import announce
-from keras_transformer.quality.problems import warn_briefly
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import NO_LANGUAGES
+from keras_transformer.core.progress import announce
+from keras_transformer.formats.corpus import whole_pairs
+from keras_transformer.formats.corpus_formats import read_sentences
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.storage.loading import is_published
+from keras_transformer.text.problems import warn_briefly
 
 # Each system's name and translations, each list of references, and the target language.
 Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
@@ -42,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    from keras_transformer.evaluation.scores import describe, evaluate
-    from keras_transformer.evaluation.significance import compare, describe_comparison
+    from keras_transformer.translation.scores import describe, evaluate
+    from keras_transformer.translation.significance import compare, describe_comparison
 
     given = {name for name in ("model", "test", "hypotheses", "references") if vars(options)[name]}
     if given == {"model", "test"}:

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from keras_transformer.cli import common, opening, search_flags
-from keras_transformer.errors import say
+from keras_transformer.core.errors import say
 from keras_transformer.export.formats import FORMATS, ExportOptions, export_model
-from keras_transformer.loading import open_model
+from keras_transformer.storage.loading import open_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

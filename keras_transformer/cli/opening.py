@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_transformer import backend, conversion, files, gpus, progress
-from keras_transformer.converted_folder import ConvertedModel
-from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.errors import InputError, say, warn
-from keras_transformer.loading import open_ensemble, open_model
-from keras_transformer.translator import Translator, from_conversion, from_stored
+from keras_transformer.core import backend, files, gpus, progress
+from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.engines import conversion
+from keras_transformer.engines.search_options import SearchOptions
+from keras_transformer.storage.converted_folder import ConvertedModel
+from keras_transformer.storage.loading import open_ensemble, open_model
+from keras_transformer.translation.translator import Translator, from_conversion, from_stored
 
 
 def load_translator(

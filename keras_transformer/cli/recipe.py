@@ -9,14 +9,14 @@ from typing import Any
 from keras_transformer.cli.common import Parser, run_command
 from keras_transformer.cli.opening import load_translator
 from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
-from keras_transformer.data.lines import read_lines
-from keras_transformer.data.synthetic import synthetic_splits
-from keras_transformer.errors import flag
-from keras_transformer.evaluation import scores
-from keras_transformer.presets import find_preset
+from keras_transformer.core.errors import flag
+from keras_transformer.core.presets import find_preset
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.training.data.synthetic import synthetic_splits
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import TrainingSettings
 from keras_transformer.training.user_code import BuildModel, BuildOptimizer, UserCode
+from keras_transformer.translation import scores
 
 Experiment = Callable[[argparse.Namespace], TrainingSettings]
 

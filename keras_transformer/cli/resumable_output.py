@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from keras_transformer import files
-from keras_transformer.errors import InputError, say
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError, say
 
 FORMAT_VERSION = 2
 Blocks = Iterator[list[str]]

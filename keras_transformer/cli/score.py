@@ -5,8 +5,8 @@ import itertools
 from pathlib import Path
 
 from keras_transformer.cli import common, opening, search_flags
-from keras_transformer.data.formats import read_sentences
-from keras_transformer.data.lines import aligned_lines
+from keras_transformer.formats.corpus_formats import read_sentences
+from keras_transformer.formats.lines import aligned_lines
 
 _PAIRS_AT_ONCE = 2_000
 

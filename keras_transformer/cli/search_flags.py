@@ -5,12 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from keras_transformer import backend, conversion, progress
-from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
-from keras_transformer.errors import InputError, check_at_least
-from keras_transformer.quality.glossary import Glossary
-from keras_transformer.quality.memory import Memory
-from keras_transformer.translator import Translator, languages_of
+from keras_transformer.core import backend, progress
+from keras_transformer.core.errors import InputError, check_at_least
+from keras_transformer.engines import conversion
+from keras_transformer.engines.search_options import BATCH_SIZE, SearchOptions
+from keras_transformer.translation.glossary import Glossary
+from keras_transformer.translation.memory import Memory
+from keras_transformer.translation.translator import Translator, languages_of
 
 # CTranslate2 drops finished sentences from a batch, so a larger batch wastes no work there.
 _CTRANSLATE2_BATCH_SIZE = 64

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from keras_transformer import progress
 from keras_transformer.cli import opening
-from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages, base_language, check_code, target_label
-from keras_transformer.loading import language_pairs, open_model
-from keras_transformer.published.repository import HUB
+from keras_transformer.core import progress
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages, base_language, check_code, target_label
+from keras_transformer.engines.scheduler import Batcher
 from keras_transformer.server import glossaries
-from keras_transformer.server.batching import Batcher
 from keras_transformer.server.directions import Direction, Directions
-from keras_transformer.translator import in_direction, reviewer
+from keras_transformer.storage.loading import language_pairs, open_model
+from keras_transformer.storage.published.repository import HUB
+from keras_transformer.translation.translator import in_direction, reviewer
 
 
 def load(

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli.common import add_import_option
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.errors import InputError, flag
-from keras_transformer.languages import NO_LANGUAGES, base_language
-from keras_transformer.loading import language_pairs
+from keras_transformer.core.errors import InputError, flag
+from keras_transformer.core.languages import NO_LANGUAGES, base_language
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.storage.loading import language_pairs
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
 
@@ -113,8 +113,8 @@ def _has_pair(paths: list[Path], pair: tuple[str, str]) -> bool:
 
 def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
     """Train and print the results. Only the chief returns them; a dry run has none."""
-    from keras_transformer.evaluation.scores import describe
     from keras_transformer.training.run import dry_run, run_plan
+    from keras_transformer.translation.scores import describe
 
     if is_dry_run:
         print(dry_run(plan))

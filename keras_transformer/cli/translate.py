@@ -8,20 +8,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from keras_transformer import signals
 from keras_transformer.cli import background, common, document_job, line_job, opening, search_flags
-from keras_transformer.config import Sampling
-from keras_transformer.data.corpus import digest
-from keras_transformer.data.formats import format_of, read_sentences
-from keras_transformer.data.lines import line_blocks, read_bytes, read_lines, stream_bytes
-from keras_transformer.documents import formats
-from keras_transformer.documents.file_job import FileJob
-from keras_transformer.documents.formats import FORMATS
-from keras_transformer.errors import InputError, check_at_least, flag
-from keras_transformer.files import sha256
-from keras_transformer.loading import fingerprint
-from keras_transformer.quality.problems import warnings_for
-from keras_transformer.translator import Translator, reviewer
+from keras_transformer.core import signals
+from keras_transformer.core.config import Sampling
+from keras_transformer.core.errors import InputError, check_at_least, flag
+from keras_transformer.core.files import sha256
+from keras_transformer.formats import document_formats
+from keras_transformer.formats.corpus import digest
+from keras_transformer.formats.corpus_formats import format_of, read_sentences
+from keras_transformer.formats.document_formats import FORMATS
+from keras_transformer.formats.lines import line_blocks, read_bytes, read_lines, stream_bytes
+from keras_transformer.storage.loading import fingerprint
+from keras_transformer.text.problems import warnings_for
+from keras_transformer.translation.file_job import FileJob
+from keras_transformer.translation.translator import Translator, reviewer
 
 _LINES_AT_ONCE = 4_096
 
@@ -158,7 +158,7 @@ def _read(path: Path | None, format: str | None) -> line_job.Input:
         return line_job.Input(line_blocks(read_bytes(path), path))
     is_sgml = format_of(path) == "SGML"
     if not format and not is_sgml:
-        formats.format_of(path)  # This refuses a file that is no prose.
+        document_formats.format_of(path)  # This refuses a file that is no prose.
     read = read_sentences if is_sgml else read_lines
     total, lines = sum(1 for _ in read(path)), read(path)
     return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)

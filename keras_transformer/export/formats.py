@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.backend import start_backend, without_start_up_noise
-from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.pipeline import Candidate
-from keras_transformer.errors import InputError, InputWarning, check_at_least, flag, require
-from keras_transformer.export.ctranslate2_model import export_ctranslate2
+from keras_transformer.core.backend import start_backend, without_start_up_noise
+from keras_transformer.core.errors import InputError, InputWarning, check_at_least, flag, require
+from keras_transformer.engines.ctranslate2_model import export_ctranslate2
+from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.export.samples import sample_sentences
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.translation.pipeline import Candidate
 
 _SECOND_PROCESS = """import pickle, sys
-from keras_transformer.backend import start_backend
+from keras_transformer.core.backend import start_backend
 from keras_transformer.cli.common import run_command
 run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
 # These were once the defaults, so a format that lacks the option still accepts them.
@@ -108,7 +108,7 @@ def _in_second_process(arguments: tuple[Any, ...]) -> Path:
     """Export in a second process, because this process cannot change its Keras backend."""
     import cloudpickle
 
-    from keras_transformer.stored_keras_model import registered_class
+    from keras_transformer.storage.stored_keras_model import registered_class
 
     user_class = arguments[0].user_class
     classes = {user_class.name: registered_class(user_class)} if user_class else {}

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.transformer import Transformer
-from keras_transformer.model_folder import StoredModel
-from keras_transformer.stored_keras_model import build
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.storage.stored_keras_model import build
 
 
 def untied(model: StoredModel) -> Transformer:

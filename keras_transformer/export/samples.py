@@ -1,6 +1,6 @@
 """Sentences with which to check and warm up an export."""
 
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.text.tokenizer import Tokenizer
 
 
 def sample_words(tokenizer: Tokenizer, max_length: int) -> list[str]:

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from keras_transformer import files
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.decoding.engine import KerasEngine
-from keras_transformer.decoding.options import SearchOptions
-from keras_transformer.decoding.pipeline import Candidate, splits_sentences, translate_lines
-from keras_transformer.decoding.segments import SegmentTranslator
-from keras_transformer.decoding.sentence_model import SentenceModel
-from keras_transformer.errors import InputError
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError
+from keras_transformer.engines.keras_engine import KerasEngine
+from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.export.output_table import untied
 from keras_transformer.export.samples import sample_sentences, sample_words
 from keras_transformer.export.server_files import write_server_files
 from keras_transformer.export.serving_search import xla_shapes
 from keras_transformer.export.signatures import serving_module
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.translation.pipeline import Candidate, splits_sentences, translate_lines
+from keras_transformer.translation.segments import SegmentTranslator
+from keras_transformer.translation.sentence_model import SentenceModel
 
 
 def export_saved_model(

@@ -6,7 +6,7 @@ import tensorflow as tf
 from google.protobuf import message_factory, text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from keras_transformer.decoding.options import BATCH_SIZE
+from keras_transformer.engines.search_options import BATCH_SIZE
 
 # The server splits large batches, so `max_batch_size` only limits the rows in one request.
 _BATCHING = f"""\

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.decoding.batches import SMALL_BATCHES
-from keras_transformer.decoding.inference import Inference, Report, first_entries
-from keras_transformer.decoding.options import BATCH_SIZE, SearchOptions
+from keras_transformer.engines.inference import Inference, Report, first_entries
+from keras_transformer.engines.keras_search import SMALL_BATCHES
+from keras_transformer.engines.search_options import BATCH_SIZE, SearchOptions
 from keras_transformer.generation.compiled import bucket
 from keras_transformer.generation.options import GenerationOptions
 from keras_transformer.layers.common import State, Tensor, resize

@@ -7,15 +7,16 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.core.tokens import END_ID, PAD_ID, UNKNOWN_ID
 from keras_transformer.export.serving_sentences import apply
 from keras_transformer.export.serving_unknowns import carry_over, restore_letters
 from keras_transformer.export.statuses import EMPTY, INVALID, MOST_BYTES_IN_A_ROW, OK, TOO_LONG
 from keras_transformer.layers.common import Tensor
-from keras_transformer.text import lacking_letters, layout, shielding
+from keras_transformer.storage.published import t5_letters
+from keras_transformer.text import layout, shielding
 from keras_transformer.text.sentences import SPACES, TIDYING
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.unknowns import SPACE
-from keras_transformer.tokens import END_ID, PAD_ID, UNKNOWN_ID
 
 _SPACE_AROUND = layout.gap_pattern(at_breaks=False)
 _MARGINS = f"^\ufeff*[{SPACES}]*|[{SPACES}]+$"
@@ -67,8 +68,8 @@ class GraphTokenizer(tf.Module):
         super().__init__()
         self._shielded = tuple(map(ord, shielding.changed_by(tokenizer)))
         self._punctuation = tuple((*tokenizer.plain_punctuation[x].items(),) for x in (False, True))
-        has_rules = tokenizer.writes_unknown_for_letters
-        self._letter_language = target_language if has_rules else None
+        # A closure keeps the rules from being tracked as part of the module.
+        self._letter_rules = lambda: t5_letters.rules_for(tokenizer, target_language)
         self.pieces = tensorflow_text.SentencepieceTokenizer(bytes(tokenizer), add_eos=True)
         self._prefix, self._size = tuple(tokenizer.prefix_ids), tokenizer.vocabulary_size
         self._has_unknowns = tokenizer.has_unknowns
@@ -123,7 +124,7 @@ class GraphTokenizer(tf.Module):
         is_lost = tf.zeros_like(text, "bool")
         if self._has_unknowns:
             has_unknown = tf.reduce_any(sources.ids == UNKNOWN_ID, axis=1)
-            rules = lacking_letters.rules_for(self._letter_language)
+            rules = self._letter_rules()
             letters = self.pieces.string_to_id(["<unk>", *(rule.letter for rule in rules)])
             is_doubtful = tf.reduce_any(rows.values[:, None] == letters, axis=1)
             has_doubtful = tf.reduce_any(rows.with_values(is_doubtful), axis=1)

@@ -1,12 +1,16 @@
-"""`text/unknowns.py` and `text/lacking_letters.py` in TensorFlow's ops, for one translation."""
+"""`text/unknowns.py` and `t5_letters.py` in TensorFlow's ops, for one translation."""
 
 import tensorflow as tf
 
+from keras_transformer.core.tokens import END_ID, UNKNOWN_ID
 from keras_transformer.export.serving_sentences import contains
 from keras_transformer.layers.common import Tensor
-from keras_transformer.text.lacking_letters import ENDS_IN_A_LETTER, PIECES_TO_READ, LetterRule
+from keras_transformer.storage.published.t5_letters import (
+    ENDS_IN_A_LETTER,
+    PIECES_TO_READ,
+    LetterRule,
+)
 from keras_transformer.text.unknowns import ORDER_WEIGHT, SPACE
-from keras_transformer.tokens import END_ID, UNKNOWN_ID
 
 
 def restore_letters(

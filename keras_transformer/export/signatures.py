@@ -5,9 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.decoding.inference import Inference
-from keras_transformer.decoding.options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
-from keras_transformer.decoding.sentence_model import SentenceModel
+from keras_transformer.engines.inference import Inference
+from keras_transformer.engines.search_options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.export import serving_sentences, serving_text
 from keras_transformer.export.output_table import TransposedOutputTable
 from keras_transformer.export.serving_search import GraphSearch
@@ -22,6 +21,7 @@ from keras_transformer.export.statuses import (
 )
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text.sentences import LETTER
+from keras_transformer.translation.sentence_model import SentenceModel
 
 
 def serving_module(

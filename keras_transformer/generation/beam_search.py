@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from keras import ops
 
-from keras_transformer.config import SearchSettings
+from keras_transformer.core.config import SearchSettings
 from keras_transformer.generation import rules
 from keras_transformer.generation.search import Beams, Search
 from keras_transformer.layers.common import State, Tensor

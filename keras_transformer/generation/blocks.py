@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.generation.compiled import map_tensors
 from keras_transformer.generation.stepper import accepts
 from keras_transformer.layers.common import State, Tensor

@@ -6,13 +6,8 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError
-from keras_transformer.generation.blocks import (
-    Encoded,
-    check_built,
-    implicit_mask,
-    run_blocks,
-)
+from keras_transformer.core.errors import InputError
+from keras_transformer.generation.blocks import Encoded, check_built, implicit_mask, run_blocks
 from keras_transformer.generation.compiled import is_traced
 from keras_transformer.generation.stepper import Stepper
 from keras_transformer.layers.cache import History

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError, check_counts
+from keras_transformer.core.errors import InputError, check_counts
 from keras_transformer.generation import compiled
 from keras_transformer.generation.blocks import Blocks, Encoded, check_built, layers_of, run_blocks
 from keras_transformer.generation.options import GenerationOptions

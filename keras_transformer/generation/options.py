@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.config import Sampling, SearchSettings
-from keras_transformer.errors import InputError, check_at_least, check_counts
+from keras_transformer.core.config import Sampling, SearchSettings
+from keras_transformer.core.errors import InputError, check_at_least, check_counts
 from keras_transformer.generation import rules, sampling
 from keras_transformer.generation.search import Search
 from keras_transformer.layers.common import Tensor

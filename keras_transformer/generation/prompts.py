@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.generation.compiled import bucket, is_traced
 from keras_transformer.generation.search import NO_TOKEN
 from keras_transformer.layers.common import Tensor

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.generation.search import IMPOSSIBLE, NO_TOKEN, Beams, Rule
 from keras_transformer.layers.common import Tensor
 

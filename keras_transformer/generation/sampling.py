@@ -10,7 +10,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.generation.search import IMPOSSIBLE, Beams
 from keras_transformer.layers import kernels
 from keras_transformer.layers.common import Tensor

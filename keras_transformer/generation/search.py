@@ -6,7 +6,7 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.config import penalty
+from keras_transformer.core.config import penalty
 from keras_transformer.layers.common import State, Tensor
 from keras_transformer.layers.kernels import select, top_k
 

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_transformer.config import check_lora_rank
-from keras_transformer.errors import InputError, check_counts
+from keras_transformer.core.config import check_lora_rank
+from keras_transformer.core.errors import InputError, check_counts
 
 Changes = dict[str, dict[str, Any]]
 

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.config import check_heads
-from keras_transformer.errors import InputError, check_counts, check_fraction
+from keras_transformer.core.config import check_heads
+from keras_transformer.core.errors import InputError, check_counts, check_fraction
 from keras_transformer.layers import common, dot_product, masks
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.axes import AttentionAxes

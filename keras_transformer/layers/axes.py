@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers.common import Shape, Tensor
 
 Sizes = Sequence[Tensor]  # Numbers, None in a symbolic shape, or tensors in a TensorFlow graph.

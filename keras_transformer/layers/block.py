@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from keras_transformer.config import check_heads
-from keras_transformer.errors import InputError, check_counts, check_fraction
+from keras_transformer.core.config import check_heads
+from keras_transformer.core.errors import InputError, check_counts, check_fraction
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.attention import MultiHeadAttention
 from keras_transformer.layers.common import Initializer, Shape, Tensor, saved_options

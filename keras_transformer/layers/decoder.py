@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers import masks
 from keras_transformer.layers.block import Block
 from keras_transformer.layers.cache import Cache, KerasNLPCache

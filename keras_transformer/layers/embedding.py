@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError, check_counts
+from keras_transformer.core.errors import InputError, check_counts
 from keras_transformer.layers import common, kernels
 from keras_transformer.layers.adaptation import Adaptable, Matrix
 from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers.common import Tensor
 
 # The base of the wavelengths, such as 10,000; or each pair of columns' radians per position.

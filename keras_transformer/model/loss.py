@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.errors import check_fraction
+from keras_transformer.core.errors import check_fraction
+from keras_transformer.core.tokens import PAD_ID
 from keras_transformer.layers.common import Tensor, serializable
-from keras_transformer.tokens import PAD_ID
 
 
 def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.errors import check_at_least
+from keras_transformer.core.errors import check_at_least
 from keras_transformer.layers.common import Tensor, saved_options, serializable
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import keras
 
-from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers.cache import Cache
 from keras_transformer.layers.common import Shape, Tensor, serializable
 from keras_transformer.layers.decoder import TransformerDecoder

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.tokens import END_ID, PAD_ID, START_ID
 from keras_transformer.generation.compiled import eagerly, is_traced
 from keras_transformer.generation.generator import Generated, Generator
 from keras_transformer.generation.options import GenerationOptions
@@ -13,7 +14,6 @@ from keras_transformer.generation.prompts import padded_ids
 from keras_transformer.generation.search import NO_TOKEN
 from keras_transformer.generation.stepper import Stepper
 from keras_transformer.layers.common import State, Tensor
-from keras_transformer.tokens import END_ID, PAD_ID, START_ID
 
 if TYPE_CHECKING:
     from keras_transformer.model.transformer import Transformer

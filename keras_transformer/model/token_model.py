@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_transformer.errors import InputError, check_at_least, warn
+from keras_transformer.core.errors import InputError, check_at_least, warn
 from keras_transformer.layers.common import serializable
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import TokenAccuracy

@@ -10,8 +10,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.presets import find_preset
+from keras_transformer.core.tokens import END_ID
 from keras_transformer.generation.generator import Generated
 from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
 from keras_transformer.layers.cache import Cache
@@ -22,8 +24,6 @@ from keras_transformer.layers.encoder import TransformerEncoder
 from keras_transformer.model.stack import Stack
 from keras_transformer.model.target_generator import TargetGenerator
 from keras_transformer.model.token_model import Functional, TokenModel
-from keras_transformer.presets import find_preset
-from keras_transformer.tokens import END_ID
 
 Inputs = dict[str, Tensor]
 _IDS = ("source_ids", "target_ids")

@@ -16,9 +16,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from keras_transformer.errors import InputError, say
+from keras_transformer.core.errors import InputError, say
+from keras_transformer.engines.scheduler import ClientGoneError
 from keras_transformer.server import libretranslate, tf_serving
-from keras_transformer.server.batching import ClientGoneError
 from keras_transformer.server.service import Service, service_of
 
 _CLIENT_CLOSED_REQUEST = 499  # This status is nginx's. It appears only in the metrics.

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from keras_transformer.decoding import pipeline
-from keras_transformer.decoding.segments import SegmentTranslator
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import check_code, target_label
+from keras_transformer.engines.scheduler import Batcher, Client, SharedEngine
 from keras_transformer.export.samples import sample_sentences
-from keras_transformer.languages import check_code, target_label
-from keras_transformer.server.batching import Batcher, Client, SharedEngine
+from keras_transformer.translation import pipeline
+from keras_transformer.translation.segments import SegmentTranslator
 
 _LONGEST_CODE = 35
 

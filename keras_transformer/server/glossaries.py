@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from keras_transformer import progress
-from keras_transformer.data import formats, glossary_files
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages, base_language
-from keras_transformer.quality.glossary import Glossary
-from keras_transformer.quality.memory import Memory
+from keras_transformer.core import progress
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages, base_language
+from keras_transformer.formats import corpus_formats, glossary_files
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.translation.glossary import Glossary
+from keras_transformer.translation.memory import Memory
 
 Pairs = list[tuple[str, str]]
 
@@ -31,7 +31,9 @@ def memories(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languag
         return list(filter(all, FileCorpus(group, *languages).with_line_breaks()))
 
     # A file of plain text holds one language, so such files are read together.
-    texts = [x for x in paths if formats.format_of(x, wanted[0]) not in formats.READERS]
+    texts = [
+        x for x in paths if corpus_formats.format_of(x, wanted[0]) not in corpus_formats.READERS
+    ]
     groups = [*([path] for path in paths if path not in texts), *([texts] if texts else [])]
     return {languages: Memory(pairs) for languages, pairs in _read(groups, wanted, read).items()}
 

@@ -9,19 +9,19 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from keras_transformer.data.tokenizer import check_sentences
-from keras_transformer.documents import formats
-from keras_transformer.errors import InputError
-from keras_transformer.languages import display_name
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import display_name
+from keras_transformer.engines.scheduler import Client
+from keras_transformer.formats import document_formats
 from keras_transformer.server import reading, texts
-from keras_transformer.server.batching import Client
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.server.downloads import SECONDS_KEPT
 from keras_transformer.server.reading import Fields, Upload
 from keras_transformer.server.service import service_of
+from keras_transformer.text.tokenizer import check_sentences
 
 _AUTO = "auto"
-_SUFFIXES = [suffix for each in formats.FORMATS.values() for suffix in each.suffixes]
+_SUFFIXES = [suffix for each in document_formats.FORMATS.values() for suffix in each.suffixes]
 
 
 async def _fields(request: Request, is_file: bool = False) -> tuple[Fields, int]:
@@ -95,7 +95,7 @@ async def translate_file(request: Request) -> Response:
     file = _required(fields, "file", Upload, "a file in a multipart form")
     # The name only chooses the format and names the download. It never reaches the disk.
     path = PureWindowsPath(file.name)
-    if not (kind := formats.by_suffix(path)):
+    if not (kind := document_formats.by_suffix(path)):
         raise InputError(f"Invalid request: file format not supported. Send {' '.join(_SUFFIXES)}")
     reading.check_file_size(file, is_archive=kind.name == "docx")
     direction = _direction(service.directions, fields)
@@ -107,7 +107,7 @@ async def translate_file(request: Request) -> Response:
     data, report = await service.run(request, work, is_file=True)
     for problem in report["problems"]:
         service.metrics.problems.labels(problem["kind"]).inc()
-    name = formats.translated_name(f"{path.stem[:200]}.{direction.target}{path.suffix}")
+    name = document_formats.translated_name(f"{path.stem[:200]}.{direction.target}{path.suffix}")
     token = service.downloads.add(Upload(name, data))
     address = request.url_for("download_file", token=token, name=urllib.parse.quote(name))
     return JSONResponse({"translatedFileUrl": str(address), **report})

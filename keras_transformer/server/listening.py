@@ -6,7 +6,7 @@ import socket
 
 import uvicorn
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.server.app import build_app
 from keras_transformer.server.service import Service
 

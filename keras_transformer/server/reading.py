@@ -12,7 +12,7 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 
 MAX_BODY_BYTES, MAX_FORM_BYTES = 1_000_000, 10_000_000  # The second is for a form with a file.
 MAX_TEXT_FILE_BYTES, MAX_UNPACKED_BYTES = 2_000_000, 30_000_000

@@ -10,9 +10,9 @@ from typing import TypeVar
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from keras_transformer.engines.scheduler import Client
 from keras_transformer.server import reading
 from keras_transformer.server.access import Access
-from keras_transformer.server.batching import Client
 from keras_transformer.server.directions import Directions
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.metrics import Metrics

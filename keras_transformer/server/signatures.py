@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from keras_transformer.decoding import pairs, pipeline
-from keras_transformer.decoding.segments import SegmentTranslator
-from keras_transformer.errors import InputError, collecting_warnings
+from keras_transformer.core.errors import InputError, collecting_warnings
 from keras_transformer.export import statuses
 from keras_transformer.export.statuses import NO_SCORE, OK
-from keras_transformer.quality.memory import Memory
 from keras_transformer.text import sentences, shielding
+from keras_transformer.translation import pairs, pipeline
+from keras_transformer.translation.memory import Memory
+from keras_transformer.translation.segments import SegmentTranslator
 
 Row = dict[str, Any]  # The outputs for one row of a request.
 

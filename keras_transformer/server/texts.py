@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from xml.sax import saxutils
 
-from keras_transformer.decoding import pipeline
-from keras_transformer.decoding.segments import ESCAPED_SIGN, SegmentTranslator
-from keras_transformer.documents.formats import Format
-from keras_transformer.documents.html_page import HtmlText
-from keras_transformer.documents.translating import Job
-from keras_transformer.errors import collecting_warnings
-from keras_transformer.quality.problems import Problem, Result
+from keras_transformer.core.errors import collecting_warnings
+from keras_transformer.formats.document_formats import Format
+from keras_transformer.formats.html.document import HtmlText
 from keras_transformer.server.reading import Upload
+from keras_transformer.text.problems import Problem, Result
+from keras_transformer.translation import pipeline
+from keras_transformer.translation.document_job import Job
+from keras_transformer.translation.segments import ESCAPED_SIGN, SegmentTranslator
 
 
 class Translated(NamedTuple):

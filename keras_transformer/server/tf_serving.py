@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
+from keras_transformer.engines.scheduler import Client
 from keras_transformer.server import reading
-from keras_transformer.server.batching import Client
 from keras_transformer.server.directions import Direction
 from keras_transformer.server.reading import Fields
 from keras_transformer.server.service import service_of

@@ -1,1 +1,1 @@
-"""Text processing before and after translation, for any model. Needs no Keras."""
+"""Segments, the syntaxes of placeholders, sentences and the tokenizer. Needs no Keras."""

@@ -6,9 +6,9 @@ The vocabulary serves as a dictionary: a word in its usual case splits into few,
 
 import regex
 
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.core.tokens import UNKNOWN_ID
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.unknowns import SPACE
-from keras_transformer.tokens import UNKNOWN_ID
 
 # Penalties added to the cost of a word's lower-case, capitalised and all-capitals forms.
 HANDICAPS = (0, 30, 80)

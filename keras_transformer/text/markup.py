@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import regex
 
-from keras_transformer.data.lines import resolve_word_boundaries
+from keras_transformer.formats.lines import resolve_word_boundaries
 from keras_transformer.text import accelerators, icu, printf
 from keras_transformer.text.markup_items import BLOCK_TAGS, MASK, VOID_TAGS, Item, Masked, partners
 from keras_transformer.text.sentences import tidy

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import regex
 
-from keras_transformer.languages import base_language, scoring_language
+from keras_transformer.core.languages import base_language, scoring_language
 
 
 class Rule(NamedTuple):

@@ -8,7 +8,7 @@ copies it like any unknown text, and the original character is put back afterwar
 import functools
 import unicodedata
 
-from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.unknowns import SPACE
 
 OFFSET = 0x100000  # A shielded character is moved this far, into the last private use plane.

@@ -6,8 +6,8 @@ the same rules in a TensorFlow graph.
 
 import numpy as np
 
-from keras_transformer.data.tokenizer import Ids
-from keras_transformer.tokens import END_ID, UNKNOWN_ID
+from keras_transformer.core.tokens import END_ID, UNKNOWN_ID
+from keras_transformer.text.tokenizer import Ids
 
 SPACE = "▁"
 # The penalty for each step of difference in order. A shared neighbour counts 1, so order only

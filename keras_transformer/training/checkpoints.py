@@ -7,10 +7,15 @@ from typing import Any, TypedDict
 
 import safetensors.numpy
 
-from keras_transformer import files
-from keras_transformer.errors import InputError, warn
-from keras_transformer.model_folder import Arrays, StoredModel, verify_checksum, write_arrays
-from keras_transformer.run_folder import RunFolder
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.storage.model_folder import (
+    Arrays,
+    StoredModel,
+    verify_checksum,
+    write_arrays,
+)
+from keras_transformer.storage.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 _PROGRESS, _STATE = "progress.json", "state.safetensors"

@@ -6,9 +6,9 @@ docs/performance.md has the measurements behind these rules.
 import os
 from typing import NamedTuple
 
-from keras_transformer import cpus
-from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
+from keras_transformer.core import cpus
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 

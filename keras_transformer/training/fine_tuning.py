@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from keras_transformer.config import TransformerConfig
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, flag
-from keras_transformer.model_folder import StoredModel
-from keras_transformer.presets import Regime
-from keras_transformer.tokens import UNKNOWN_ID
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError, flag
+from keras_transformer.core.presets import Regime
+from keras_transformer.core.tokens import UNKNOWN_ID
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.text.tokenizer import Tokenizer
 
 _MAY_CHANGE = ("dropout", "attention_dropout", "max_length")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 30, 20_000

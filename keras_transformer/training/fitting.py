@@ -10,21 +10,21 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_transformer.backend import without_start_up_noise
-from keras_transformer.config import TransformerConfig
-from keras_transformer.data.batches import Mixture, StepShape, rows_in_order
-from keras_transformer.data.prepared import PreparedCorpus
-from keras_transformer.errors import InputError
+from keras_transformer.core.backend import without_start_up_noise
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.tokens import PAD_ID
 from keras_transformer.layers.adaptation import Matrix, named_layers
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import Perplexity
 from keras_transformer.model.schedule import TransformerSchedule
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model.weights import assign_values, float_weights, named_weights, read_values
-from keras_transformer.model_folder import Arrays
-from keras_transformer.stored_keras_model import build, dtype_policy, user_class_of
-from keras_transformer.tokens import PAD_ID
+from keras_transformer.storage.model_folder import Arrays
+from keras_transformer.storage.stored_keras_model import build, dtype_policy, user_class_of
 from keras_transformer.training.computation import Computation
+from keras_transformer.training.data.batches import Mixture, StepShape, rows_in_order
+from keras_transformer.training.data.prepared import PreparedCorpus
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import TrainingSettings

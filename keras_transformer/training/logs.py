@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from keras_transformer import files
-from keras_transformer.errors import warn
-from keras_transformer.run_folder import RunFolder
+from keras_transformer.core import files
+from keras_transformer.core.errors import warn
+from keras_transformer.storage.run_folder import RunFolder
 from keras_transformer.training.checkpoints import History, Validation
 
 SCALARS = [name for name in Validation.__annotations__ if name not in ("step", "regular")]

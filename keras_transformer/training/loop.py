@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer import files, model_folder, run_folder
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, say, warn
-from keras_transformer.evaluation import scores
-from keras_transformer.languages import NO_LANGUAGES
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.core.languages import NO_LANGUAGES
+from keras_transformer.core.progress import announce
+from keras_transformer.core.signals import Interrupted
 from keras_transformer.model.transformer import Transformer
-from keras_transformer.model_folder import Arrays, StoredModel
-from keras_transformer.progress import announce
-from keras_transformer.quality.problems import warn_briefly
-from keras_transformer.signals import Interrupted
-from keras_transformer.stored_keras_model import check_rebuilds, user_class_of
+from keras_transformer.storage import model_folder, run_folder
+from keras_transformer.storage.model_folder import Arrays, StoredModel
+from keras_transformer.storage.stored_keras_model import check_rebuilds, user_class_of
+from keras_transformer.text.problems import warn_briefly
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import checkpoints, fine_tuning, validation
 from keras_transformer.training.callbacks import Checkpoints, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
@@ -31,7 +31,8 @@ from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import Texts, prepared_corpora
 from keras_transformer.training.user_callbacks import UserCallbacks
 from keras_transformer.training.validation import Figures, Validator
-from keras_transformer.translator import Translator
+from keras_transformer.translation import scores
+from keras_transformer.translation.translator import Translator
 
 _SAMPLES = 5
 _BETTER = {"loss": "lower validation loss", "bleu": "higher validation BLEU"}

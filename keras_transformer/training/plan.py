@@ -5,21 +5,21 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from keras_transformer import files
-from keras_transformer.config import SearchSettings, TransformerConfig
-from keras_transformer.data.cleaning import CleanedCorpus
-from keras_transformer.data.corpus import Corpus, Splits
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.holdout import hold_out
-from keras_transformer.data.python_corpus import as_corpus
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages
-from keras_transformer.loading import open_to_train
-from keras_transformer.presets import Regime, find_preset
-from keras_transformer.progress import announce_if_slow
-from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.core import files
+from keras_transformer.core.config import SearchSettings, TransformerConfig
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages
+from keras_transformer.core.presets import Regime, find_preset
+from keras_transformer.core.progress import announce_if_slow
+from keras_transformer.formats.corpus import Corpus, Splits
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.python_corpus import as_corpus
+from keras_transformer.storage.loading import open_to_train
+from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import fine_tuning
+from keras_transformer.training.data.cleaning import CleanedCorpus
+from keras_transformer.training.data.holdout import hold_out
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
 from keras_transformer.training.user_code import UserCode
 

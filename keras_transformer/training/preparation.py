@@ -3,18 +3,22 @@
 import itertools
 from dataclasses import dataclass
 
-from keras_transformer import files
-from keras_transformer.data import added_pieces
-from keras_transformer.data.corpus import Pair, whole_pairs
-from keras_transformer.data.prepared import PreparedCorpus, prepare_corpus, prepare_tokenizer
-from keras_transformer.data.tokenizer import Tokenizer
-from keras_transformer.errors import InputError, flag, say, warn
-from keras_transformer.evaluation.scores import sacrebleu_for
-from keras_transformer.progress import announce_if_slow
-from keras_transformer.run_folder import FORMAT_VERSION
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError, flag, say, warn
+from keras_transformer.core.progress import announce_if_slow
+from keras_transformer.formats.corpus import Pair, whole_pairs
+from keras_transformer.storage.run_folder import FORMAT_VERSION
+from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import checkpoints
+from keras_transformer.training.data import added_pieces
+from keras_transformer.training.data.prepared import (
+    PreparedCorpus,
+    prepare_corpus,
+    prepare_tokenizer,
+)
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS
+from keras_transformer.translation.scores import sacrebleu_for
 
 _KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
 _MOST_PIECES_TO_NAME = 200

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from keras_transformer.errors import InputError, flag, say, warn
-from keras_transformer.presets import PAPER_PRESETS
-from keras_transformer.progress import announcing
+from keras_transformer.core.errors import InputError, flag, say, warn
+from keras_transformer.core.presets import PAPER_PRESETS
+from keras_transformer.core.progress import announcing
 from keras_transformer.training.computation import Computation, choose
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
@@ -18,7 +18,7 @@ from keras_transformer.training.settings import TrainingSettings
 from keras_transformer.training.user_code import PAPERS_ADAM, BuildModel, BuildOptimizer, UserCode
 
 if TYPE_CHECKING:
-    from keras_transformer.translator import Translator
+    from keras_transformer.translation.translator import Translator
 
 _BY_CORPUS = ("steps", "tokens_per_step", "warmup_steps", "checkpoint_every")
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from keras_transformer.backend import PRECISIONS
-from keras_transformer.config import TransformerConfig, check_lora_rank
-from keras_transformer.data.corpus import Corpus
-from keras_transformer.errors import InputError, check_at_least, check_fraction, flag
-from keras_transformer.files import PathLike
-from keras_transformer.languages import NO_LANGUAGES, check_code
-from keras_transformer.presets import find_preset
+from keras_transformer.core.backend import PRECISIONS
+from keras_transformer.core.config import TransformerConfig, check_lora_rank
+from keras_transformer.core.errors import InputError, check_at_least, check_fraction, flag
+from keras_transformer.core.files import PathLike
+from keras_transformer.core.languages import NO_LANGUAGES, check_code
+from keras_transformer.core.presets import find_preset
+from keras_transformer.formats.corpus import Corpus
 
 Data = PathLike | Iterable[Any] | Corpus
 

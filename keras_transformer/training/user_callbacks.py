@@ -6,8 +6,8 @@ from typing import Any
 
 import keras
 
-from keras_transformer.errors import InputError
-from keras_transformer.presets import Regime
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.presets import Regime
 from keras_transformer.training.checkpoints import Validation
 
 Logs = dict[str, Any] | None

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError
 
 BuildModel = Callable[[TransformerConfig], Any]
 BuildOptimizer = Callable[[Any], Any]

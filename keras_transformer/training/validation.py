@@ -2,15 +2,15 @@
 
 from typing import TypedDict
 
-from keras_transformer import files
-from keras_transformer.data.corpus import Pair
-from keras_transformer.errors import warn
-from keras_transformer.evaluation import scores
+from keras_transformer.core import files
+from keras_transformer.core.errors import warn
+from keras_transformer.core.progress import announce
+from keras_transformer.formats.corpus import Pair
 from keras_transformer.model.weights import assign_values, named_weights
-from keras_transformer.model_folder import StoredModel
-from keras_transformer.progress import announce
-from keras_transformer.run_folder import FORMAT_VERSION, RunFolder
-from keras_transformer.translator import Translator, from_stored
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.translation import scores
+from keras_transformer.translation.translator import Translator, from_stored
 
 
 class Figures(TypedDict):

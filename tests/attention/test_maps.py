@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.attention.alignment import align_words
+from keras_transformer.translation.attention.alignment import align_words
 from tests.helpers import MODEL, backend_free, weights_of
 from tests.paper import PaperModel
 

@@ -17,7 +17,7 @@ LINES = [source for source, _ in synthetic().train.pairs[:400]]
 STUCK = """
 import concurrent.futures, os, signal, sys, time
 from keras_transformer.cli.main import main
-from keras_transformer.translator import Translator
+from keras_transformer.translation.translator import Translator
 
 def hang():
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})

@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.formats.file_corpus import FileCorpus
 from tests.data.test_formats import read, write
 from tests.helpers import MODEL, backend_free, train_arguments
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from keras_transformer import InputError
-from keras_transformer.data import download
+from keras_transformer.training.data import download
 from tests.helpers import backend_free
 
 pytestmark = backend_free

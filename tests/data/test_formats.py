@@ -11,9 +11,9 @@ import unicodedata
 import pytest
 
 from keras_transformer import InputError, InputWarning
-from keras_transformer.data.corpus import ListCorpus
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.holdout import hold_out
+from keras_transformer.formats.corpus import ListCorpus
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.training.data.holdout import hold_out
 from tests.data.saved_forms import FORMS, PAIRS
 from tests.helpers import MODEL, backend_free, shared_data, train_arguments
 

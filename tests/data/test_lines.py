@@ -7,8 +7,13 @@ import random
 import pytest
 
 from keras_transformer import InputError
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.data.lines import MAX_LINE_CHARACTERS, line_blocks, read_lines, stream_bytes
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.lines import (
+    MAX_LINE_CHARACTERS,
+    line_blocks,
+    read_lines,
+    stream_bytes,
+)
 from tests.helpers import backend_free
 
 pytestmark = backend_free

@@ -6,8 +6,9 @@ import threading
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import InputError, files
-from keras_transformer.data import multi30k
+from keras_transformer import InputError
+from keras_transformer.core import files
+from keras_transformer.training.data import multi30k
 from tests.helpers import backend_free, shared_data
 
 pytestmark = backend_free

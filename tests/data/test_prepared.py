@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from keras_transformer import InputError, InputWarning, Tokenizer
-from keras_transformer.data import prepared
-from keras_transformer.data.batches import Mixture, StepShape
-from keras_transformer.data.corpus import ListCorpus
-from keras_transformer.data.packing import model_batch, pack
-from keras_transformer.data.prepared import prepare_corpus
-from keras_transformer.data.synthetic import synthetic_splits
+from keras_transformer.formats.corpus import ListCorpus
+from keras_transformer.text.packing import model_batch, pack
+from keras_transformer.training.data import prepared
+from keras_transformer.training.data.batches import Mixture, StepShape
+from keras_transformer.training.data.prepared import prepare_corpus
+from keras_transformer.training.data.synthetic import synthetic_splits
 from tests.helpers import MODEL, backend_free, random_sentences, synthetic
 
 pytestmark = backend_free

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.python_corpus import as_corpus
-from keras_transformer.languages import Languages
+from keras_transformer.core.languages import Languages
+from keras_transformer.formats.python_corpus import as_corpus
 from tests.helpers import backend_free, stored_weights, synthetic, train
 
 PAIRS = [("A dog.", "Ein Hund."), ("A bear.", "Ein Bär.")]

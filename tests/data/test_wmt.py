@@ -10,7 +10,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer import InputError
-from keras_transformer.data import download
+from keras_transformer.training.data import download
 
 pytestmark = pytest.mark.only_on("tensorflow")
 

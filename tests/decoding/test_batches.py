@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding.batches import BatchSearch
-from keras_transformer.decoding.options import SearchOptions, is_loop
+from keras_transformer.engines.keras_search import BatchSearch
+from keras_transformer.engines.search_options import SearchOptions, is_loop
 from tests.helpers import backend_free, expected_of_stored, weights_of
 from tests.paper import PaperModel
 
@@ -48,8 +48,8 @@ def test_results_are_those_of_a_search_without_a_cache(translator):
 
 def test_batches_that_shrink_and_caches_that_grow_score_as_the_paper(translator, monkeypatch):
     """This is not marked as slow, so that CI runs it through XLA on both compiled backends."""
-    monkeypatch.setattr("keras_transformer.decoding.batches.first_entries", lambda *_: 1)
-    monkeypatch.setattr("keras_transformer.decoding.batches._SHORTEST_TO_SHRINK", 0)
+    monkeypatch.setattr("keras_transformer.engines.keras_search.first_entries", lambda *_: 1)
+    monkeypatch.setattr("keras_transformer.engines.keras_search._SHORTEST_TO_SHRINK", 0)
     engine, shapes = kt.Translator(translator.model, translator.tokenizer)._engine, []
     regroup = engine.inference.regroup
 
@@ -118,7 +118,7 @@ def test_an_error_in_one_lane_ends_the_others(translator, monkeypatch):
         return [[]]
 
     monkeypatch.setattr(BatchSearch, "_run", fail_on_the_longest)
-    monkeypatch.setattr("keras_transformer.decoding.batches._lane_count", lambda: 2)
+    monkeypatch.setattr("keras_transformer.engines.keras_search._lane_count", lambda: 2)
     with pytest.raises(MemoryError):
         translator._engine.search([[9, 3]] * 999 + [[9, 9, 3]], SearchOptions(), 1)
     assert len(batches) < 500

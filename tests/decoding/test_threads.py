@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import progress
+from keras_transformer.core import progress
 from keras_transformer.generation import compiled
 from tests.helpers import MODEL, backend_free, expected_of_stored, slow_if_compiled
 

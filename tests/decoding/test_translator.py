@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding.batches import bucketed_batches
-from keras_transformer.decoding.options import SearchOptions
+from keras_transformer.engines.keras_search import bucketed_batches
+from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.text.sentences import split_to_fit
 from tests.helpers import (
     backend_free,
@@ -57,7 +57,7 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
     ],
 )
 def test_each_sentence_has_its_own_length_cap(translator, options, lengths, monkeypatch):
-    monkeypatch.setattr("keras_transformer.decoding.loops.LOOP_TOKENS", [99] * 16)
+    monkeypatch.setattr("keras_transformer.engines.loops.LOOP_TOKENS", [99] * 16)
     model = small_model(translator.tokenizer.vocabulary_size, **options)
     engine = kt.Translator(model, translator.tokenizer)._engine
     found = engine.search([[9, 3], [9] * 9 + [3]], SearchOptions(1), 2)

@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 
 import keras_transformer as kt
-from keras_transformer.decoding.sentence_model import SentenceModel
 from keras_transformer.text.projection import Alignment
 from keras_transformer.text.units import units
+from keras_transformer.translation.sentence_model import SentenceModel
 from tests.helpers import MODEL
 from tests.scripted import scripted
 
@@ -76,14 +76,14 @@ class Run:
 
     def __init__(self, name, content, script=shout, target="de", **options):
         translator = scripted(tokenizer(), script, "en", target)
-        spelling = "keras_transformer.decoding.sentence_model.ordinary_spelling"
+        spelling = "keras_transformer.translation.sentence_model.ordinary_spelling"
         with (
             tempfile.TemporaryDirectory() as folder,
             warnings.catch_warnings(record=True, action="always") as caught,
             mock.patch.object(SentenceModel, "align", align_by_words(script)),
             mock.patch(spelling, lambda sentence, _: sentence),
             mock.patch(
-                "keras_transformer.quality.checks.FOR_TRANSLATION", options.pop("checks", ())
+                "keras_transformer.translation.checks.FOR_TRANSLATION", options.pop("checks", ())
             ),
         ):
             given, output = Path(folder, name), Path(folder, "out", name)

@@ -145,6 +145,6 @@ def test_a_faulty_or_huge_file_is_refused(monkeypatch):
     ):
         with pytest.raises(kt.InputError, match=message):
             Run("a.docx", content)
-    monkeypatch.setattr("keras_transformer.documents.docx.MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr("keras_transformer.formats.docx.document.MAX_UNPACKED_BYTES", 10_000)
     with pytest.raises(kt.InputError, match="unpacks to over 10,000 bytes"):
         Run("a.docx", package(" " * 10_000))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.documents.formats import FORMATS
+from keras_transformer.formats.document_formats import FORMATS
 from tests.documents.engines import shout, tokenizer
 from tests.helpers import MODEL, ROOT, backend_free
 from tests.scripted import scripted

@@ -4,7 +4,7 @@ import lxml.html
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.documents.start_tags import with_attribute
+from keras_transformer.formats.html.start_tags import with_attribute
 from tests.documents.engines import Run, backwards, chances, random_text, same_words, shout
 from tests.helpers import backend_free
 

@@ -7,7 +7,7 @@ import pytest
 from babel.messages import pofile
 
 import keras_transformer as kt
-from keras_transformer.quality import checks
+from keras_transformer.translation import checks
 from tests.documents.engines import SIGNS, Run, chances, random_text, same_message
 from tests.helpers import backend_free
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keras_transformer.data.file_corpus import FileCorpus
+from keras_transformer.formats.file_corpus import FileCorpus
 from tests.documents.engines import Run
 from tests.documents.test_docx import package, part, run
 from tests.documents.test_xliff import version_1, version_2

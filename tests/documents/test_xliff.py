@@ -4,8 +4,8 @@ import pytest
 from lxml import etree
 
 import keras_transformer as kt
-from keras_transformer.data.file_corpus import FileCorpus
-from keras_transformer.quality import checks
+from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.translation import checks
 from tests.documents.engines import Run, backwards, chances, random_text, same_message, shout
 from tests.helpers import backend_free
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.lines import read_lines
-from keras_transformer.evaluation.scores import evaluate, lower_cased_tokens, paper_tokens
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.translation.scores import evaluate, lower_cased_tokens, paper_tokens
 from tests.helpers import backend_free, shared_data
 
 pytestmark = backend_free

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.lines import clean
+from keras_transformer.formats.lines import clean
 from tests.helpers import MODEL, ROOT, expected_of_stored, free_port, small_model
 from tests.server.running import load_directions, serving
 

@@ -6,7 +6,7 @@ import pytest
 from keras import ops
 
 import keras_transformer as kt
-from keras_transformer.decoding.options import SearchOptions
+from keras_transformer.engines.search_options import SearchOptions
 from tests.generation.models import WIDTH, LanguageModel
 from tests.helpers import array, assert_close, backend_free, randomize, slow_if_compiled
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.text.packing import model_batch, pack
 from keras_transformer.training.distribution import start_cluster
 from tests.helpers import (
     MODEL,

@@ -4,7 +4,7 @@ import keras
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.text.packing import model_batch, pack
 from tests.helpers import (
     array,
     assert_close,

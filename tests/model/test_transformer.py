@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.core.presets import PAPER_PRESETS
 from keras_transformer.layers.common import skip_initialization
-from keras_transformer.presets import PAPER_PRESETS
+from keras_transformer.text.packing import model_batch, pack
 from tests.helpers import (
     array,
     assert_close,

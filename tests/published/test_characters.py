@@ -8,16 +8,17 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data import added_pieces
-from keras_transformer.data.corpus import ListCorpus
-from keras_transformer.languages import target_label
-from keras_transformer.loading import open_model, open_to_train
-from keras_transformer.text import lacking_letters, shielding
+from keras_transformer.core.languages import target_label
+from keras_transformer.formats.corpus import ListCorpus
+from keras_transformer.storage.loading import open_model, open_to_train
+from keras_transformer.storage.published import t5_letters
+from keras_transformer.text import shielding
+from keras_transformer.training.data import added_pieces
 from tests.export.test_saved_model import load
 from tests.helpers import backend_free
 from tests.published.checkpoints import SOURCES, TARGETS, write_opus_mt
 
-GERMAN = lacking_letters.rules_for("de-AT")
+GERMAN = t5_letters.rules_for("de-AT")
 
 
 def tokens(text):
@@ -32,17 +33,17 @@ def tokens(text):
     "Öl Öltank Ältere Österreich Ästhetik Äste Öffnung Änderung Ärzte Örtlich ÖPNV".split(),
 )
 def test_the_rest_of_a_word_tells_its_first_letter(word):
-    _, pieces = lacking_letters.restore(GERMAN, [], *tokens(f" |?|{word[1:3]}|{word[3:]}| da"))
+    _, pieces = t5_letters.restore(GERMAN, [], *tokens(f" |?|{word[1:3]}|{word[3:]}| da"))
     assert "".join(pieces) == f"▁{word}▁da"
-    _, pieces = lacking_letters.restore(GERMAN, [], *tokens(f" |Ä|{word[1:3]}|{word[3:]}| da"))
+    _, pieces = t5_letters.restore(GERMAN, [], *tokens(f" |Ä|{word[1:3]}|{word[3:]}| da"))
     assert "".join(pieces) == f"▁{word}▁da"
 
 
 @backend_free
 def test_a_copy_of_the_sources_unknown_text_is_no_letter():
-    ids, pieces = lacking_letters.restore(GERMAN, tokens("?|foo")[0], *tokens(" |?|foo| a|?|l"))
+    ids, pieces = t5_letters.restore(GERMAN, tokens("?|foo")[0], *tokens(" |?|foo| a|?|l"))
     assert pieces.count("?") == ids.count(1) == 2
-    ids, _ = lacking_letters.restore(GERMAN, tokens("10|?| a")[0], *tokens("10|Ä| b| |Ö|l"))
+    ids, _ = t5_letters.restore(GERMAN, tokens("10|?| a")[0], *tokens("10|Ä| b| |Ö|l"))
     assert [index for index, each in enumerate(ids) if each == 1] == [1]
 
 
@@ -53,7 +54,7 @@ def test_the_graph_restores_the_same_letters(language):
 
     from keras_transformer.export.serving_unknowns import restore_letters
 
-    rules, chance = lacking_letters.rules_for(language), random.Random(0)
+    rules, chance = t5_letters.rules_for(language), random.Random(0)
     signature = [tf.TensorSpec([None], kind) for kind in ("int32", "int32", "string")]
     in_graph = tf.function(lambda *x: restore_letters(rules, *x), signature, autograph=False)
     parts = [*"??? ", " a", "l", "te", "st", "e", "h", "ur", "Ä", "Ö", "tre", "i", "-"]
@@ -61,7 +62,7 @@ def test_the_graph_restores_the_same_letters(language):
         source, written = (tokens("|".join(chance.choices(parts, k=size))) for size in (2, 6))
         ids, pieces = in_graph(source[0], *written)
         served = ids.numpy().tolist(), [piece.decode() for piece in pieces.numpy()]
-        assert served == lacking_letters.restore(rules, source[0], *written)
+        assert served == t5_letters.restore(rules, source[0], *written)
 
 
 @backend_free

@@ -9,8 +9,8 @@ import pytest
 import sentencepiece
 
 import keras_transformer as kt
-from keras_transformer.data.lines import read_lines
-from keras_transformer.data.packing import model_batch, pack
+from keras_transformer.formats.lines import read_lines
+from keras_transformer.text.packing import model_batch, pack
 from tests.helpers import array, assert_close, backend_free, shared_data, slow_if_compiled
 from tests.published import checkpoints
 from tests.published.checkpoints import PREFIX, SOURCES, TARGETS, their_scores, torch

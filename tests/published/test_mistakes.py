@@ -13,7 +13,7 @@ import threading
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.loading import open_model
+from keras_transformer.storage.loading import open_model
 from tests.helpers import MODEL, backend_free
 from tests.published import checkpoints
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.lines import read_lines
+from keras_transformer.formats.lines import read_lines
 from tests.helpers import array, shared_data
 from tests.published.checkpoints import PREFIX, torch, transformers
 

@@ -5,7 +5,7 @@ import random
 import babel.numbers
 import pytest
 
-from keras_transformer.quality import checks, numbers
+from keras_transformer.translation import checks, numbers
 from tests.helpers import backend_free
 
 pytestmark = backend_free

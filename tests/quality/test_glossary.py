@@ -3,9 +3,9 @@
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data import glossary_files
-from keras_transformer.languages import Languages
-from keras_transformer.quality.glossary import Glossary, Term
+from keras_transformer.core.languages import Languages
+from keras_transformer.formats import glossary_files
+from keras_transformer.translation.glossary import Glossary, Term
 from tests.helpers import backend_free, shared_data
 
 pytestmark = backend_free

@@ -10,12 +10,12 @@ import threading
 import time
 
 from keras_transformer.cli import serve, served_models
+from keras_transformer.engines.scheduler import Batcher
 from keras_transformer.server import listening
 from keras_transformer.server.access import Access
-from keras_transformer.server.batching import Batcher
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.server.service import Service
-from keras_transformer.translator import reviewer
+from keras_transformer.translation.translator import reviewer
 from tests.documents.engines import tokenizer
 from tests.scripted import scripted
 

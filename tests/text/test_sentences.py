@@ -3,7 +3,7 @@ import random
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding.options import SearchOptions, is_loop
+from keras_transformer.engines.search_options import SearchOptions, is_loop
 from keras_transformer.text import sentences
 from keras_transformer.text.capitals import ordinary_spelling
 from tests.helpers import MODEL, backend_free, slow_if_compiled, small_model

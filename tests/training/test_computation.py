@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import cpus
-from keras_transformer.run_folder import RunFolder
+from keras_transformer.core import cpus
+from keras_transformer.storage.run_folder import RunFolder
 from keras_transformer.training import computation
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan

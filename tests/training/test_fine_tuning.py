@@ -6,13 +6,13 @@ import pytest
 import sentencepiece
 
 import keras_transformer as kt
-from keras_transformer.data.batches import Mixture
-from keras_transformer.data.corpus import ListCorpus
-from keras_transformer.data.prepared import prepare_corpus
-from keras_transformer.loading import open_model
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.formats.corpus import ListCorpus
+from keras_transformer.storage.loading import open_model
+from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.training import fine_tuning
 from keras_transformer.training.checkpoints import validations_since_best
+from keras_transformer.training.data.batches import Mixture
+from keras_transformer.training.data.prepared import prepare_corpus
 from keras_transformer.training.validation import Validator
 from tests.helpers import (
     MODEL,

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.data.corpus import ListCorpus
-from keras_transformer.data.prepared import prepare_corpus
+from keras_transformer.formats.corpus import ListCorpus
 from keras_transformer.model.steps import passes
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.training.data.prepared import prepare_corpus
 from tests.helpers import (
     MODEL,
     array,

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import files
-from keras_transformer.run_folder import RunFolder
+from keras_transformer.core import files
+from keras_transformer.storage.run_folder import RunFolder
 from keras_transformer.training import callbacks, checkpoints, fitting
 from tests.helpers import (
     backend_free,

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.model_folder import StoredModel
+from keras_transformer.storage.model_folder import StoredModel
 from recipes.mixture_of_experts import ExpertsTransformer
 from tests.helpers import (
     ROOT,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.loss import symmetric_divergence, token_weights
 from keras_transformer.model.token_model import TokenModel

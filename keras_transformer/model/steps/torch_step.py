@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import torch
 
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.steps import passes
 from keras_transformer.model.steps.passes import Batch

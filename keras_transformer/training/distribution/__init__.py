@@ -2,8 +2,8 @@
 
 import importlib
 
-from keras_transformer import gpus
-from keras_transformer.backend import start_backend
+from keras_transformer.core import gpus
+from keras_transformer.core.backend import start_backend
 from keras_transformer.training.distribution.cluster import Cluster
 
 

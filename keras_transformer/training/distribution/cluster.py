@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from keras_transformer.data.packing import model_batch
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
+from keras_transformer.text.packing import model_batch
 
 Result = TypeVar("Result")
 # Makes a new iterator over steps, each the packed rows of all replicas.

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.data.packing import ModelBatch, model_batch
-from keras_transformer.errors import InputError
+from keras_transformer.core.errors import InputError
+from keras_transformer.text.packing import ModelBatch, model_batch
 from keras_transformer.training.distribution import cluster
 from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus
 

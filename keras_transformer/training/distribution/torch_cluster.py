@@ -6,7 +6,7 @@ import os
 
 import torch
 
-from keras_transformer.errors import InputError, warn
+from keras_transformer.core.errors import InputError, warn
 from keras_transformer.training.distribution.cluster import Cluster
 
 # The other ranks wait while the first downloads and prepares the corpus.

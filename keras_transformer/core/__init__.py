@@ -1,0 +1,1 @@
+"""What every part shares: errors, files, languages, the config, and the process's machine."""

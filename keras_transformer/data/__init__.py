@@ -1,1 +1,0 @@
-"""From text files to packed rows of ids. Nothing here needs Keras."""

@@ -1,1 +1,0 @@
-"""From text to text: the text pipeline, the engine behind it, and search."""

@@ -1,1 +1,0 @@
-"""Whole files: each format gives its segments, and writes their translations back."""

@@ -1,0 +1,1 @@
+"""Each file format once, whether it is read as a document, a corpus or a glossary."""

@@ -1,0 +1,98 @@
+"""A user's files, in any mix of formats, as one corpus."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages
+from keras_transformer.formats import corpus_formats, sgml
+from keras_transformer.formats.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.formats.file_pairs import pair_up
+from keras_transformer.formats.limits import one_line
+from keras_transformer.formats.lines import aligned_lines, clean
+
+
+class FileCorpus(Corpus):
+    """A corpus read from files that hold either both languages or one language each.
+
+    A file with one language is paired with the file that holds its translation. `columns` gives the
+    names or numbers of the source and target columns in each table, JSON or Parquet file.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[files.PathLike],
+        source: str,
+        target: str,
+        columns: Sequence[str | int] | None = None,
+    ) -> None:
+        self.languages = Languages(source, target)
+        self.name = " + ".join(map(str, paths))
+        if not paths:
+            raise InputError("A list of files is empty. Give at least one.")
+        if columns is not None and (
+            isinstance(columns, str) or len(set(columns)) != 2 or len(columns) > 2
+        ):
+            raise InputError(f"--columns is {columns}. Give the source's, then the target's.")
+        self._columns = (str(columns[0]), str(columns[1])) if columns else None
+        given = [Path(path) for path in paths]
+        for path in (path for path in given if not path.is_file()):
+            problem = "is not a regular file" if path.exists() else "does not exist"
+            raise InputError(f"{path} {problem}. Give the path of a text file.")
+        self._formats = {path: corpus_formats.format_of(path, self.languages) for path in given}
+        halves = {
+            i: x for i, x in enumerate(given) if self._formats[x] not in corpus_formats.READERS
+        }
+        wholes = [(index,) for index in range(len(given)) if index not in halves]
+        self._places = sorted([*pair_up(halves, self.languages), *wholes], key=max)
+        self._groups = [tuple(given[index] for index in group) for group in self._places]
+
+    def parts(self) -> list["FileCorpus"]:
+        """A separate corpus for each file or pair of aligned files, in the order given."""
+        in_order = sorted(zip(map(min, self._places), self._groups, strict=True))
+        return [FileCorpus(group, *self.languages, self._columns) for _, group in in_order]
+
+    def _read(self) -> Iterator[Pair]:
+        return self._pairs(one_line)
+
+    def with_line_breaks(self) -> Iterator[Pair]:
+        """The pairs with the line breaks that a message, a segment or a cell has in its file."""
+        return ((clean(source), clean(target)) for source, target in self._pairs(str))
+
+    def _pairs(self, convert: Callable[[str], str]) -> Iterator[Pair]:
+        """The pairs. `convert` is applied to the texts of formats that allow line breaks."""
+        for group in self._groups:
+            kinds = [self._formats[path] for path in group]
+            if len(group) == 1:
+                pairs = corpus_formats.READERS[kinds[0]](group[0], self.languages, self._columns)
+                yield from ((convert(source), convert(target)) for source, target in pairs)
+            elif kinds == ["SGML", "SGML"]:
+                yield from sgml.aligned_segments(*group)
+            else:
+                yield from aligned_lines(*group, read=corpus_formats.read_sentences)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the languages, of any columns and of the files' bytes."""
+        checksums = [files.sha256(path) for each in self._groups for path in each]
+        return digest(self.languages, checksums, *self._columns or ())
+
+
+def folder_splits(
+    folder: Path, source: str, target: str, stems: Sequence[str] = ("train", "valid", "test")
+) -> Splits:
+    """The splits in a folder of `train.en`, `train.de` and so on. Each file may end in `.gz`."""
+
+    def find(name: str) -> Path:
+        for path in (folder / name, folder / f"{name}.gz"):
+            if path.exists():
+                return path
+        raise InputError(
+            f"{folder} holds neither {name} nor {name}.gz. --data-dir needs "
+            f"{', '.join(stems)}, each as .{source} and .{target}."
+        )
+
+    pairs = ([find(f"{stem}.{source}"), find(f"{stem}.{target}")] for stem in stems)
+    return Splits(*(FileCorpus(paths, source, target) for paths in pairs))

@@ -1,0 +1,1 @@
+"""JSON catalogues, and records of pairs."""

@@ -1,0 +1,183 @@
+"""JSON catalogues, such as i18next's and Flutter's ARB. Only the strings that are values change."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import babel
+import regex
+
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import base_language, names_a_language
+from keras_transformer.formats import prose
+from keras_transformer.formats.document import (
+    Code,
+    Direction,
+    Document,
+    Part,
+    Segment,
+    Translations,
+    is_changed,
+)
+from keras_transformer.formats.limits import MAX_NESTING
+from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.text import icu, identifiers
+
+_EXTENSION_KEYS = {"message", "description", "placeholders"}  # In a browser extension's entry.
+_PLURAL_BAR = " | "  # vue-i18n separates a message's plural forms with this.
+_KEYS_OF_SETTINGS = {"compilerOptions", "dependencies", "devDependencies", "nbformat", "openapi"}
+_NAMES_OF_CATALOGUES = regex.compile(
+    r"(?i)i18n|l10n|locale|lang|messages|strings|translation|\.arb"
+)
+# Under these keys, a lower-case word is a name in the program.
+_TECHNICAL_KEY = regex.compile(
+    r"(?i:id|class(name)?|color|href|icon|key|layout|path|slug|src|style|type|url|variant)"
+)
+_IS_PROSE = regex.compile(r"\p{L}\p{P}?\s|\s\p{L}|^\P{L}*(\p{Lu}\p{Ll}|\p{Lo})")
+Keys = tuple[str, ...]
+
+
+class _Object(list[tuple[str, Any]]):
+    """An object's members in order. Unlike a dictionary, it holds a repeated key twice."""
+
+
+class JsonCatalogue(Document):
+    """A JSON file of any nesting."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data, name)
+        self._source = SourceText(data, name)
+        try:
+            self._content = json.loads(
+                self._source.text, object_pairs_hook=_Object, parse_int=float
+            )
+            self._values = list(_values(self._content, ()))
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}, line {error.lineno}: not valid JSON ({error.msg}). Mend it there."
+            ) from error
+        except RecursionError as error:
+            raise InputError(f"{name} is nested over {MAX_NESTING} deep. Flatten it.") from error
+        self._strings = [(keys, x) for keys, x in self._values if isinstance(x, str)]
+        self._spans: dict[Segment, tuple[int, int]] = {}
+        self._edits: list[Edit] = []
+
+    def is_for_readers(self, is_named_by_user: bool) -> bool:
+        """Whether the file is a catalogue, by its name or else by holding mostly text."""
+        path = Path(self.name)
+        values = [(keys, x) for keys, x in self._values if keys and not _is_metadata(keys)]
+        has_settings = any(
+            keys[0] in _KEYS_OF_SETTINGS
+            and (len(keys) > 1 or not isinstance(value, str))
+            and not _IS_PROSE.search(str(value))
+            for keys, value in values
+        )
+        if prose.is_settings(path) or has_settings:
+            return False
+        words = [path.stem, path.suffixes[0][1:] if path.suffixes else "", path.parent.name]
+        if is_named_by_user or any(map(names_a_language, words)):
+            return True
+        if _NAMES_OF_CATALOGUES.search("/".join(path.parts[-3:])):
+            return True
+        if any(keys[-1] == "defaultMessage" for keys, _ in values):
+            return True
+        texts = [value for _, value in values if isinstance(value, str)]
+        is_data = len(texts) < len(values) or not isinstance(self._content, _Object)
+        return not is_data and 2 * len(list(filter(_IS_PROSE.search, texts))) >= len(texts)
+
+    def segments(self, direction: Direction) -> list[Segment]:
+        """Each string value that is not metadata."""
+        # FormatJS and browser extensions keep each text beside its metadata, under a fixed key.
+        text_key = "message" if _is_of_an_extension(self._content) else "defaultMessage"
+        entries = {keys[:-1] for keys, _ in self._strings if keys and keys[-1] == text_key}
+        for (keys, text), span in zip(self._strings, _string_spans(self._source.text), strict=True):
+            if keys == ("@@locale",) and direction.target:
+                direction.check(self.name, text or None, None)
+                self._edits.append(Edit(*span, json.dumps(direction.target.replace("-", "_"))))
+            elif keys is None or not text or _is_metadata(keys):
+                continue
+            elif keys[-1] != text_key and (
+                any(keys[:n] in entries for n in range(len(keys))) or _is_a_name(keys[-1], text)
+            ):
+                self.left_alone += 1
+            else:
+                count = 1 if keys[-1].endswith("_one") and "count" in text else None
+                self._spans[Segment(_parts(text), self._source.place(span[0]), True, count)] = span
+        if direction.target and (missing := min(self._missing_keys(direction.target), default="")):
+            warn(f"{self.name}: {direction.target} has more plural forms, such as {missing}.")
+        return list(self._spans)
+
+    def _missing_keys(self, target: str) -> Iterator[str]:
+        """i18next has a key for each plural form, and the target language may need more keys."""
+        if not babel.localedata.exists(language := base_language(target)):
+            return
+        forms = set(map(babel.Locale(language).plural_form, range(200)))
+        present = {keys for keys, _ in self._strings if keys}
+        for *outer, key in present:
+            stem = key.removesuffix("other")
+            if stem.endswith("_") and (*outer, f"{stem}one") in present:
+                yield from (stem + form for form in forms if (*outer, stem + form) not in present)
+
+    def write(self, translations: Translations) -> bytes:
+        """The file with its values translated."""
+        edits = [
+            Edit(*span, json.dumps(_text(translations[segment].parts), ensure_ascii=False))
+            for segment, span in self._spans.items()
+            if is_changed(segment, translations)
+        ]
+        return self._source.with_edits([*self._edits, *edits])
+
+
+def _is_metadata(keys: Keys) -> bool:
+    return any(key.startswith(("@", "$")) for key in keys)
+
+
+def _is_a_name(key: str, value: str) -> bool:
+    """Whether the value is an identifier or a path. A value that spells out its key is a label."""
+    words = [regex.sub(r"[\W_]", "", text.lower()) for text in (key, value)]
+    is_lower_case = regex.fullmatch(r"[a-z][a-z\d]*+(?P<hyphens>(?:-[a-z\d]++)++)?", value)
+    if is_lower_case and words[0] != words[1]:
+        return bool(is_lower_case["hyphens"] or _TECHNICAL_KEY.fullmatch(key))
+    return identifiers.is_identifier(value)
+
+
+def _parts(text: str) -> list[Part]:
+    forms = [text] if "<" in text or icu.has_choice(text) else text.split(_PLURAL_BAR)
+    return [part for form in forms for part in (" ", Code("break", "|"), " ", form)][3:]
+
+
+def _text(parts: Sequence[Part]) -> str:
+    return "".join(part if isinstance(part, str) else part.value for part in parts)
+
+
+def _values(value: Any, keys: Keys) -> Iterator[tuple[Keys | None, Any]]:
+    """Each value in the file's order, with the keys that lead to it. A key itself has None."""
+    if len(keys) > MAX_NESTING:
+        raise RecursionError
+    if isinstance(value, _Object):
+        for key, member in value:
+            yield None, key
+            yield from _values(member, (*keys, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, (*keys, ""))
+    elif value is not None:
+        yield keys or ("",), value
+
+
+def _string_spans(text: str) -> Iterator[tuple[int, int]]:
+    """The start and the end of each string in valid JSON, with its quotes."""
+    decoder, stop = json.JSONDecoder(), 0
+    while (start := text.find('"', stop)) >= 0:
+        _, stop = decoder.raw_decode(text, start)
+        yield start, stop
+
+
+def _is_of_an_extension(content: Any) -> bool:
+    """Whether each entry is an object with a `message`, as in an extension's messages.json."""
+    members = (
+        [x for key, x in content if key[:1] != "$"] if isinstance(content, _Object) else [None]
+    )
+    keys = (set(dict(member)) if isinstance(member, _Object) else set() for member in members)
+    return all("message" in each and each <= _EXTENSION_KEYS for each in keys)

@@ -1,0 +1,206 @@
+"""The inline content of one Markdown block as a segment, and its translation as Markdown."""
+
+import itertools
+import string
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from keras_transformer.core.errors import warn
+from keras_transformer.formats.document import (
+    LINK,
+    VISIBLE,
+    Code,
+    Direction,
+    Part,
+    Segment,
+    Translations,
+    is_changed,
+    text_of,
+)
+from keras_transformer.formats.html import html_tokens
+from keras_transformer.formats.html.document import Piece
+from keras_transformer.text.problems import Problem
+
+_EMPHASIS = ("em", "strong", "s")
+_TEXTS = ("text", "text_special", "softbreak")
+_ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]{~$#!"} | {"&": "&amp;", "<": "&lt;"})
+Spell = Callable[[Translations], str]
+
+
+class Context(NamedTuple):
+    """What the blocks of one file share."""
+
+    parser: MarkdownIt
+    definitions: dict[str, Any]  # markdown-it's `env`, with the links and footnotes of the file.
+    direction: Direction
+    anchors: set[str]  # The anchors that the page sets explicitly, which translating keeps.
+    name: str
+
+
+class _Markup(NamedTuple):
+    """A code's value: how to write it, and the type of its token, to check the result against."""
+
+    spell: Spell
+    type: str
+
+
+class InlineText:
+    """The content of a paragraph, a heading or a cell, or the description of an image."""
+
+    def __init__(self, context: Context, content: str, place: str, is_paragraph: bool) -> None:
+        self._context, self._content, self._place = context, content, place
+        # Text that is no paragraph is checked as a heading, so a leading - does not start a list.
+        self._frame = "" if is_paragraph else "# "
+        self._inner: list[Segment] = []
+        tokens = context.parser.parseInline(content, context.definitions)[0].children or []
+        self._types = _types(tokens)
+        self._segment = Segment([*self._parts(tokens)], place, problems=self._problems(tokens))
+        self.segments = [self._segment, *self._inner]
+
+    def _problems(self, tokens: list[Token]) -> tuple[Problem, ...]:
+        links = (str(token.attrs["href"]) for token in tokens if token.type == "link_open")
+        return tuple(
+            Problem("link", f"the link to {link} breaks if that heading's translation differs.")
+            for link in links
+            if link.startswith("#") and unquote(link[1:]) not in self._context.anchors
+        )
+
+    def _parts(self, tokens: list[Token]) -> Iterator[Part]:
+        """The tokens' parts, with one word for each run of words and kept elements."""
+        found = self._single_parts(tokens)
+        for is_word, group in itertools.groupby(found, lambda x: x[1] or _is_word(x[0])):
+            parts = [part for part, _ in group]
+            yield from [Code("word", _joined(parts))] if is_word else parts
+
+    def _single_parts(self, tokens: list[Token]) -> Iterator[tuple[Part, bool]]:
+        """Each token's part, and whether the token is within an element such as `<code>`."""
+        direction, remaining = self._context.direction, iter(tokens)
+        elements = html_tokens.OpenElements(direction.source)
+        for token in remaining:
+            spelling = token.meta.get("spelling", token.markup or token.content)
+            if token.type == "html_inline":
+                piece = Piece(html_token(token.content), elements, direction, self._place)
+                self._inner += piece.segments.values()
+                yield piece.code(_Markup(piece.spelling, token.type)), piece.is_kept
+            elif token.type in _TEXTS and not elements.is_kept:
+                yield " " if token.type == "softbreak" else token.content, False
+            elif token.markup == "autolink":
+                _, last = itertools.islice(remaining, 2)
+                yield Code("word", _fixed(last.meta["spelling"], token.type)), elements.is_kept
+            else:
+                yield self._code(token, spelling), elements.is_kept
+
+    def _code(self, token: Token, spelling: str) -> Code:
+        if token.type == "image":
+            text = InlineText(self._context, token.content, self._place, is_paragraph=False)
+            self._inner += text.segments
+
+            def spell(translations: Translations) -> str:
+                return f"![{text.spelling(translations, is_in_brackets=True)}{token.meta['tail']}"
+
+            return Code("void", _Markup(spell, token.type), VISIBLE)
+        if token.nesting:
+            spelling = token.meta.get("tail", "[") if token.tag == LINK else spelling
+            kind = "open" if token.nesting > 0 else "close"
+            return Code(kind, _fixed(spelling, token.type), token.tag)  # type: ignore[arg-type]
+        if token.type == "template_statement":
+            return Code("break", _fixed(spelling, token.type))
+        if token.type == "hardbreak":
+            return Code("break", _fixed("\\\n" if spelling[0] == "\\" else "  \n", token.type))
+        if token.type == "footnote_ref":
+            return Code("void", _fixed(spelling, token.type), VISIBLE)
+        return Code("word", _fixed(spelling, token.type))
+
+    def spelling(self, translations: Translations, is_in_brackets: bool = False) -> str:
+        """The translation as Markdown, with no more escapes than it needs."""
+        if not any(is_changed(segment, translations) for segment in self.segments):
+            return self._content
+        parts = translations[self._segment].parts
+        could_end_brackets = is_in_brackets and not set(text_of(parts)).isdisjoint("[]`<\\")
+        # Try plain text, then escaped text, and then emphasis as HTML tags. Markdown cannot write
+        # some emphasis, such as **"this"**one.
+        for escapes, as_html in ((could_end_brackets, False), (True, False), (True, True)):
+            text = "".join(_spell(parts, translations, escapes, as_html)).strip(" ")
+            if self._reads_as(text, parts, as_html):
+                return text
+        warn(
+            f"{self._context.name}, {self._place}: the source was kept, because its translation "
+            f"would change the page's markup. The translation is: {text_of(parts)}"
+        )
+        return self._content
+
+    def _reads_as(self, text: str, parts: Sequence[Part], as_html: bool) -> bool:
+        """Whether the parser finds the source's markup and the translation's words in `text`."""
+        parser, definitions = self._context.parser, self._context.definitions
+        if self._frame and "\n" in text:
+            blocks = parser.parseInline(text, definitions)
+        else:
+            blocks = parser.parse(f"\n{self._frame}{text}", definitions)[1:-1]
+        if [block.type for block in blocks] != ["inline"]:
+            return False
+        tokens = blocks[0].children or []
+        # Any `lang` that was the source's language is now the target's.
+        translated = self._context._replace(
+            direction=Direction(self._context.direction.target, None)
+        )
+        found = InlineText(translated, blocks[0].content, "", False).segments[0].text
+        expected = (
+            "html_inline" if as_html and kind.partition("_")[0] in _EMPHASIS else kind
+            for kind in self._types
+        )
+        has_the_words = "".join(found.split()) == "".join(text_of(parts).split())
+        return has_the_words and _types(tokens) == sorted(expected)
+
+
+def _is_word(part: Part) -> bool:
+    return isinstance(part, Code) and part.kind == "word"
+
+
+def _types(tokens: list[Token]) -> list[str]:
+    return sorted(token.type for token in tokens if token.type not in _TEXTS)
+
+
+def html_token(spelling: str) -> html_tokens.Token:
+    """The HTML token for a single tag within Markdown."""
+    try:
+        return html_tokens.tokenize(spelling)[0]._replace(spelling=spelling)
+    except html_tokens.UnreadableError:  # A lone <script> never ends for HTML's parser.
+        name = "".join(itertools.takewhile(str.isalpha, spelling[1:].lower()))
+        return html_tokens.Token("start" if name else "other", spelling, 1, name)
+
+
+def _fixed(spelling: str, type: str) -> _Markup:
+    return _Markup(lambda _: spelling, type)
+
+
+def _joined(codes: list[Any]) -> _Markup:
+    return _Markup(lambda found: "".join(code.value.spell(found) for code in codes), "")
+
+
+def _spell(
+    parts: Sequence[Part], translations: Translations, escapes: bool, as_html: bool
+) -> Iterator[str]:
+    for before, part in zip([None, *parts], parts, strict=False):
+        if isinstance(part, Code):
+            tag, _, side = part.value.type.partition("_")
+            is_emphasis = as_html and tag in _EMPHASIS
+            yield (
+                f"<{'/' * (side == 'close')}{tag}>"
+                if is_emphasis
+                else part.value.spell(translations)
+            )
+            continue
+        text = part.translate(_ESCAPES) if escapes else part
+        if before is None or (isinstance(before, Code) and before.value.type == "hardbreak"):
+            text = text.lstrip(" ")
+            rest = text.lstrip(string.digits)
+            starts_a_block = rest[:1] in tuple(
+                ".)" if rest != text else "-+>=:|"
+            )  # As 1. and - do.
+            if escapes and starts_a_block:
+                text = f"{text.removesuffix(rest)}\\{rest}"
+        yield text.replace("\xa0", "&nbsp;")

@@ -1,0 +1,202 @@
+"""gettext's PO and POT files. Only the lines of empty entries and of the header are changed."""
+
+import codecs
+import io
+
+import babel
+import polib
+from babel.messages.plurals import get_plural
+
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import base_language
+from keras_transformer.formats.document import Direction, Document, Segment, Translations, text_of
+from keras_transformer.formats.message_keys import KeyCounter
+from keras_transformer.formats.po.entries import Catalogue, Entry, PluralRule
+from keras_transformer.formats.source_text import newline_of
+from keras_transformer.text import markup_items, printf
+
+# Each plural form is translated with the first number in this list that selects that form. Models
+# copy larger numbers more reliably than small ones, which they like to spell out.
+_COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
+_FORMATS_WITHOUT_NUMBERS = {"python-format", "lua-format"}  # These do not accept %2$s.
+_COMMENT = "# keras-transformer: "
+
+
+class PoFile(Document):
+    """A catalogue, or a template for one."""
+
+    keeps_sources = True
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data, name)
+        self._catalogue = Catalogue(data, name)
+        self._has_bom = data.startswith(codecs.BOM_UTF8)
+        self._metadata = dict(self._catalogue.metadata)
+        # Each entry to fill, with the segment for each of its empty forms.
+        self._wanted: list[tuple[Entry, dict[int, Segment]]] = []
+
+    def segments(self, direction: Direction) -> list[Segment]:
+        """A segment for each empty translation, and for each empty plural form."""
+        rule, keys = self._complete_header(direction), KeyCounter()
+        for entry in self._catalogue.entries:
+            message, place = entry.message, f"line {entry.msgid + 1}"
+            keys.add(message.msgid)
+            if not message.msgid_plural:
+                segment = Segment([message.msgid], place, is_message=True)
+                empty = {} if message.msgstr else {0: segment}
+            else:
+                forms = (form for form in range(rule.forms) if not message.msgstr_plural.get(form))
+                empty = {form: _plural_form(message, place, rule, form) for form in forms}
+            if empty and self._has_rare_escape(entry):
+                warn(f"{self.name}, {place}: left empty, because it has an escape such as \\033.")
+                empty = {}
+            self.left_alone += not empty
+            self._wanted += [(entry, empty)] if empty else []
+        keys.warn_if_most(self.name)
+        return [segment for _, forms in self._wanted for segment in forms.values()]
+
+    def _has_rare_escape(self, entry: Entry) -> bool:
+        """Whether the entry has an octal or another escape that polib would read as plain text."""
+        text = self._catalogue.escaped_text(entry.msgid, entry.stop)
+        return "\\" in polib.unescape(text.replace("\\\\", ""))
+
+    def _complete_header(self, direction: Direction) -> PluralRule:
+        """Give the header its language, plural rule and encoding. Return that rule."""
+        catalogue, metadata = self._catalogue, self._metadata
+        own, rule = catalogue.language, catalogue.plural_rule
+        messages = (entry.message for entry in catalogue.entries)
+        is_template = not any(x.msgstr or any(x.msgstr_plural.values()) for x in messages)
+        # A catalogue of the source language without translations serves as a template.
+        if own and is_template and base_language(own) == base_language(direction.source or "en"):
+            own = None
+        direction.check(self.name, None, own)
+        if not (language := own or direction.target):
+            raise InputError(f"Neither {self.name} nor the model names a language. Pass --target.")
+        if not own:
+            metadata["Language"] = language.replace("-", "_")
+        if (
+            rule is None
+            and "nplurals=" in metadata.get("Plural-Forms", "")
+            and any(len(entry.message.msgstr_plural) > 2 for entry in catalogue.entries)
+        ):
+            raise InputError(f"The Plural-Forms of {self.name} is not valid. Mend it there.")
+        if rule is None or (is_template and not own):
+            rule_text = _plural_forms_of(language, self.name)
+            metadata["Plural-Forms"], rule = rule_text, PluralRule.parse(rule_text)
+        if "utf-8" not in metadata.get("Content-Type", "").lower():
+            metadata["Content-Type"] = "text/plain; charset=UTF-8"
+        assert rule is not None
+        return rule
+
+    def write(self, translations: Translations) -> bytes:
+        """The catalogue in UTF-8, with its empty entries filled."""
+        lines, header = list(self._catalogue.lines), self._catalogue.header
+        newline = newline_of("".join(lines[:1]))
+
+        def replace(start: int, stop: int, new: list[str]) -> None:
+            """Put `new` in the place of these lines, without moving the lines that follow."""
+            lines[start:stop] = [""] * (stop - start)
+            # If the range is empty, `lines[start]` is the next line, which must be kept.
+            lines[start] = "".join(line + newline for line in new) + lines[start]
+
+        def rewrite(entry: Entry, msgstr: list[str], is_fuzzy: bool, notes: list[str]) -> None:
+            replace(entry.msgstr, entry.stop, msgstr)
+            comments = [line.rstrip("\r\n") for line in lines[entry.start : entry.msgid]]
+            replace(entry.start, entry.msgid, _comments(comments, entry.flags, is_fuzzy, notes))
+
+        for entry, forms in self._wanted:
+            rewrite(entry, *_filled(entry, forms, translations))
+        fields = self._header_lines()
+        if header is None:
+            lines.insert(0, newline.join(['msgid ""', *fields, "", ""]))
+        elif self._metadata != self._catalogue.metadata:
+            rewrite(header, fields, False, [])
+        return "".join(lines).encode("utf-8-sig" if self._has_bom else "utf-8")
+
+    def _header_lines(self) -> list[str]:
+        """The header's msgstr. Each field that has not changed keeps its spelling."""
+        catalogue, header = self._catalogue, self._catalogue.header
+        changed = {x: y for x, y in self._metadata.items() if catalogue.metadata.get(x) != y}
+        old = catalogue.escaped_text(header.msgstr, header.stop).split("\\n") if header else []
+        fields = []
+        for field in filter(None, old):
+            name = field.partition(":")[0]
+            fields.append(f"{name}: {changed.pop(name)}" if name in changed else field)
+        fields += [f"{name}: {value}" for name, value in changed.items()]
+        return ['msgstr ""', *(f'"{field}\\n"' for field in fields)]
+
+
+def _plural_forms_of(language: str, name: str) -> str:
+    for code in (language.replace("-", "_"), base_language(language)):
+        if babel.localedata.exists(code):
+            return str(get_plural(code))
+    raise InputError(f"The plural rule of {language} is unknown. Add Plural-Forms to {name}.")
+
+
+def _plural_form(message: polib.POEntry, place: str, rule: PluralRule, form: int) -> Segment:
+    """The source from which one plural form is translated, with a number that takes this form."""
+    count = next((number for number in _COUNTS if rule.form_of(number) == form), None)
+    # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.
+    items = [len(markup_items.mask(x).items) for x in (message.msgid, message.msgid_plural)]
+    has_the_number = items[0] >= items[1]
+    if rule.forms > 1 and form == rule.form_of(1) and (has_the_number or count in (0, 1)):
+        return Segment([message.msgid], place, is_message=True, count=1 if has_the_number else None)
+    return Segment([message.msgid_plural], place, is_message=True, count=count)
+
+
+def _filled(
+    entry: Entry, forms: dict[int, Segment], translations: Translations
+) -> tuple[list[str], bool, list[str]]:
+    """The entry's new msgstr lines, whether the entry is fuzzy, and the notes for its reviewer."""
+    message, found = entry.message, {form: translations[x] for form, x in forms.items()}
+    texts = {form: text_of(each.parts) for form, each in found.items()}
+    notes = [problem.message for each in found.values() for problem in each.problems]
+    has_numbered_arguments = any(
+        _numbers_in(x) > _numbers_in(forms[form].text) for form, x in texts.items()
+    )
+    if has_numbered_arguments and _FORMATS_WITHOUT_NUMBERS & set(entry.flags):
+        notes += [f"this would crash the program, and was left out: {x!r}" for x in texts.values()]
+        texts = dict.fromkeys(texts, "")
+    # French has a third form only for millions, which has no `count` and is like the plural.
+    plurals = [x for x in forms.values() if x.count is not None and x.text == message.msgid_plural]
+    if len(plurals) > 1 and any(each.is_reused for each in found.values()):
+        notes.append("the memory has only one singular and one plural, so check each form.")
+    existing = {form: text for form, text in message.msgstr_plural.items() if text}
+    is_fuzzy = any(each.needs_review for each in found.values()) or bool(notes)
+    is_fuzzy = is_fuzzy or (bool(existing) and "fuzzy" in entry.flags)
+    return _msgstr(texts | existing, bool(message.msgid_plural)), is_fuzzy, notes
+
+
+def _numbers_in(text: str) -> int:
+    """How many arguments have a number, as in %2$s."""
+    return text.count("$") - printf.without_numbers(text).count("$")
+
+
+def _msgstr(texts: dict[int, str], is_plural: bool) -> list[str]:
+    """The lines of an entry's translations, escaped."""
+    lines = []
+    for form in sorted(texts):
+        pieces = io.StringIO(texts[form], newline="\n").readlines()
+        # As gettext does, start a text of several lines with an empty string.
+        first, *rest = pieces if len(pieces) == 1 else ["", *pieces]
+        keyword = f"msgstr[{form}]" if is_plural else "msgstr"
+        lines += [f'{keyword} "{polib.escape(first)}"', *(f'"{polib.escape(x)}"' for x in rest)]
+    return lines
+
+
+def _comments(lines: list[str], flags: list[str], is_fuzzy: bool, notes: list[str]) -> list[str]:
+    """An entry's comment lines with our notes, and with the fuzzy flag set or removed."""
+
+    def first(*starts: str) -> int:
+        return next((i for i, line in enumerate(lines) if line.startswith(starts)), len(lines))
+
+    # gettext's order is: translators' comments, `#.`, `#:`, the flags, and then `#|`.
+    lines = [line for line in lines if not line.startswith(_COMMENT)]
+    if is_fuzzy != ("fuzzy" in flags):
+        flags = ["fuzzy", *flags] if is_fuzzy else [flag for flag in flags if flag != "fuzzy"]
+        place = first("#,", "#|")
+        lines = [line for line in lines if not line.startswith("#,")]
+        lines[place:place] = [f"#, {', '.join(flags)}"] if flags else []
+    place = first("#.", "#:", "#,", "#|")
+    lines[place:place] = [_COMMENT + " ".join(note.split()) for note in dict.fromkeys(notes)]
+    return lines

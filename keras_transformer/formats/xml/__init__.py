@@ -1,0 +1,1 @@
+"""XLIFF, TMX, TBX and WMT's XML."""

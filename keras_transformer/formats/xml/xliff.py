@@ -1,0 +1,205 @@
+"""XLIFF 1.2 and 2. Targets, states and notes are inserted, and all else keeps its spelling."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+from xml.sax import saxutils
+
+from keras_transformer.core.errors import InputError
+from keras_transformer.formats.document import (
+    Direction,
+    Document,
+    Segment,
+    Translation,
+    Translations,
+)
+from keras_transformer.formats.html.start_tags import with_attribute
+from keras_transformer.formats.message_keys import KeyCounter
+from keras_transformer.formats.source_text import Edit, edited
+from keras_transformer.formats.xml import xliff_codes, xliff_units
+from keras_transformer.formats.xml.xml_source import XmlSource
+from keras_transformer.formats.xml.xml_stream import Element, children, name_of, text_of
+
+_FINISHED = frozenset({"final", "signed-off", "reviewed"})
+_AUTHOR = "keras-transformer"
+
+
+class _Sentence(NamedTuple):
+    """A source to translate, and its target element, which is None if there is none yet."""
+
+    segment: Segment
+    source: Element
+    target: Element | None
+
+
+class XliffFile(Document):
+    """An XLIFF file. A unit is a `trans-unit` of XLIFF 1, or a `segment` of XLIFF 2."""
+
+    keeps_sources = True
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data, name)
+        self._xml = XmlSource(data, name)
+        if (kind := name_of(self._xml.root)) != "xliff":
+            raise InputError(f"{name} is XML of the kind <{kind}>. Give XLIFF 1.2 or 2.")
+        self._is_version_2 = self._xml.root.get("version", "").startswith("2")
+        self._wanted: dict[Element, list[_Sentence]] = {}
+        self._language: str | None = None
+
+    def segments(self, direction: Direction) -> list[Segment]:
+        """The sources whose target is missing or empty, or is a new unit's copy of the source."""
+        self._language = direction.target.replace("_", "-") if direction.target else None
+        keys = KeyCounter()
+        for unit in self._xml.root.iter("{*}segment" if self._is_version_2 else "{*}trans-unit"):
+            place = f"line {unit.sourceline}"
+            source_language, target_language = xliff_units.languages_of(unit)
+            direction.check(f"{self.name}, {place},", source_language, target_language)
+            if not (target_language or self._language):
+                raise InputError(
+                    f"Neither {self.name} nor the model names a target. Pass --target."
+                )
+            sources, targets = xliff_units.sides_of(unit)
+            for key, source in sources.items():
+                keys.add(text_of(source))
+                target = targets.get(key)
+                is_left_out = target is None and bool(targets)  # The target lacks this sentence.
+                if is_left_out or _is_locked(unit, key) or _is_translated(unit, source, target):
+                    self.left_alone += 1
+                    continue
+                segment = Segment([*xliff_codes.parts_of(source, self._xml)], place, True)
+                self._wanted.setdefault(unit, []).append(_Sentence(segment, source, target))
+        keys.warn_if_most(self.name)
+        return [each.segment for sentences in self._wanted.values() for each in sentences]
+
+    def write(self, translations: Translations) -> bytes:
+        """The file with its new targets, their states, and a note for each problem."""
+        edits, notes = list(self._language_edits()), defaultdict[Element, list[str]](list)
+        for unit, sentences in self._wanted.items():
+            found = [translations[each.segment] for each in sentences]
+            state = self._state(found)
+            edits += self._target_edits(unit, sentences, found, {} if self._is_version_2 else state)
+            if self._is_version_2:
+                edits.append(self._attribute_edit(unit, state))
+            owner = unit.getparent() if self._is_version_2 else unit
+            notes[owner] += [problem.message for each in found for problem in each.problems]
+        edits += [self._notes_edit(owner, texts) for owner, texts in notes.items() if texts]
+        return self._xml.with_edits(edits)
+
+    def _language_edits(self) -> Iterator[Edit]:
+        root = self._xml.root
+        owners = [root] if self._is_version_2 else children(root, "file")
+        name = "trgLang" if self._is_version_2 else "target-language"
+        for owner in owners:
+            if self._language and not owner.get(name):
+                yield self._attribute_edit(owner, {name: self._language})
+
+    def _state(self, found: list[Translation]) -> dict[str, str]:
+        """The attributes that say where a unit's translation is from, and whether to review it."""
+        needs_review = any(each.needs_review for each in found)
+        if self._is_version_2:
+            sub_state = xliff_units.NEEDS_REVIEW if needs_review else f"{_AUTHOR}:accepted"
+            return {"state": "translated", "subState": sub_state}
+        return {
+            "state": "needs-review-translation" if needs_review else "translated",
+            "state-qualifier": "exact-match"
+            if all(x.is_reused for x in found)
+            else "mt-suggestion",
+        }
+
+    def _attribute_edit(self, element: Element, attributes: dict[str, str]) -> Edit:
+        start, stop, *_ = self._xml.spans[element]
+        return Edit(start, stop, _with_attributes(self._xml.text[start:stop], attributes))
+
+    def _target_edits(
+        self,
+        unit: Element,
+        sentences: list[_Sentence],
+        found: list[Translation],
+        state: dict[str, str],
+    ) -> Iterator[Edit]:
+        xml, targets = self._xml, children(unit, "target")
+        last_source = [*children(unit, "source"), *children(unit, "seg-source")][-1]
+        # The new target is a copy of the old target or else of the source, with each sentence's
+        # content replaced. That keeps whatever stands between the sentences.
+        has_targets = sentences[0].target is not None
+        template = targets[0] if has_targets else last_source
+        _, start, stop, _ = xml.spans[template]
+        edits = []
+        for sentence, translation in zip(sentences, found, strict=True):
+            element = sentence.target if has_targets else sentence.source
+            text, span = self._spelling(translation), xml.spans[element]
+            if name_of(element) == "mrk":
+                start_tag, end_tag = xml.tags(element)
+                edits.append(
+                    Edit(span.start - start, span.stop - start, start_tag + text + end_tag)
+                )
+            else:
+                edits.append(Edit(0, stop - start, text))
+        content = edited(xml.text[start:stop], edits)
+        if targets:
+            start_tag, end_tag = xml.tags(targets[0])
+            span = xml.spans[targets[0]]
+            yield Edit(
+                span.start, span.stop, _with_attributes(start_tag, state) + content + end_tag
+            )
+        else:
+            place, new = xml.spans[last_source].stop, _element(unit, "target", content, state)
+            yield Edit(place, place, xml.space_before(last_source) + new)
+
+    def _spelling(self, translation: Translation) -> str:
+        escapes = {"\r": "&#13;", "\n": self._xml.newline}
+        parts = translation.parts
+        return "".join(
+            saxutils.escape(x, escapes) if isinstance(x, str) else x.value for x in parts
+        )
+
+    def _notes_edit(self, unit: Element, messages: list[str]) -> Edit:
+        """Insert notes where the schema wants them, in a `trans-unit` or in XLIFF 2's `unit`."""
+        xml, author = self._xml, {"category" if self._is_version_2 else "from": _AUTHOR}
+        notes = [
+            _element(unit, "note", saxutils.escape(x), author) for x in dict.fromkeys(messages)
+        ]
+        if self._is_version_2 and not children(unit, "notes"):
+            first = next(x for x in unit if name_of(x) in ("originalData", "segment", "ignorable"))
+            place, new = xml.spans[first].start, _element(unit, "notes", "".join(notes), {})
+            return Edit(place, place, new + xml.space_before(first))
+        if self._is_version_2:
+            last = [*children(unit, "notes")[0].iter()][-1]
+        else:
+            last = [x for x in unit if name_of(x) in ("source", "seg-source", "target")][-1]
+        place = xml.spans[last].stop
+        return Edit(place, place, "".join(xml.space_before(last) + note for note in notes))
+
+
+def _is_locked(unit: Element, sentence_id: str) -> bool:
+    """Whether the unit must stay. memoQ and Phrase lock a unit, and Trados locks a sentence."""
+    owners = [unit, *(x for x in unit.iterfind("{*}seg-defs/{*}seg") if x.get("id") == sentence_id)]
+    locks = [value for each in owners for name, value in each.items() if name.endswith("locked")]
+    return (
+        not xliff_units.is_translatable(unit)
+        or unit.get("approved") == "yes"
+        or unit.get("restype") == "x-gettext-domain-header"
+        or not _FINISHED.isdisjoint(xliff_units.states_of(unit))
+        or not {"true", "yes", "locked", "1"}.isdisjoint(locks)
+    )
+
+
+def _is_translated(unit: Element, source: Element, target: Element | None) -> bool:
+    if target is None or not (len(target) or (target.text or "").strip()):
+        return False
+    is_new = xliff_units.is_new(unit) or (name_of(unit) == "segment" and not unit.get("state"))
+    # Symfony puts two underscores before its copy of the source.
+    words = text_of(target).strip().removeprefix("__").split()
+    return not (is_new and words in ([], text_of(source).split()))
+
+
+def _with_attributes(tag: str, attributes: dict[str, str]) -> str:
+    for name, value in attributes.items():
+        tag = with_attribute(tag, name, value)
+    return tag
+
+
+def _element(sibling: Element, name: str, content: str, attributes: dict[str, str]) -> str:
+    """A new element with the namespace prefix of `sibling`."""
+    name = f"{sibling.prefix}:{name}" if sibling.prefix else name
+    return f"{_with_attributes(f'<{name}>', attributes)}{content}</{name}>"

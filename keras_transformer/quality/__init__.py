@@ -1,1 +1,0 @@
-"""Checking a translation against its source, a glossary and a translation memory."""

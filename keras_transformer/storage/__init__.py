@@ -1,0 +1,1 @@
+"""Our folders, the hub, and each family of published models."""

@@ -1,0 +1,179 @@
+"""A trained model on disk, in a form that every backend reads. Needs no Keras."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import safetensors.numpy
+
+from keras_transformer.core import files
+from keras_transformer.core.config import SearchSettings, TransformerConfig
+from keras_transformer.core.errors import InputError
+from keras_transformer.storage.weight_shapes import check_embedding_shape, check_shapes
+from keras_transformer.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 3
+_SHAPE_IN_VERSION_3 = {"rotary", "num_key_value_heads"}
+_SHAPE_IN_VERSION_1 = """vocabulary_size num_layers hidden_dim intermediate_dim num_heads key_dim
+    value_dim dropout attention_dropout activation normalize_first learned_positions max_length"""
+_CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "weights.safetensors", "tokenizer.model"
+_REMEDY = "Copy the model folder again, or use another checkpoint."
+
+Arrays = dict[str, np.ndarray]
+Name = TypeVar("Name")
+
+
+class UserClass(NamedTuple):
+    """A user's subclass of `Transformer`, as a model folder names it."""
+
+    name: str  # The name under which it is registered with Keras.
+    module: str  # Where it was defined. This is only a hint in errors, and is never imported.
+    arguments: dict[str, Any]  # What its `get_config` adds, in plain JSON values.
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """The content of a model folder. No other class knows the folder's files."""
+
+    config: TransformerConfig
+    weights: Arrays
+    tokenizer: Tokenizer
+    source: str | None = None
+    target: str | None = None
+    synthetic: bool = False
+    search: SearchSettings = SearchSettings()
+    user_class: UserClass | None = None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The class, its own arguments and the shape. Models that share these can be averaged."""
+        name, _, arguments = self.user_class or ("Transformer", "", {})
+        return {"class": name, **arguments, **vars(self.config)}
+
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        """Whether `folder` looks like a model folder, even an incomplete one."""
+        config = folder / _CONFIG  # Hugging Face's layout has a file of that name too.
+        is_ours = config.is_file() and b'"format_version"' in config.read_bytes()
+        return is_ours or (folder / _WEIGHTS).exists()
+
+    @staticmethod
+    def fingerprint(folder: Path) -> str:
+        """A hash of config.json. It covers the whole model, as that file has the checksums."""
+        return files.sha256(folder / _CONFIG)
+
+    @staticmethod
+    def files_in(folder: Path) -> list[Path]:
+        """The files of the model in `folder`, which may hold others too, as a checkpoint does."""
+        return [folder / name for name in (_CONFIG, _WEIGHTS, _TOKENIZER)]
+
+    @staticmethod
+    def mismatch_error(model: object, cause: Exception) -> InputError:
+        """The error for an architecture that was edited by hand."""
+        return InputError(
+            f"The {_CONFIG} of {model} does not describe the weights beside it ({cause}). "
+            "Restore the original file."
+        )
+
+    @classmethod
+    def read(cls, folder: Path, with_weights: bool = True) -> "StoredModel":
+        """Read a model folder, and verify its checksums and the shapes of its weights."""
+        record = files.read_json(folder / _CONFIG, FORMAT_VERSION, _REMEDY)
+        try:
+            for name in (_WEIGHTS, _TOKENIZER) if with_weights else (_TOKENIZER,):
+                verify_checksum(folder / name, record["sha256"][name])
+            architecture = dict(record["architecture"])
+            metadata = record["source"], record["target"], record["trained_on_synthetic_text"]
+            search = record.get("search", {})
+            user_class = UserClass(**record["class"]) if "class" in record else None
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{folder / _CONFIG} is damaged: see {error}. {_REMEDY}") from error
+        weights = safetensors.numpy.load_file(folder / _WEIGHTS) if with_weights else {}
+        try:
+            config, search = TransformerConfig(**architecture), SearchSettings(**search)
+            if with_weights and not user_class:
+                check_shapes(config, weights)
+            elif with_weights:  # Of a user's class, only the embedding table is known.
+                check_embedding_shape(config, weights)
+        except (TypeError, InputError) as error:
+            raise cls.mismatch_error(folder, error) from error
+        tokenizer = Tokenizer.load(folder / _TOKENIZER)
+        return cls(config, weights, tokenizer, *metadata, search, user_class)
+
+    def write(self, folder: Path) -> None:
+        """Write a model folder atomically, in the place of whatever is there."""
+        with files.atomic_folder(folder) as scratch:
+            self.write_files(scratch)
+
+    def write_new(self, folder: Path, overwrite: bool) -> None:
+        """Write to a user's path. Only a model folder is replaced, and only with `overwrite`."""
+        if not folder.is_dir() or set(folder.iterdir()) - set(self.files_in(folder)):
+            files.refuse_to_overwrite(folder, "It is not just a model folder: choose another.")
+        elif not overwrite:
+            files.refuse_to_overwrite(folder, "Choose another folder, or ask to overwrite it.")
+        self.write(folder)
+
+    def write_files(self, folder: Path) -> None:
+        """Write the three files into an existing folder."""
+        write_arrays(folder / _WEIGHTS, self.weights)
+        self.tokenizer.save(folder / _TOKENIZER)
+        defaults = vars(TransformerConfig(1))
+        shape = {
+            name: value
+            for name, value in vars(self.config).items()
+            if name in _SHAPE_IN_VERSION_1.split() or value != defaults[name]
+        }
+        record = {
+            "format_version": self._oldest_format(set(shape)),
+            "source": self.source,
+            "target": self.target,
+            "trained_on_synthetic_text": self.synthetic,
+            "architecture": shape,
+            "search": dataclasses.asdict(self.search),
+            "sha256": {name: files.sha256(folder / name) for name in (_WEIGHTS, _TOKENIZER)},
+        }
+        if self.user_class:
+            record["class"] = self.user_class._asdict()
+        files.write_json(folder / _CONFIG, record)
+
+    def _oldest_format(self, shape: set[str]) -> int:
+        """The lowest format version that can hold this model, so that older releases open it."""
+        extension = self.tokenizer.extension
+        if self.user_class or shape & _SHAPE_IN_VERSION_3 or extension.keeps_lines_whole:
+            return 3
+        return 2 if shape - set(_SHAPE_IN_VERSION_1.split()) or any(extension) else 1
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    """Write a safetensors file. Python does the writing, so that a full disk is an OSError."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    path.write_bytes(safetensors.numpy.save(contiguous))
+
+
+def verify_checksum(path: Path, checksum: str) -> None:
+    """Raise if the file is missing or damaged."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing. {_REMEDY}")
+    if files.sha256(path) != checksum:
+        raise InputError(f"{path} is damaged: its checksum differs. {_REMEDY}")
+
+
+def average(folders: Sequence[Name], read: Callable[[Name], StoredModel]) -> StoredModel:
+    """The mean of several models' weights (section 6.1), reading one at a time."""
+    first = read(folders[0])
+    sums = {name: array.astype("float64") for name, array in first.weights.items()}
+    for folder in folders[1:]:
+        other = read(folder)
+        same_vocabulary = bytes(other.tokenizer) == bytes(first.tokenizer)
+        if other.identity != first.identity or not same_vocabulary:
+            raise InputError(
+                f"{folder} and {folders[0]} differ in architecture or vocabulary. "
+                "Average checkpoints of one run."
+            )
+        for name, array in other.weights.items():
+            sums[name] += array
+    means = {name: (total / len(folders)).astype("float32") for name, total in sums.items()}
+    return dataclasses.replace(first, weights=means)

@@ -1,0 +1,198 @@
+"""What the importers of all families share."""
+
+import abc
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import model_to_try
+from keras_transformer.core.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_transformer.storage.model_folder import Arrays, StoredModel
+from keras_transformer.storage.published.repository import Repository
+from keras_transformer.storage.weight_shapes import check_shapes
+from keras_transformer.text import vocabulary
+from keras_transformer.text.tokenizer import Tokenizer
+
+_BLOCK = re.compile(r"(?P<stack>encoder|decoder)\.(?:block|layers)\.(?P<index>\d+)\.")
+_ACTIVATIONS = {name: name for name in ("relu", "gelu", "silu", "swish")}
+_ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
+# A published vocabulary may favour one language: T5 needs 50% more tokens for French.
+_LENGTH_RATIO = 2
+# This logit bias is low enough for a probability of zero, and not so low that it distorts the mean
+# of the logits, which label smoothing uses.
+NEVER = -1000.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A direction of translation, and how to ask the model for it."""
+
+    source: str | None
+    target: str | None
+    prefix: Sequence[str] = ()  # The pieces before each source.
+    generation: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pieces:
+    """A publisher's vocabulary."""
+
+    text: dict[int, str]  # The piece of each id that stands for text.
+    unknown_id: int
+    target_model: vocabulary.Model
+    source_model: vocabulary.Model | None = None
+    controls: Mapping[int, str] = dataclasses.field(default_factory=dict)
+
+
+class Family(abc.ABC):
+    """An importer: the mapping of one family's config, vocabulary and weights onto ours.
+
+    Attributes:
+        settings: The entries of config.json, with the class's `defaults` for missing ones.
+        pieces: The publisher's vocabulary.
+    """
+
+    defaults: ClassVar[dict[str, Any]]
+
+    def __init__(self, repository: Repository, settings: dict[str, Any], to_train: bool) -> None:
+        self.repository, self.name = repository, repository.name
+        self.settings = self.defaults | settings
+        self._to_train = to_train
+        self.pieces = self.read_pieces()
+
+    @abc.abstractmethod
+    def read_pieces(self) -> Pieces:
+        """Fetch and read the tokenizer's files."""
+
+    @abc.abstractmethod
+    def pairs(self) -> list[tuple[str, str]]:
+        """The (source, target) pairs that the model declares."""
+
+    @abc.abstractmethod
+    def task(self, source: str | None, target: str | None) -> Task:
+        """The task for these language codes. A code that is None is inferred if possible."""
+
+    @abc.abstractmethod
+    def config(self) -> TransformerConfig:
+        """The model's config, assuming tied embeddings and no logit bias. `model` corrects both."""
+
+    @abc.abstractmethod
+    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
+        """The weights under our names, with `output_embedding`, in the publisher's id order."""
+
+    def config_for_any_task(self) -> TransformerConfig:
+        """The config for use with a user's prefix. Only some families know tasks by a prefix."""
+        raise InputError(
+            f"{self.name} only translates, and has no task prefix. Leave out --prefix."
+        )
+
+    def activation(self, name: str) -> str:
+        """Our name for an activation of transformers."""
+        if name not in _ACTIVATIONS:
+            raise self.unsupported(f"the activation {name}")
+        return _ACTIVATIONS[name]
+
+    def unsupported(self, what: str) -> InputError:
+        """The error for a member of the family that `Transformer` cannot express."""
+        return InputError(f"{self.name} has {what}, which is not supported. Choose another model.")
+
+    def lacks_pair(self, source: str | None, target: str | None, offered: str) -> None:
+        """Report an unsupported language pair: a warning when fine-tuning, or else an error."""
+        asked = f"{source or 'any'} to {target or 'any'}"
+        problem = f"{self.name} does not translate {asked}, only {offered}."
+        other = model_to_try(source, target)
+        if not self._to_train:
+            remedy = "Change --source and --target, or choose another model."
+            raise InputError(f"{problem} {remedy}{other}")
+        warn(f"{problem} A new pair takes much text, and more --steps than the default.{other}")
+
+    def rows(self) -> list[int]:
+        """The publisher's id for each of our ids.
+
+        Our start token maps to the publisher's `decoder_start_token_id`, which is its padding
+        token.
+        """
+        settings, size = self.settings, self.settings["vocab_size"]
+        reserved = {
+            UNKNOWN_ID: self.pieces.unknown_id,
+            START_ID: settings["decoder_start_token_id"],
+            END_ID: int(np.ravel(settings["eos_token_id"])[0]),
+        }
+        if max([*self.pieces.text, *reserved.values()]) >= size:
+            raise InputError(
+                f"The tokenizer of {self.name} has more pieces than the vocab_size of {size:,} in "
+                "its config.json. Use the files of one model."
+            )
+        taken = {*self.pieces.text, *self.pieces.controls, *reserved.values()}
+        # The embedding of padding never affects the output, so any unused row will do.
+        spare = [row for row in range(size) if row not in taken]
+        reserved[PAD_ID] = spare[-1] if spare else reserved[START_ID]
+        rest = sorted(set(range(size)) - set(reserved.values()))
+        return [reserved[index] for index in sorted(reserved)] + rest
+
+    def tokenizer(self, task: Task) -> Tokenizer:
+        """A tokenizer that splits text as the publisher's does, with ids in the order of `rows`."""
+        found, rows = self.pieces, self.rows()[len(vocabulary.RESERVED) :]
+        pieces = [found.text.get(row) or found.controls.get(row, f"<unused {row}>") for row in rows]
+        controls = [piece for row, piece in zip(rows, pieces, strict=True) if row not in found.text]
+        size = len(vocabulary.RESERVED) + len(pieces)
+        models = [each for each in (found.target_model, found.source_model) if each is not None]
+        without_row = {x for each in models for x in vocabulary.text_pieces(each)} - set(pieces)
+        pieces += sorted(without_row)
+        target, *source = (vocabulary.renumbered(each, pieces, controls) for each in models)
+        extension = vocabulary.Extension(
+            b"".join(source), " ".join(task.prefix), size, _LENGTH_RATIO
+        )
+        return Tokenizer(extension.add_to(target))
+
+    def model(self, config: TransformerConfig) -> tuple[TransformerConfig, Arrays]:
+        """Fetch and convert the weights. Return them with `config` adjusted to match."""
+        tensors = self.repository.tensors()
+        _check_depths(tensors, config)
+        try:
+            weights = self.weights(tensors, config)
+        except KeyError as error:
+            raise InputError(
+                f"{self.name} lacks the weight {error}. Get the whole model again."
+            ) from error
+        rows = self.rows()
+        table, output = (weights.pop(f"{x}embedding/embeddings") for x in ("", "output_"))
+        if not table.shape == output.shape == (self.settings["vocab_size"], config.hidden_dim):
+            raise ValueError(f"the embedding has shape {table.shape}")
+        is_tied = np.array_equal(table, output)
+        owner = "embedding" if is_tied else "output_embedding"
+        weights |= {"embedding/embeddings": table[rows], f"{owner}/embeddings": output[rows]}
+        bias = weights.pop("output_embedding/bias", None)
+        # If two of our ids share a publisher's row, suppress one so that the softmax counts it
+        # once.
+        copies = [x for x in (PAD_ID, START_ID) if rows[x] in (rows[UNKNOWN_ID], rows[END_ID])]
+        copies += [PAD_ID] * (rows[PAD_ID] == rows[START_ID])
+        if bias is not None or copies:
+            bias = np.zeros(len(rows), "float32") if bias is None else bias[rows]
+            bias[copies] = NEVER
+            weights[f"{owner}/bias"] = bias
+        shape: dict[str, Any] = {"tie_embeddings": is_tied, "logit_bias": bias is not None}
+        config = dataclasses.replace(config, vocabulary_size=len(rows), **shape)
+        try:
+            check_shapes(config, weights)
+        except InputError as error:
+            raise StoredModel.mismatch_error(self.name, error) from error
+        return config, weights
+
+
+def _check_depths(names: Iterable[str], config: TransformerConfig) -> None:
+    """Raise if more blocks are stored than the config has, as an importer would not read them."""
+    for found in filter(None, map(_BLOCK.search, names)):
+        if int(found["index"]) >= (depth := config.depths[found["stack"]]):
+            raise ValueError(f"the {found['stack']} has more than {depth} blocks")
+
+
+def attention_kernel(matrix: np.ndarray, role: str, heads: int) -> np.ndarray:
+    """Reshape a torch `(outputs, inputs)` matrix into our kernel, which has an axis for heads."""
+    outputs, inputs = matrix.shape
+    return matrix.T.reshape((heads, -1, outputs) if role == "output" else (inputs, heads, -1))

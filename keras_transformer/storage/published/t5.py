@@ -1,0 +1,200 @@
+"""T5 (arXiv 1910.10683) and its version 1.1: Flan-T5, mT5 and MADLAD-400."""
+
+import base64
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import sentencepiece
+
+from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import base_language, english_name, target_label
+from keras_transformer.storage.model_folder import Arrays
+from keras_transformer.storage.published.family import Family, Pieces, Task, attention_kernel
+from keras_transformer.text import vocabulary
+
+_ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
+_ATTENTIONS = {"SelfAttention": "self_attention", "EncDecAttention": "cross_attention"}
+
+
+class T5(Family):
+    """The importer for T5 models.
+
+    T5 scales neither its embeddings nor its attention scores. Our layers scale both, so the
+    importer divides the weights by the same factors.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "decoder_start_token_id": 0,
+        "dropout_rate": 0.1,
+        "eos_token_id": 1,
+        "feed_forward_proj": "relu",
+        "layer_norm_epsilon": 1e-6,
+        "relative_attention_max_distance": 128,
+        "relative_attention_num_buckets": 32,
+        "task_specific_params": {},
+        "tie_word_embeddings": True,
+    }
+
+    def read_pieces(self) -> Pieces:
+        """Read spiece.model, or else tokenizer.json, which is all that transformers 5 saves."""
+        repository = self.repository
+        if repository.has("spiece.model") or not repository.has("tokenizer.json"):
+            model = repository.read("spiece.model", lambda x: vocabulary.parse(x.read_bytes()))
+        else:
+            model = repository.read("tokenizer.json", _read_unigram_model)
+        is_text = set(vocabulary.text_pieces(model)).__contains__
+        text = {row: each.piece for row, each in enumerate(model.pieces) if is_text(each.piece)}
+        return Pieces(text, model.trainer_spec.unk_id, model)
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """The (source, target) pairs of the translation tasks that the config lists."""
+        return list(self._tasks())
+
+    def _tasks(self) -> dict[tuple[str, str], dict[str, Any]]:
+        return {
+            (pair[1], pair[2]): each
+            for name, each in self.settings["task_specific_params"].items()
+            if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name)) and "prefix" in each
+        }
+
+    def task(self, source: str | None, target: str | None) -> Task:
+        """Find the prefix in the config's tasks or, as in MADLAD-400, in a token like `<2de>`."""
+        tokens = (re.fullmatch(r"<2([\w-]+)>", piece) for piece in self.pieces.text.values())
+        if codes := [token[1] for token in tokens if token]:
+            if code := target and target_label(target, codes):
+                return Task(source, target, self._split(f"<2{code}>"))
+            raise InputError(
+                f"{self.name} needs one of these as --target: {', '.join(sorted(codes))}."
+            )
+        tasks = [
+            Task(*pair, self._split(each["prefix"]), each) for pair, each in self._tasks().items()
+        ]
+        offered = ", ".join(f"{each.source} to {each.target}" for each in tasks)
+        fitting = [x for x in tasks if _fits(source, x.source) and _fits(target, x.target)]
+        if len(fitting) == 1:
+            (task,) = fitting
+            return Task(source or task.source, target or task.target, task.prefix, task.generation)
+        if not source or not target:
+            raise InputError(
+                f"Pass --source and --target: {self.name} "
+                + (f"translates {offered}." if tasks else "names no languages.")
+            )
+        prefix = f"translate {english_name(source)} to {english_name(target)}:"
+        if tasks:
+            self.lacks_pair(source, target, offered)
+        else:
+            warn(
+                f"{self.name} lists no translation task, so it may need fine-tuning first. "
+                f"Each source gets the prefix {prefix!r}."
+            )
+        return Task(source, target, self._split(prefix))
+
+    def _split(self, text: str) -> list[str]:
+        model = self.pieces.target_model.SerializeToString()
+        return sentencepiece.SentencePieceProcessor(model_proto=model).encode(text, out_type=str)
+
+    def config(self) -> TransformerConfig:
+        """Pre-norm blocks with RMS norms, relative positions and no biases."""
+        settings = self.settings
+        gating, _, activation = settings["feed_forward_proj"].rpartition("-")
+        if settings["feed_forward_proj"] == "gated-gelu":
+            activation = "gelu_new"
+        return TransformerConfig(
+            settings["vocab_size"],
+            num_layers=settings["num_layers"],
+            num_decoder_layers=settings.get("num_decoder_layers"),
+            hidden_dim=settings["d_model"],
+            intermediate_dim=settings["d_ff"],
+            num_heads=settings["num_heads"],
+            key_dim=settings["d_kv"],
+            value_dim=settings["d_kv"],
+            dropout=settings["dropout_rate"],
+            activation=self.activation(activation),
+            normalize_first=True,
+            normalization="rms",
+            layer_norm_epsilon=settings["layer_norm_epsilon"],
+            gated=gating == "gated",
+            use_bias=False,
+            relative_buckets=settings["relative_attention_num_buckets"],
+            relative_max_distance=settings["relative_attention_max_distance"],
+        )
+
+    def config_for_any_task(self) -> TransformerConfig:
+        """The config with T5's full input length, because tasks like summarising need it."""
+        return dataclasses.replace(self.config(), max_length=self.settings.get("n_positions", 512))
+
+    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
+        """Embeddings are divided by sqrt(width), and queries multiplied by sqrt(key_dim)."""
+        settings, factor = self.settings, config.hidden_dim**-0.5
+        # Tied weights are stored under any one of their names.
+        names = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
+        table = tensors[
+            next((f"{x}.weight" for x in names if f"{x}.weight" in tensors), "shared.weight")
+        ]
+        is_tied = settings["tie_word_embeddings"]
+        output = tensors.get("lm_head.weight", table) if is_tied else tensors["lm_head.weight"]
+        is_scaled = settings["model_type"] == "t5" and settings.get(
+            "scale_decoder_outputs", is_tied
+        )
+        weights = {
+            "embedding/embeddings": table * factor,
+            "output_embedding/embeddings": output * factor if is_scaled else output,
+        }
+        matrices = {"wi_0": "gate", "wi_1": "expand"} if config.gated else {"wi": "expand"}
+        for stack, depth in config.depths.items():
+            first = f"{stack}.block.0.layer.0.SelfAttention"
+            weights[f"{stack}_relative_bias/table"] = tensors[
+                f"{first}.relative_attention_bias.weight"
+            ]
+            weights[f"{stack}_norm/scale"] = tensors[f"{stack}.final_layer_norm.weight"]
+            attentions = list(_ATTENTIONS)[: 1 if stack == "encoder" else 2]
+            for index in range(depth):
+                for place, part in enumerate([*attentions, "DenseReluDense"]):
+                    theirs = f"{stack}.block.{index}.layer.{place}"
+                    ours = f"{stack}_{index}/{_ATTENTIONS.get(part, 'feed_forward')}"
+                    weights[f"{ours}_residual/norm/scale"] = tensors[f"{theirs}.layer_norm.weight"]
+                    roles = _ROLES if part in attentions else matrices | {"wo": "narrow"}
+                    for name, role in roles.items():
+                        matrix = tensors[f"{theirs}.{part}.{name}.weight"]
+                        if role == "query":
+                            matrix = matrix * settings["d_kv"] ** 0.5
+                        weights[f"{ours}/{role}/kernel"] = (
+                            attention_kernel(matrix, role, config.num_heads)
+                            if part in attentions
+                            else matrix.T
+                        )
+        return weights
+
+
+class MT5(T5):
+    """The importer for mT5, whose config may omit that its feed-forward networks are gated."""
+
+    defaults: ClassVar[dict[str, Any]] = T5.defaults | {"feed_forward_proj": "gated-gelu"}
+
+
+def _fits(asked: str | None, code: str | None) -> bool:
+    return not asked or base_language(asked) == base_language(code or "")
+
+
+def _read_unigram_model(path: Path) -> vocabulary.Model:
+    """Build a SentencePiece model from a tokenizer.json of the `tokenizers` library."""
+    content, model = json.loads(path.read_bytes()), vocabulary.ModelProto()
+    unigram, normalizer = content["model"], content["normalizer"] or {}
+    special = {token["id"] for token in content["added_tokens"] if token["special"]}
+    for row, (piece, score) in enumerate(unigram["vocab"]):
+        kind = "UNKNOWN" if row == unigram["unk_id"] else "CONTROL" if row in special else "NORMAL"
+        if unigram.get("byte_fallback") and re.fullmatch("<0x[0-9A-F]{2}>", piece):
+            kind, model.trainer_spec.byte_fallback = "BYTE", True
+        model.pieces.add(piece=piece, score=score, type=kind)
+    model.trainer_spec.unk_id = unigram["unk_id"]
+    for each in normalizer.get("normalizers", [normalizer]):
+        model.normalizer_spec.precompiled_charsmap += base64.b64decode(
+            each.get("precompiled_charsmap") or ""
+        )
+    return model

@@ -1,0 +1,1 @@
+"""The corpora of a run, from their download to the rows of a step."""

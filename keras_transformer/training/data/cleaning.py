@@ -1,0 +1,80 @@
+"""`--clean`: leaving out the pairs that would harm training or flatter a score."""
+
+import contextlib
+import hashlib
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from keras_transformer.core.errors import InputError
+from keras_transformer.formats.corpus import Corpus, Pair, digest
+
+# Lengths are compared in UTF-8 bytes, which differ less between scripts than characters do. The
+# slack is added to both lengths, so that a short pair such as "OK", "In Ordnung" is kept.
+_MOST_RATIO, _SLACK = 3, 15
+
+
+class CleanedCorpus(Corpus):
+    """A corpus without duplicates, untranslated pairs and pairs of very unequal length.
+
+    Pairs that share a sentence with one of the `held` (test or validation) corpora are dropped too.
+    """
+
+    def __init__(self, corpus: Corpus, held: Sequence[Corpus]) -> None:
+        self.name, self.synthetic = corpus.name, corpus.synthetic
+        self._corpus, self._held = corpus, held
+        self._dropped: Counter[str] = Counter()
+
+    def _read(self) -> Iterator[Pair]:
+        held = {_key(x) for corpus in self._held for pair in filter(all, corpus) for x in pair}
+        dropped: Counter[str] = Counter()
+        # SQLite keeps an unnamed database in a temporary file, so memory does not grow with the
+        # corpus.
+        with _blaming_the_disk(), contextlib.closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE pairs (hash BLOB PRIMARY KEY) WITHOUT ROWID")
+            for pair in self._corpus:
+                reason = _fault(pair, held, seen) if all(pair) else None
+                if reason:
+                    dropped[reason] += 1
+                else:
+                    yield pair
+        self._dropped = dropped
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """How many pairs the latest complete pass dropped, by reason."""
+        return self._dropped
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the fingerprints of the wrapped corpus and of the `held` corpora."""
+        return digest("clean", [each.fingerprint for each in (self._corpus, *self._held)])
+
+
+@contextlib.contextmanager
+def _blaming_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"--clean cannot write its temporary file ({error}). Free some space, or set TMPDIR "
+            "to a folder that has room."
+        ) from error
+
+
+def _key(sentence: str) -> str:
+    return " ".join(sentence.casefold().split())
+
+
+def _fault(pair: Pair, held: set[str], seen: sqlite3.Connection) -> str | None:
+    source, target = map(_key, pair)
+    shorter, longer = sorted(len(each.encode()) + _SLACK for each in pair)
+    if source in held or target in held:
+        return "in the test or validation text"
+    if source == target:
+        return "untranslated"
+    if longer > _MOST_RATIO * shorter:
+        return "of absurd lengths"
+    hashed = hashlib.blake2b("\n".join(pair).encode(), digest_size=12).digest()
+    is_new = seen.execute("INSERT OR IGNORE INTO pairs VALUES (?)", [hashed]).rowcount
+    return None if is_new else "duplicates"

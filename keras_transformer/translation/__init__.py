@@ -1,0 +1,1 @@
+"""`Translator`, its pipeline and checks, and its jobs on files."""

@@ -1,0 +1,185 @@
+"""Translating a file into a file, or a folder into a folder of the same layout."""
+
+import fnmatch
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.formats import document_formats, prose
+from keras_transformer.formats.document import Document
+from keras_transformer.formats.document_formats import TEXT, Format
+from keras_transformer.translation.document_job import Job
+from keras_transformer.translation.segments import SegmentTranslator
+
+
+class FileJob:
+    """The constructor reads and checks all files, which needs no model. It writes nothing.
+
+    `output` may be None for a single file, whose translation the caller then writes. `references`
+    are the job's glossaries and memories.
+
+    Attributes:
+        outputs: Where each document's translation goes.
+        copies: The other files of a folder, such as images, and where each is copied to.
+        written: The outputs and copies that are complete.
+    """
+
+    def __init__(
+        self,
+        given: Path,
+        output: Path | None,
+        format: str | None = None,
+        overwrite: bool = False,
+        exclude: Sequence[str] = (),
+        references: Sequence[Path] = (),
+    ) -> None:
+        asked = document_formats.by_name(format) if format else None
+        if not given.exists():
+            raise InputError(f"{given} does not exist. Check the path.")
+        if not given.is_dir():
+            if exclude:
+                raise InputError(f"--exclude is for a folder, but {given} is a file. Leave it out.")
+            found: dict[Path, Document | None] = {given: _only_document(given, asked)}
+            targets = {given: output} if output else {}
+        elif output is None or output.is_file():
+            raise InputError(f"{given} is a folder, so --output must name a folder too.")
+        else:
+            found = _documents_in(given, output, asked, exclude)
+            targets = {path: _target(path, given, output, found[path]) for path in found}
+        self._documents = [document for document in found.values() if document]
+        self.outputs = [targets.get(path) for path in found if found[path]]
+        self.copies = {
+            x: targets[x] for x in found if not found[x] and x.resolve() != targets[x].resolve()
+        }
+        self.written: list[Path] = []
+        _check_targets(found, targets, references, overwrite)
+
+    def start(self, translator: SegmentTranslator, fuzzy: bool) -> Job:
+        """The job for these documents. Markup is kept, unless all of them are plain text."""
+        has_markup = any(type(each).__name__ != "PlainText" for each in self._documents)
+        keeps_markup = translator.keeps_markup or has_markup
+        return Job(self._documents, replace(translator, keeps_markup=keeps_markup), fuzzy)
+
+    def write(self, translations: Iterator[bytes]) -> None:
+        """Write each translation as it arrives, and then copy the other files."""
+        try:
+            for path, data in zip(filter(None, self.outputs), translations, strict=True):
+                with files.atomic_path(path) as scratch:
+                    scratch.write_bytes(data)
+                self.written.append(path)
+            for source, path in self.copies.items():
+                with files.atomic_path(path) as scratch:
+                    shutil.copy(source, scratch)
+                self.written.append(path)
+        except BaseException:
+            names = "".join(f"\n  {path}" for path in self.written) or " none"
+            warn(f"The job has stopped. These files are complete, and no other was written:{names}")
+            raise
+
+
+def _parse(path: Path, kind: Format) -> Document:
+    with path.open("rb") as file:
+        kind.check_size(os.fstat(file.fileno()).st_size, path)
+        return kind.parse(file.read(kind.max_bytes + 1), str(path))
+
+
+def _only_document(path: Path, asked: Format | None) -> Document:
+    document = _parse(path, asked or document_formats.format_of(path))
+    if not asked and not document.is_for_readers(is_named_by_user=True):
+        raise document_formats.not_ours(path)
+    return document
+
+
+def _documents_in(
+    folder: Path, output: Path, asked: Format | None, exclude: Sequence[str]
+) -> dict[Path, Document | None]:
+    """The document in each file of the folder, or None for a file that is only copied.
+
+    If `asked` is given, only files with its suffixes are translated. If no file has such a suffix,
+    all files are read in that format.
+    """
+    found: dict[Path, Document | None] = dict.fromkeys(_files_in(folder, output))
+    kinds = {
+        x: document_formats.by_suffix(x)
+        for x in found
+        if not _matches(x.relative_to(folder), exclude)
+    }
+    if asked:
+        has_suffix = asked in kinds.values()
+        kinds = {path: asked for path, kind in kinds.items() if kind == asked or not has_suffix}
+    for path, kind in kinds.items():
+        if not kind:
+            continue
+        is_no_prose = not asked and kind.name == TEXT and not prose.is_prose(path, False)
+        document = None if is_no_prose or prose.is_settings(path) else _parse(path, kind)
+        if document and document.is_for_readers(is_named_by_user=bool(asked)):
+            found[path] = document
+        else:
+            warn(f"{path} is no catalogue and no prose, so it is copied as it is.")
+    if not any(found.values()):
+        raise InputError(f"{folder} has no file to translate. {document_formats.OURS}")
+    return found
+
+
+def _files_in(folder: Path, output: Path) -> Iterator[Path]:
+    """The folder's files, without hidden ones and without an output folder within it."""
+
+    def stop(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=stop):
+        if links := [x for x in folders if Path(parent, x).is_symlink() and x[0] != "."]:
+            raise InputError(f"{Path(parent, links[0])} links to a folder. Translate that apart.")
+        visible = (x for x in sorted(folders) if not x.startswith("."))
+        folders[:] = [x for x in visible if Path(parent, x).resolve() != output.resolve()]
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
+        yield from filter(Path.is_file, paths)
+
+
+def _matches(path: Path, patterns: Sequence[str]) -> bool:
+    """Whether a pattern matches the name or the path of the file, or of a folder above it."""
+    names = [*path.parts, *(each.as_posix() for each in (path, *path.parents[:-1]))]
+    return any(fnmatch.filter(names, Path(pattern).as_posix()) for pattern in patterns)
+
+
+def _target(path: Path, folder: Path, output: Path, document: Document | None) -> Path:
+    target = output / path.relative_to(folder)
+    return target.with_name(document_formats.translated_name(path.name)) if document else target
+
+
+def _check_targets(
+    found: dict[Path, Document | None],
+    targets: dict[Path, Path],
+    references: Sequence[Path],
+    overwrite: bool,
+) -> None:
+    """Refuse a job that would lose a file.
+
+    A document that keeps its sources may replace its own file, or last release's translation that
+    serves as its memory.
+    """
+    sources: dict[Path, Path] = {}
+    replaced = []
+    for source, target in targets.items():
+        document, real = found[source], target.resolve()
+        if (other := sources.setdefault(real, source)) != source:
+            raise InputError(f"{other} and {source} would both become {target}. Move one away.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"{target} is a folder or a device. Give the path of a file.")
+        own = [source] if not document or document.keeps_sources else []
+        if document and document.keeps_sources:
+            own += [
+                x
+                for x in references
+                if document_formats.by_suffix(x) == document_formats.by_suffix(source)
+            ]
+        if real not in map(Path.resolve, own):
+            replaced.append(target)
+    files.refuse_to_replace_inputs(replaced, [*found, *references])
+    for source, target in targets.items():
+        if not overwrite and (found[source] or source.resolve() != target.resolve()):
+            files.refuse_to_overwrite(target, "Choose another --output, or pass --overwrite.")
