@@ -2,11 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest/bin
+ALONE := .venv-alone/bin
 # Pinned for the tests alone. Set TORCH=torch for the newest release.
 TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
-.PHONY: demo test test-slow test-published test-oldest test-gpu lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
+.PHONY: demo test test-slow test-published test-oldest test-alone test-gpu lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
 .PHONY: oldest-tensorflow oldest-jax
 
 demo: .venv/installed
@@ -40,6 +41,12 @@ oldest-jax:
 	KERAS_BACKEND=tensorflow KERAS_TRANSFORMER_SERVER_PYTHON=$(abspath $(OLDEST))/python \
 		$(BIN)/python $(PYTEST) tests/export -k servers_tensorflow
 
+# The layers after `pip install --no-deps`, in an environment that has only Keras and JAX.
+test-alone: .venv-alone/installed
+	$(ALONE)/pip install --quiet --no-deps --force-reinstall .
+	rm -rf build
+	KERAS_BACKEND=jax $(ALONE)/python -I tests/layers_alone.py
+
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -71,4 +78,9 @@ benchmark-gpu:
 .venv-oldest/installed: tests/oldest-requirements.txt
 	$(PYTHON) -m venv .venv-oldest
 	$(OLDEST)/pip install --quiet --requirement $<
+	touch $@
+
+.venv-alone/installed:
+	$(PYTHON) -m venv .venv-alone
+	$(ALONE)/pip install --quiet "keras<3.17" jax
 	touch $@

@@ -5,7 +5,6 @@ from .core.config import TransformerConfig as TransformerConfig
 from .core.errors import InputError as InputError
 from .core.errors import InputWarning as InputWarning
 from .generation.beam_search import beam_search as beam_search
-from .generation.cached_decoder import CachedDecoder as CachedDecoder
 from .generation.generator import Generator as Generator
 from .layers.attention import MultiHeadAttention as MultiHeadAttention
 from .layers.decoder import TransformerDecoder as TransformerDecoder

@@ -17,7 +17,6 @@ from tests.helpers import MODEL, ROOT, backend_free, training_options
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 # The methods whose arguments the reference must list, beside those of each constructor.
 METHODS = {
-    "CachedDecoder": "prefill",
     "Generator": "generate stream",
     "Repository": "has read json tensors",
     "Tokenizer": "train load save encode encode_sources decode pieces encode_pairs",

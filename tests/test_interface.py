@@ -19,7 +19,8 @@ pytestmark = backend_free
 def released(kind):
     for path in sorted(STORED.parent.glob("*/interface.json")):
         for name, words in json.loads(path.read_text())[kind].items():
-            yield pytest.param(name, words, id=f"{path.parent.name} {name}")
+            if not name.startswith("CachedDecoder"):  # The changelog has its upgrading step.
+                yield pytest.param(name, words, id=f"{path.parent.name} {name}")
 
 
 @pytest.mark.parametrize(("name", "signature"), list(released("calls")))

@@ -142,10 +142,10 @@ def test_a_stopped_translation_of_version_1_resumes(run_cli, tmp_path):
 
 
 @backend_free
-def test_a_model_that_release_1_0_can_run_is_still_saved_in_its_format(translator, tmp_path):
+def test_a_model_is_saved_in_the_newest_format_with_its_whole_shape(translator, tmp_path):
     translator.save(tmp_path)
-    now, then = (json.loads((x / "config.json").read_text()) for x in (tmp_path, STORED / "model"))
-    assert (now["format_version"], now["architecture"]) == (1, then["architecture"])
+    record = json.loads((tmp_path / "config.json").read_text())
+    assert (record["format_version"], record["architecture"]) == (3, vars(translator.model.config))
 
 
 @backend_free

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from keras_transformer.cli import common
-from keras_transformer.core.errors import InputError, check_at_least, say
+from keras_transformer.core.errors import InputError, check_at_least
 from keras_transformer.core.files import PathLike
+from keras_transformer.core.progress import say
 from keras_transformer.storage.loading import open_model
 from keras_transformer.storage.model_folder import StoredModel, average
 from keras_transformer.storage.run_folder import RunFolder

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from keras_transformer.core import backend, files, progress
-from keras_transformer.core.errors import InputError, InputWarning, say
+from keras_transformer.core.errors import InputError, InputWarning
+from keras_transformer.core.progress import say
 
 
 class Parser(argparse.ArgumentParser):

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.cli.common import add_columns_option
-from keras_transformer.core.errors import InputError, say
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.progress import say
 from keras_transformer.formats.corpus import Corpus
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.training.data.cleaning import CleanedCorpus

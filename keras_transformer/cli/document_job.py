@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.cli import background, common, line_job, search_flags
-from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.progress import say
 from keras_transformer.formats import document_formats
 from keras_transformer.text.problems import Result
 from keras_transformer.translation.document_job import Line, Translate

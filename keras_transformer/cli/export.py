@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from keras_transformer.cli import common, opening, search_flags
-from keras_transformer.core.errors import say
+from keras_transformer.core.progress import say
 from keras_transformer.export.formats import FORMATS, ExportOptions, export_model
 from keras_transformer.storage.loading import open_model
 

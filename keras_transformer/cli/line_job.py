@@ -13,7 +13,8 @@ from tqdm import tqdm
 from keras_transformer.cli import background, common
 from keras_transformer.cli.resumable_output import Blocks, JobHashes, ResumableOutput, Write
 from keras_transformer.core import cpus
-from keras_transformer.core.errors import say, warn
+from keras_transformer.core.errors import warn
+from keras_transformer.core.progress import say
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 # Lines are finished in chunks. A small first chunk gives early results. Later chunks are larger,

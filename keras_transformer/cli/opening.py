@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras_transformer.core import backend, files, gpus, progress
-from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.progress import say
 from keras_transformer.engines import conversion
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.storage.converted_folder import ConvertedModel

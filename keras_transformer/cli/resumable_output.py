@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from keras_transformer.core import files
-from keras_transformer.core.errors import InputError, say
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.progress import say
 
 FORMAT_VERSION = 2
 Blocks = Iterator[list[str]]

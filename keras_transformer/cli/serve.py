@@ -7,7 +7,8 @@ from pathlib import Path
 
 from keras_transformer.cli import background, common, search_flags
 from keras_transformer.core import backend, signals
-from keras_transformer.core.errors import InputError, check_at_least, say
+from keras_transformer.core.errors import InputError, check_at_least
+from keras_transformer.core.progress import say
 
 KEY_VARIABLE = "KERAS_TRANSFORMER_API_KEY"
 

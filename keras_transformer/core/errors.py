@@ -3,14 +3,13 @@
 import contextlib
 import importlib
 import numbers
-import sys
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import ModuleType
 
-from tqdm import tqdm
-
+# The packages whose names differ from their modules'.
+_PACKAGES = {"google": "protobuf", "markdown_it": "markdown-it-py", "yaml": "pyyaml"}
 _collected: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
 
 
@@ -36,12 +35,6 @@ class InputWarning(UserWarning):
     """
 
 
-def say(message: str) -> None:
-    """Report progress on stderr, above any progress bar."""
-    with contextlib.suppress(OSError):  # A job must still save its work if its terminal has closed.
-        tqdm.write(message, file=sys.stderr)
-
-
 def warn(message: str) -> None:
     """Issue an `InputWarning`, unless this thread is collecting its warnings."""
     if (collected := _collected.get()) is None:
@@ -64,15 +57,25 @@ def collecting_warnings() -> Iterator[list[str]]:
         _collected.reset(token)
 
 
-def require(module: str, purpose: str, package: str, extra: str | None = None) -> ModuleType:
+def require(module: str, purpose: str) -> ModuleType:
     """Import an optional module, or say how to get it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        remedy = f"pip install {package}"
-        if extra:
-            remedy += f" (or, in a clone, the extra: pip install '.[{extra}]')"
-        raise InputError(f"{purpose} needs {package} ({error}). Run: {remedy}") from error
+        package = module.partition(".")[0].replace("_", "-")
+        raise InputError(
+            f"{purpose} needs {package} ({error}). Run: pip install {package}"
+        ) from error
+
+
+def lacking_package(purpose: str, error: ModuleNotFoundError) -> str:
+    """The message for a dependency that an install with --no-deps has left out."""
+    module = (error.name or "").partition(".")[0]
+    package = _PACKAGES.get(module, module)
+    return (
+        f"{purpose} needs the package {package}. Run: pip install {package}. "
+        "To get all dependencies, install keras-transformer again without --no-deps."
+    )
 
 
 def flag(name: str) -> str:

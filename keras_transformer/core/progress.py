@@ -1,12 +1,19 @@
-"""Messages about slow steps. Only the commands and `train` print them."""
+"""Messages on stderr. Only the commands and `train` print those about slow steps."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Iterator
 
-from keras_transformer.core.errors import say
+from tqdm import tqdm
 
 _is_on = False
+
+
+def say(message: str) -> None:
+    """Report progress on stderr, above any progress bar."""
+    with contextlib.suppress(OSError):  # A job must still save its work if its terminal has closed.
+        tqdm.write(message, file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ def export_ctranslate2(
     model: StoredModel, destination: Path, quantization: str | None, overwrite: bool
 ) -> None:
     """Write the model with its tokenizer, or refuse what CTranslate2 cannot compute."""
-    ctranslate2 = require("ctranslate2", "This format", "ctranslate2", "ctranslate2")
+    ctranslate2 = require("ctranslate2", "This format")
     config = model.config
     if feature := inexpressible(model):
         raise InputError(

@@ -30,7 +30,7 @@ class Runtime:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._library = require("ctranslate2", str(folder), "ctranslate2", "ctranslate2")
+        self._library = require("ctranslate2", str(folder))
         forks.check_not_forked("ctranslate2")
         self._folder, self._version = folder.resolve(), _version_of(folder)
         try:

@@ -23,8 +23,6 @@ _SECOND_PROCESS = """import pickle, sys
 from keras_transformer.core.backend import start_backend
 from keras_transformer.cli.common import run_command
 run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
-# These were once the defaults, so a format that lacks the option still accepts them.
-_EARLIER_DEFAULTS = {"beam_size": 4, "length_penalty": 0.6, "split_sentences": True}
 # The options that apply to each format.
 FORMATS = {
     "saved-model": ("beam_size", "length_penalty", "n_best", "split_sentences", "xla"),
@@ -49,8 +47,7 @@ class ExportOptions:
         if self.format not in FORMATS:
             raise InputError(f"--format is {self.format!r}. Choose one of: {', '.join(FORMATS)}.")
         for name, value in dataclasses.asdict(self).items():
-            defaults = getattr(type(self), name), _EARLIER_DEFAULTS.get(name)
-            if name not in ("format", *FORMATS[self.format]) and value not in defaults:
+            if name not in ("format", *FORMATS[self.format]) and value != getattr(type(self), name):
                 raise InputError(
                     f"{flag(name)} does not apply to --format {self.format}. Leave it out."
                 )
@@ -94,7 +91,7 @@ def _on_tensorflow(arguments: tuple[Any, ...], classes: dict[str, type]) -> Path
     # A model folder opens on every backend, but only TensorFlow makes a graph of plain ops.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     with without_start_up_noise():
-        require("tensorflow_text", "A SavedModel", "tensorflow-text")
+        require("tensorflow_text", "A SavedModel")
     start_backend()
     import keras
 

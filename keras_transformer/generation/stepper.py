@@ -15,7 +15,7 @@ from keras_transformer.layers.common import State, Tensor
 from keras_transformer.layers.kernels import select
 
 # `decode(inputs, positions, context)` runs a decoder on whole sequences. With the further argument
-# `cache`, it runs on the newest tokens alone. The inputs are ids, or vectors for `CachedDecoder`.
+# `cache`, it runs on the newest tokens alone.
 Decode = Callable[..., Tensor]
 # Two passes agree if their outputs differ by less than this share of their norm.
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
@@ -39,21 +39,16 @@ class Stepper(NamedTuple):
     uses_cache: bool
 
     @classmethod
-    def checked(
-        cls, decode: Decode, parts: list[Any], context: State, width: int | None = None
-    ) -> "Stepper":
+    def checked(cls, decode: Decode, parts: list[Any], context: State) -> "Stepper":
         """A stepper that uses the cache only if that does not change the decoder's outputs.
 
         Every one of the decoder's `parts` must take a `cache` argument. A part may still drop that
         argument, or mix tokens outside attention, so both ways are also compared in a short trial.
-        That trial runs on made-up ids or, given a `width`, on random vectors.
         """
         uses_cache = all(accepts(part, "cache") for part in parts)
         if uses_cache:
             with eagerly():
                 inputs = ops.array([[1, 2, 1, 2]], "int32")
-                if width:
-                    inputs = keras.random.normal((1, 4, width), seed=0)
                 made_up = map_tensors(_made_up_row, context)
                 uses_cache = _cache_changes_nothing(decode, inputs, made_up, _tolerance(parts))
         if not uses_cache:

@@ -11,7 +11,6 @@ import keras
 from keras_transformer.core.errors import InputError, check_at_least, warn
 from keras_transformer.layers.common import serializable
 from keras_transformer.model.loss import TranslationLoss
-from keras_transformer.model.metrics import TokenAccuracy
 
 _ids = keras.Input((1,), name="ids")
 # Keras does not export the class of functional models, so it is taken from an instance.
@@ -77,23 +76,11 @@ class TokenModel(keras.Model):
             raise InputError("micro_batches and r_drop need loss=TranslationLoss(). Pass that.")
         self.step_options = StepOptions(micro_batches, r_drop)
         self._counts_tokens = isinstance(loss, TranslationLoss)
-        metrics = keras.tree.flatten(kwargs.get("metrics"))
-        names = {metric.name for metric in metrics if isinstance(metric, TokenAccuracy)}
-        self._logs_token_accuracy = names == {"accuracy"}
         if self._counts_tokens:
             _refuse_keras_accumulation(optimizer)
             if keras.backend.backend() == "tensorflow":
                 kwargs = self._tensorflow_options(kwargs)
         super().compile(optimizer, loss, *args, **kwargs)
-
-    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        """Keras's `fit`. A callback may also monitor `TokenAccuracy` as "token_accuracy"."""
-        # That is the name that Keras would derive from the class, but the logs say "accuracy".
-        if getattr(self, "_logs_token_accuracy", False):
-            for callback in keras.tree.flatten(kwargs.get("callbacks")):
-                if getattr(callback, "monitor", "") in ("token_accuracy", "val_token_accuracy"):
-                    callback.monitor = callback.monitor.replace("token_", "")
-        return super().fit(*args, **kwargs)
 
     def _tensorflow_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """Keras's "auto" leaves XLA off on a CPU and under a strategy; both gain from it."""

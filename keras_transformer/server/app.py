@@ -16,7 +16,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from keras_transformer.core.errors import InputError, say
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.progress import say
 from keras_transformer.engines.scheduler import ClientGoneError
 from keras_transformer.server import libretranslate, tf_serving
 from keras_transformer.server.service import Service, service_of

@@ -14,7 +14,6 @@ KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.jso
 _CONFIG, WEIGHTS = "config.json", "model.bin"
 _VOCABULARY = "shared_vocabulary.json"
 _FILES = {_CONFIG, WEIGHTS, _VOCABULARY, TOKENIZER}
-# The checksum has a key of its own, because earlier releases refuse new entries under `KEY`.
 _CHECKSUM_KEY = "keras_transformer_sha256"
 
 

@@ -16,9 +16,6 @@ from keras_transformer.storage.weight_shapes import check_embedding_shape, check
 from keras_transformer.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 3
-_SHAPE_IN_VERSION_3 = {"rotary", "num_key_value_heads"}
-_SHAPE_IN_VERSION_1 = """vocabulary_size num_layers hidden_dim intermediate_dim num_heads key_dim
-    value_dim dropout attention_dropout activation normalize_first learned_positions max_length"""
 _CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "weights.safetensors", "tokenizer.model"
 _REMEDY = "Copy the model folder again, or use another checkpoint."
 
@@ -120,31 +117,18 @@ class StoredModel:
         """Write the three files into an existing folder."""
         write_arrays(folder / _WEIGHTS, self.weights)
         self.tokenizer.save(folder / _TOKENIZER)
-        defaults = vars(TransformerConfig(1))
-        shape = {
-            name: value
-            for name, value in vars(self.config).items()
-            if name in _SHAPE_IN_VERSION_1.split() or value != defaults[name]
-        }
         record = {
-            "format_version": self._oldest_format(set(shape)),
+            "format_version": FORMAT_VERSION,
             "source": self.source,
             "target": self.target,
             "trained_on_synthetic_text": self.synthetic,
-            "architecture": shape,
+            "architecture": vars(self.config),
             "search": dataclasses.asdict(self.search),
             "sha256": {name: files.sha256(folder / name) for name in (_WEIGHTS, _TOKENIZER)},
         }
         if self.user_class:
             record["class"] = self.user_class._asdict()
         files.write_json(folder / _CONFIG, record)
-
-    def _oldest_format(self, shape: set[str]) -> int:
-        """The lowest format version that can hold this model, so that older releases open it."""
-        extension = self.tokenizer.extension
-        if self.user_class or shape & _SHAPE_IN_VERSION_3 or extension.keeps_lines_whole:
-            return 3
-        return 2 if shape - set(_SHAPE_IN_VERSION_1.split()) or any(extension) else 1
 
 
 def write_arrays(path: Path, arrays: Arrays) -> None:

@@ -11,7 +11,7 @@ import keras
 from tqdm import tqdm
 
 from keras_transformer.core import signals
-from keras_transformer.core.errors import say
+from keras_transformer.core.progress import say
 from keras_transformer.training.distribution.cluster import Cluster
 
 _STEPS_BETWEEN_STOP_CHECKS = 10

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from keras_transformer.core import files
-from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import NO_LANGUAGES
-from keras_transformer.core.progress import announce
+from keras_transformer.core.progress import announce, say
 from keras_transformer.core.signals import Interrupted
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.storage import model_folder, run_folder

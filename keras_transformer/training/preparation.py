@@ -4,8 +4,8 @@ import itertools
 from dataclasses import dataclass
 
 from keras_transformer.core import files
-from keras_transformer.core.errors import InputError, flag, say, warn
-from keras_transformer.core.progress import announce_if_slow
+from keras_transformer.core.errors import InputError, flag, warn
+from keras_transformer.core.progress import announce_if_slow, say
 from keras_transformer.formats.corpus import Pair, whole_pairs
 from keras_transformer.storage.run_folder import FORMAT_VERSION
 from keras_transformer.text.tokenizer import Tokenizer

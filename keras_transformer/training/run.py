@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from keras_transformer.core.errors import InputError, flag, say, warn
+from keras_transformer.core.errors import InputError, flag, warn
 from keras_transformer.core.presets import PAPER_PRESETS
-from keras_transformer.core.progress import announcing
+from keras_transformer.core.progress import announcing, say
 from keras_transformer.training.computation import Computation, choose
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster

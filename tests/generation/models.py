@@ -4,6 +4,7 @@ import keras
 import numpy as np
 
 import keras_transformer as kt
+from keras_transformer.generation.stepper import Stepper
 from tests.helpers import array, randomize
 from tests.paper import log_softmax
 
@@ -38,3 +39,21 @@ class LanguageModel:
             expected = log_softmax(self.whole([prompt + ids], memory)[0, len(prompt) - 1 : -1])
             assert ids and ids == expected.argmax(axis=1).tolist()
             np.testing.assert_allclose(log_probs, expected.max(axis=1), atol=1e-4)
+
+
+class Steps:
+    """Runs `decode(inputs, cache)` over embedded prompts, and then a token at a time."""
+
+    def __init__(self, decode, prompts, is_real, beam_size, entries):
+        self.stepper = Stepper(lambda inputs, *_, cache: decode(inputs, cache), uses_cache=True)
+        given = map(keras.ops.convert_to_tensor, (prompts, is_real))
+        self.outputs, self.sources, history = self.stepper.prefill(*given, (), beam_size)
+        self.history, self.position = history.resized(entries), is_real.sum(1, keepdims=True) - 1
+
+    def __call__(self, inputs, parents):
+        self.position += 1
+        indices = (keras.ops.array(x, "int32") for x in (parents, self.position))
+        outputs, self.history = self.stepper.step(
+            keras.ops.convert_to_tensor(inputs), *indices, self.sources, self.history
+        )
+        return outputs

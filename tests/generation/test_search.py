@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from keras import ops
 
-from keras_transformer import CachedDecoder, beam_search
+from keras_transformer import beam_search
 from keras_transformer.generation.search import best_continuations
 from keras_transformer.layers.kernels import select
+from tests.generation.models import Steps
 from tests.helpers import array, assert_close, small_model
 from tests.paper import log_softmax
 
@@ -81,19 +82,18 @@ def test_cached_outputs_equal_uncached_ones_while_beams_are_reordered(pre_norm):
     chance = np.random.default_rng(0)
     source = chance.normal(size=(2, 5, 8)).astype("float32")
     mask = np.array([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]], bool)
-    decoder = CachedDecoder(
-        blocks,
-        batch_size=2,
-        beam_size=3,
-        max_length=4 if pre_norm else ops.array(4),
-        encoder_sequence=ops.array(source),
-        encoder_padding_mask=mask,
-    )
-    state, prefixes = decoder.initial_state, np.zeros((2, 3, 0, 8), "float32")
+
+    def decode(hidden, cache):
+        for block in blocks:
+            hidden = block(hidden, source, encoder_padding_mask=mask, cache=cache)
+        return hidden
+
+    step = Steps(decode, source[:, :1], np.zeros((2, 1), bool), beam_size=3, entries=12)
+    prefixes = np.zeros((2, 3, 0, 8), "float32")
     for index in range(4):
         inputs = keras.random.normal((2, 3, 8), seed=index)
         parents = chance.integers(0, 3, (2, 3))
-        outputs, state = decoder(inputs, ops.array(parents), index, state)
+        outputs = step(inputs, parents)
 
         prefixes = np.concatenate([prefixes[[[0], [1]], parents], array(inputs)[:, :, None]], 2)
         expected = prefixes.reshape(6, -1, 8)

@@ -7,7 +7,7 @@ from keras import ops
 
 import keras_transformer as kt
 from keras_transformer.engines.search_options import SearchOptions
-from tests.generation.models import WIDTH, LanguageModel
+from tests.generation.models import LanguageModel
 from tests.helpers import array, assert_close, backend_free, randomize, slow_if_compiled
 
 PROMPTS = [[2, 7, 5], [4]]
@@ -100,33 +100,6 @@ def test_an_embed_that_ignores_the_positions_and_nested_encoder_outputs_still_wo
     generator = kt.Generator(lambda ids, _: model.embedding(ids), [block], model.head)
     found = generator.generate(PROMPTS, max_new_tokens=4, encoder_sequence={"audio": memory})
     model.check_greedy(PROMPTS, found, rows)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_a_cached_decoder_runs_the_users_blocks_and_grows_past_its_length(name):
-    blocks = LanguageModel(BLOCKS[name][0](), memory_width=5).blocks
-    expected = inputs = keras.random.normal((2, 5, WIDTH), seed=1)
-    memory, _ = masked_memory()
-    for block in blocks:
-        expected = block(expected, memory)
-    decoder = kt.CachedDecoder(
-        blocks, batch_size=2, beam_size=1, max_length=2, encoder_sequence=memory
-    )
-    assert_close(decoder.prefill(inputs)[0], expected, 1e-4)
-    state, parents = decoder.initial_state, ops.zeros((2, 1), "int32")
-    for index in range(4):
-        outputs, state = decoder(inputs[:, index : index + 1], parents, index, state)
-        assert_close(outputs[:, 0], expected[:, index], 1e-4)
-
-
-@pytest.mark.only_on("jax")
-def test_a_compiled_step_past_the_cache_gives_nan():
-    import jax
-
-    decoder = kt.CachedDecoder(LanguageModel().blocks, batch_size=1, beam_size=1, max_length=1)
-    step, given = jax.jit(decoder), (ops.ones((1, 1, WIDTH)), ops.zeros((1, 1), "int32"))
-    first, state = step(*given, 0, decoder.initial_state)
-    assert np.isfinite(first).all() and np.isnan(step(*given, 1, state)[0]).all()
 
 
 class Damped(kt.Transformer):

@@ -7,6 +7,7 @@ from keras import ops
 
 import keras_transformer as kt
 from keras_transformer.layers.relative_bias import bias_between
+from tests.generation.models import Steps
 from tests.helpers import array, assert_close, backend_free, randomize, slow_if_compiled
 from tests.paper import log_softmax, positional_encoding
 
@@ -123,55 +124,27 @@ def test_cached_outputs_follow_prompts_of_any_length_and_reordered_beams(name):
             hidden = run(block, name, hidden, SOURCE)
         return [row[: len(each)] for row, each in zip(array(hidden), sequences, strict=True)]
 
-    decoder = kt.CachedDecoder(
-        blocks,
-        batch_size=2,
-        beam_size=2,
-        max_length=3,
-        encoder_sequence=ops.array(SOURCE),
-        relative_bias=ops.array(BY_DISTANCE) if OPTIONS[name].get("relative") else None,
-        attention_bias=alibi if OPTIONS[name].get("alibi") else None,
-    )
+    def decode(hidden, cache):
+        bias = alibi(cache.positions, cache.key_positions) if OPTIONS[name].get("alibi") else None
+        relative = BY_DISTANCE if OPTIONS[name].get("relative") else None
+        for block in blocks:
+            hidden = block(hidden, SOURCE, attention_bias=bias, relative_bias=relative, cache=cache)
+        return hidden
+
     is_real = np.array([[0, 1, 1, 1, 1], [1, 1, 0, 0, 0]], bool)
-    outputs, state = decoder.prefill(STATES[:, :5], is_real)
+    step = Steps(decode, STATES[:, :5], is_real, beam_size=2, entries=11)
     prompts = [row[mask] for row, mask in zip(STATES[:, :5], is_real, strict=True)]
-    assert_close(array(outputs)[is_real], np.concatenate(uncached(prompts)))
+    assert_close(array(step.outputs)[is_real], np.concatenate(uncached(prompts)))
     beams = [[prompt, prompt] for prompt in prompts]
     for index, parents in enumerate([[[0, 0], [0, 0]], [[1, 0], [1, 1]], [[1, 1], [0, 1]]]):
         inputs = np.random.default_rng(index).normal(size=(2, 2, 8)).astype("float32")
-        outputs, state = decoder(ops.array(inputs), ops.array(parents), index, state)
+        outputs = step(inputs, parents)
         beams = [
             [np.vstack([beams[r][parents[r][b]], inputs[r, b]]) for b in (0, 1)] for r in (0, 1)
         ]
         for beam in (0, 1):
             expected = uncached([row[beam] for row in beams])
             assert_close(outputs[:, beam], np.array([each[-1] for each in expected]), 2e-5)
-
-
-def test_a_search_goes_on_from_prompts_as_it_does_from_each_alone():
-    embedding, block = kt.PositionalEmbedding(12, 8), kt.TransformerDecoder(12, 2, rotary=100.0)
-    block(embedding(np.ones((1, 1), "int32")))
-    randomize(block), randomize(embedding, scale=1.0)
-
-    def complete(prompts):
-        head = prompts[:, :-1]
-        decoder = kt.CachedDecoder([block], batch_size=len(prompts), beam_size=2, max_length=4)
-        _, state = decoder.prefill(embedding(head, segment_ids=np.sign(head)), head > 0)
-        lengths = ops.array((head > 0).sum(axis=1, keepdims=True), "int32")
-
-        def step(tokens, parents, index, state):
-            hidden, state = decoder(
-                embedding(tokens, positions=lengths + index), parents, index, state
-            )
-            return ops.log_softmax(embedding(hidden, reverse=True)), state
-
-        return kt.beam_search(
-            step, state, start_ids=prompts[:, -1], end_id=3, max_length=4, beam_size=2
-        )
-
-    ids, scores = complete(np.array([[0, 0, 5, 6], [7, 8, 9, 4]]))
-    alone_ids, alone_scores = complete(np.array([[5, 6]]))
-    assert_close(ids[:1], alone_ids, 0), assert_close(scores[:1], alone_scores)
 
 
 @backend_free
@@ -257,11 +230,3 @@ def test_pretrained_vectors_leave_learned_positions_their_own_initializer(as_fun
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
-
-
-@backend_free
-def test_a_whole_prompt_is_not_taken_for_a_step():
-    sizes = {"batch_size": 2, "beam_size": 1, "max_length": 8}
-    decoder = kt.CachedDecoder([block_with("rms")], **sizes, encoder_sequence=SOURCE)
-    with pytest.raises(kt.InputError, match="`prefill`"):
-        decoder(STATES, ops.zeros((2, 1), "int32"), 0, decoder.initial_state)

@@ -45,7 +45,7 @@ def test_packed_rows_reach_a_transformer_inside_another_model():
     [
         ("perplexity", "perplexity", min),
         ("accuracy", "accuracy", max),
-        ("val_token_accuracy", "val_accuracy", max),
+        ("val_accuracy", "val_accuracy", max),
     ],
 )
 def test_early_stopping_knows_which_way_is_better(monitor, logged, best):

@@ -18,7 +18,7 @@ from tests.export.test_saved_model import load
 from tests.helpers import backend_free
 from tests.published.checkpoints import SOURCES, TARGETS, write_opus_mt
 
-GERMAN = t5_letters.rules_for("de-AT")
+GERMAN = t5_letters._RULES["de"]
 
 
 def tokens(text):
@@ -54,7 +54,7 @@ def test_the_graph_restores_the_same_letters(language):
 
     from keras_transformer.export.serving_unknowns import restore_letters
 
-    rules, chance = t5_letters.rules_for(language), random.Random(0)
+    rules, chance = t5_letters._RULES[language], random.Random(0)
     signature = [tf.TensorSpec([None], kind) for kind in ("int32", "int32", "string")]
     in_graph = tf.function(lambda *x: restore_letters(rules, *x), signature, autograph=False)
     parts = [*"??? ", " a", "l", "te", "st", "e", "h", "ur", "Ä", "Ö", "tre", "i", "-"]

@@ -23,8 +23,8 @@ def read(path: Path, languages: Languages, columns: fields.Columns) -> Iterator[
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
-    arrow = require("pyarrow", "Reading Parquet", "pyarrow")
-    parquet = require("pyarrow.parquet", "Reading Parquet", "pyarrow")
+    arrow = require("pyarrow", "Reading Parquet")
+    parquet = require("pyarrow.parquet", "Reading Parquet")
     try:
         with parquet.ParquetFile(path, buffer_size=2**20) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import tenacity
 
-from keras_transformer.core.errors import InputError, require, say
+from keras_transformer.core.errors import InputError, require
+from keras_transformer.core.progress import say
 
 _SECONDS_OF_SILENCE = 120
 _PAUSES = (5, 15, 30, 60, 120, 300, 300, 600)  # Seconds to wait before each round of retries.
@@ -53,7 +54,7 @@ def download(files: Iterable[File]) -> None:
 
 
 def _try(file: File) -> Exception | None:
-    pooch = require("pooch", "Downloading a corpus", "pooch")
+    pooch = require("pooch", "Downloading a corpus")
     downloader = pooch.HTTPDownloader(True, chunk_size=2**16, timeout=_SECONDS_OF_SILENCE)
     try:
         pooch.retrieve(file.url, file.sha256, file.path.name, file.path.parent, None, downloader)

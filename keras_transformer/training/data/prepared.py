@@ -12,7 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from keras_transformer.core import files
-from keras_transformer.core.errors import InputError, say, warn
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.progress import say
 from keras_transformer.core.tokens import END_ID, PAD_ID, UNKNOWN_ID
 from keras_transformer.formats.corpus import Corpus, Pair, digest
 from keras_transformer.text.packing import pack

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.core.backend import without_start_up_noise
-from keras_transformer.core.errors import InputError, require, say
+from keras_transformer.core.errors import InputError, require
+from keras_transformer.core.progress import say
 from keras_transformer.formats.corpus import Corpus, Pair, Splits, digest
 from keras_transformer.training.data.download import File, download
 
@@ -45,9 +46,9 @@ def wmt14_splits(target: str) -> Splits:
 
 def _prepared_builder(target: str) -> Any:
     with without_start_up_noise():
-        tensorflow = require("tensorflow", "WMT14 without --data-dir", "tensorflow")
-    tfds = require("tensorflow_datasets", "WMT14 without --data-dir", "tensorflow-datasets")
-    require("importlib_resources", "WMT14 without --data-dir", "importlib_resources")
+        tensorflow = require("tensorflow", "WMT14 without --data-dir")
+    tfds = require("tensorflow_datasets", "WMT14 without --data-dir")
+    require("importlib_resources", "WMT14 without --data-dir")
     if os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow":
         with contextlib.suppress(RuntimeError):  # Reading text must not take the GPUs' memory.
             tensorflow.config.set_visible_devices([], "GPU")

@@ -12,7 +12,7 @@ _INCHES_PER_TOKEN, _MOST_INCHES = 0.17, 40
 
 def draw_heat_maps(panel: Panel, title: str, path: Path) -> None:
     """Write the panel's heat maps to a PNG file."""
-    figures = require("matplotlib.figure", "A picture", "matplotlib")
+    figures = require("matplotlib.figure", "A picture")
     layers, heads, queries, keys = panel.weights.shape
     scale = min(_INCHES_PER_TOKEN, _MOST_INCHES / max(heads * keys, layers * queries))
     size = (heads * (keys * scale + 0.2) + 1.8, layers * (queries * scale + 0.3) + 1.2)
