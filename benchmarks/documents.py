@@ -13,7 +13,7 @@ import tempfile
 import tracemalloc
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polib
@@ -21,10 +21,11 @@ import polib
 import keras_transformer as kt
 from benchmarks import harness
 from keras_transformer.formats.lines import read_lines
-from keras_transformer.text.problems import MODEL, Result
-from keras_transformer.translation.document_job import Line
+from keras_transformer.text.segment import MODEL, Segment, Translation
+from keras_transformer.translation.document_job import Job
 from keras_transformer.translation.file_job import FileJob
-from keras_transformer.translation.translator import reviewer
+from keras_transformer.translation.options import TranslationOptions
+from keras_transformer.translation.translator import pipeline_of
 
 _WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"
 
@@ -70,14 +71,19 @@ def _write(path: Path, lines: list[str]) -> Path:
 
 
 def _without_the_model(translator: kt.Translator, path: Path) -> list[str]:
-    """Read and write the file with a changed letter in each segment. Return its distinct lines."""
+    """Read and write the file with a changed letter in each segment. Return it as tagged lines."""
     found: list[str] = []
+    tags = {"open": "<b>", "close": "</b>"}
 
-    def change(_: object, lines: list[Line]) -> list[Result]:
-        found.extend(line.text for line in lines)
-        return [Result(text.replace("e ", "a "), origin=MODEL) for text in found]
+    def change(_: object, segments: list[Segment]) -> Iterator[Translation]:
+        for segment in segments:
+            texts = (x if isinstance(x, str) else tags.get(x.kind, x.text) for x in segment.parts)
+            found.append("".join(texts))
+            parts = [x.replace("e ", "a ") if isinstance(x, str) else x for x in segment.parts]
+            yield Translation(parts, origin=MODEL)
 
-    list(FileJob(path, None, None, False).start(reviewer(translator), True).outputs(change))
+    pipeline = pipeline_of(translator, TranslationOptions())
+    list(Job(FileJob(path, None).documents, pipeline).outputs(change))
     return found
 
 
@@ -114,7 +120,7 @@ def main() -> None:
             segments, output = _without_the_model(translator, path), Path(scratch, "out")
             works: tuple[Callable[[], object], ...] = (
                 functools.partial(translator.translate_file, path, output, overwrite=True),
-                functools.partial(translator.review, segments, keep_markup=True),
+                functools.partial(translator.review, segments),
             )
             rounds = [list(map(harness.seconds, works)) for _ in range(2)]
             as_file, as_lines = map(min, zip(*rounds, strict=True))

@@ -8,6 +8,7 @@ alone.
 
 import argparse
 import csv
+import functools
 import itertools
 import random
 import statistics
@@ -60,7 +61,9 @@ def _ours(options: dict) -> tuple[Translate, float]:
         translator = kt.train(settings)
         with RunFolder(settings.output).log.open(encoding="utf-8") as log:
             speed = statistics.mean(float(row["tokens_per_second"]) for row in csv.DictReader(log))
-    return lambda sources: translator.translate(sources, beam_size=1, repair=False), speed
+    return functools.partial(
+        translator.translate, beam_size=1, repair=False, keep_markup=False
+    ), speed
 
 
 def _transformers(options: dict) -> tuple[Translate, float]:

@@ -33,7 +33,9 @@ def in_own_process(
         "print('\\n' + json.dumps(function(*json.loads(sys.argv[1]))))"
     )
     if keeps_memory:
-        code = f"from keras_transformer import allocator; allocator.keep_freed_memory(); {code}"
+        code = (
+            f"from keras_transformer.core import allocator; allocator.keep_freed_memory(); {code}"
+        )
     done = subprocess.run(
         [python or sys.executable, "-c", code, json.dumps(arguments, default=str)],
         env={"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, "KERAS_BACKEND": backend},

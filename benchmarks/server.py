@@ -122,9 +122,7 @@ def main() -> None:
             harness.print_row(name, {"lines/s": len(lines) / min(times), "seconds": each})
         harness.print_row(f"a request among {options.clients}", _milliseconds(waits))
 
-        review = functools.partial(
-            translator.review, keep_markup=True, repair="--no-repair" not in flags
-        )
+        review = functools.partial(translator.review, repair="--no-repair" not in flags)
         review(["It is warm. Now."])
         served, direct = [], []
         for line in lines[: options.alone]:

@@ -42,7 +42,7 @@ def prepare(options: dict, scratch: str) -> harness.Figures:
     return {
         "sources": sources,
         "references": references,
-        "beam": translator.translate(sources, repair=False),
+        "beam": translator.translate(sources, repair=False, keep_markup=False),
         "warm-up": warm_up_requests(translator.tokenizer, translator.model.config.max_length, True),
     }
 

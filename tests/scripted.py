@@ -5,35 +5,51 @@ from unittest import mock
 import numpy as np
 
 import keras_transformer as kt
-from keras_transformer.storage.converted_folder import ConvertedModel
+from keras_transformer.engines.engine import Engine
+from keras_transformer.engines.scheduler import Scheduler
 
 _SPELLING = "keras_transformer.translation.sentence_model.ordinary_spelling"
 
 
-class ScriptedEngine:
+class ScriptedEngine(Engine):
+    """Its attention links each token to the same word in the source, or else to the same place."""
+
     max_length = longest_pair = 4_000
-    lane_count = 1
 
     def __init__(self, tokenizer, script):
         self.tokenizer, self.script, self.read = tokenizer, script, []
-
-    def up_to_date(self):
-        return self
+        self.scheduler = Scheduler(1)
 
     def limit(self, source_length):
         return 10 * source_length + 500
 
-    def search(self, sources, options, batch_size, keys=()):
-        sentences = self.tokenizer.decode(sources)
-        self.read += sentences
+    def search(self, sources, *arguments):
+        self.read += self.tokenizer.decode(sources)
+        return super().search(sources, *arguments)
+
+    def _search(self, options, batch, size):
+        sentences = self.tokenizer.decode(ids for ids, _ in batch)
         lists = (self.tokenizer.encode(self.script(x)[: options.count]) for x in sentences)
         return [[(ids, -1.0 - rank) for rank, ids in enumerate(each)] for each in lists]
 
-    search_one_batch = search
+    def _score(self, batch):
+        return [-1.0] * len(batch)
 
-    def attention(self, sources, labels):
-        for index, (source, target) in enumerate(zip(sources, labels, strict=True)):
-            yield index, [np.random.default_rng(index).random((1, 1, len(target), len(source)))]
+    def _attend(self, batch):
+        found = []
+        for pair in batch:
+            source, target = map(self._words, pair)
+            places = np.subtract.outer(*(np.linspace(0, 1, len(x)) for x in (target, source)))
+            is_same = np.array(target, object)[:, None] == np.array(source, object)
+            weights = np.exp(-8 * np.abs(places)) * np.where(is_same, 1e4, 1)
+            found.append((weights / weights.sum(1, keepdims=True))[None, None])
+        return found
+
+    def _words(self, ids):
+        """The word that each token belongs to, in capitals."""
+        texts = [self.tokenizer.decode([ids[: end + 1]])[0] for end in range(len(ids))]
+        words = [*texts[-1].upper().split(), ""]
+        return [words[min(len(f"{text}x".split()), len(words)) - 1] for text in texts]
 
 
 def scripted(tokenizer, script, source="en", target="de"):
@@ -44,7 +60,7 @@ def scripted(tokenizer, script, source="en", target="de"):
         return [found] if isinstance(found, str) else found
 
     engine = ScriptedEngine(tokenizer, look_up)
-    return kt.Translator._on_ctranslate2(engine, ConvertedModel(source, target), tokenizer)
+    return kt.Translator(engine, tokenizer, source=source, target=target)
 
 
 def copied_by(tokenizer, lines, source="en", **options):

@@ -102,9 +102,11 @@ def test_a_model_that_would_not_come_back_is_not_saved(translator, tmp_path):
 
 
 @backend_free
-def test_an_unregistered_subclass_that_computes_the_same_is_saved_as_before(translator, tmp_path):
+def test_an_unregistered_subclass_that_computes_the_same_is_saved_as_the_stock_model(
+    translator, tmp_path
+):
     with_model(translator, type("Plain", (kt.Transformer,), {})).save(tmp_path)
-    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 1
+    assert "class" not in json.loads((tmp_path / "config.json").read_text())
 
 
 @backend_free

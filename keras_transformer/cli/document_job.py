@@ -7,14 +7,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer.cli import background, common, line_job, search_flags
+from keras_transformer.cli import background, common, line_job
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import say
 from keras_transformer.formats import document_formats
-from keras_transformer.text.problems import Result
-from keras_transformer.translation.document_job import Line, Translate
+from keras_transformer.text.segment import Segment, Translation
+from keras_transformer.translation.document_job import Job, Translate
 from keras_transformer.translation.file_job import FileJob
-from keras_transformer.translation.segments import SegmentTranslator
+from keras_transformer.translation.runs import Pipeline
 
 
 def is_wanted(options: argparse.Namespace) -> bool:
@@ -33,7 +33,7 @@ def is_wanted(options: argparse.Namespace) -> bool:
     return kind is not None and kind.name != document_formats.TEXT
 
 
-def read(options: argparse.Namespace) -> FileJob:
+def read(options: argparse.Namespace, references: list[Path]) -> FileJob:
     """Read and check the input, which is much quicker than loading a model."""
     output = options.output
     if output and not options.input.is_dir() and common.is_device(output):
@@ -43,13 +43,13 @@ def read(options: argparse.Namespace) -> FileJob:
     if options.output is None and kind and kind.name == "docx" and sys.stdout.isatty():
         raise InputError("A Word document cannot be shown on a terminal. Pass --output FILE.")
     how = options.format, options.overwrite, options.exclude
-    return FileJob(options.input, output, *how, search_flags.quality_files(options))
+    return FileJob(options.input, output, *how, references)
 
 
-def run(files: FileJob, translator: SegmentTranslator, options: argparse.Namespace) -> None:
+def run(files: FileJob, pipeline: Pipeline, options: argparse.Namespace) -> None:
     """Translate and write the files, and then say what was done and what needs a look."""
-    job = files.start(translator, options.fuzzy)
-    outputs = job.outputs(functools.partial(_with_progress, translator.model.batch_size))
+    job = Job(files.documents, pipeline, options.fuzzy)
+    outputs = job.outputs(functools.partial(_with_progress, pipeline.model.batch_size))
     try:
         if files.outputs == [None]:
             _write_to_a_stream(b"".join(outputs), options.output)
@@ -62,12 +62,14 @@ def run(files: FileJob, translator: SegmentTranslator, options: argparse.Namespa
     say(f"{job.summary}{copied}")
 
 
-def _with_progress(batch_size: int, translate: Translate, lines: list[Line]) -> Iterator[Result]:
-    def work(chunk: line_job.Chunk) -> list[Result]:
+def _with_progress(
+    batch_size: int, translate: Translate, segments: list[Segment]
+) -> Iterator[Translation]:
+    def work(chunk: line_job.Chunk) -> list[Translation]:
         return translate(chunk.lines, chunk.first_line)
 
-    chunks = line_job.chunks(iter([lines]), 1, batch_size)
-    with contextlib.closing(line_job.Progress(0, len(lines), "segments")) as progress:
+    chunks = line_job.chunks(iter([segments]), 1, batch_size)
+    with contextlib.closing(line_job.Progress(0, len(segments), "segments")) as progress:
         for _, results in background.in_order(work, chunks, progress.show):
             progress.add(len(results))
             yield from results

@@ -13,7 +13,7 @@ from keras_transformer.formats.corpus import whole_pairs
 from keras_transformer.formats.corpus_formats import read_sentences
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.storage.loading import is_published
-from keras_transformer.text.problems import warn_briefly
+from keras_transformer.translation.results import warn_briefly
 
 # Each system's name and translations, each list of references, and the target language.
 Texts = tuple[list[tuple[str, list[str]]], list[list[str]], str]
@@ -35,9 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--confidence", action="store_true", help="give confidence intervals even for one system"
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
-    search_flags.add_translation_options(parser)
-    search_flags.add_quality_options(parser, repairs=False)
-    search_flags.add_engine_option(parser, "keras")
+    # By default, the scores are those of the model's raw output. A glossary switches repair on.
+    flags = (*search_flags.SEARCH, "keep_markup", "batch_size", *search_flags.QUALITY)
+    search_flags.add_options(
+        parser.add_argument, *flags, batch_size=None, keep_markup=False, repair=None
+    )
+    search_flags.add_engine_options(parser, "keras", "precision", "ensemble")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -97,8 +100,7 @@ def _read(options: argparse.Namespace) -> Texts:
 
 
 def _translate(options: argparse.Namespace) -> Texts:
-    search = search_flags.translation_options(options)
-    search_flags.check_quality_files(options)
+    search = vars(search_flags.translation_options(options))
     # For a model in this package's format, --source and --target only select the test set's
     # columns.
     pair = (options.source, options.target) if is_published(options.model) else ()
@@ -112,7 +114,11 @@ def _translate(options: argparse.Namespace) -> Texts:
     sources, references = zip(
         *whole_pairs(FileCorpus(options.test, source, target, options.columns)), strict=True
     )
-    search |= search_flags.review_options(options, translator)
+    repair = bool(options.glossary) if options.repair is None else options.repair
+    search = search | {
+        "repair": repair,
+        "batch_size": options.batch_size or translator.engine.batch_size,
+    }
     announce(f"Translating {len(sources):,} lines")
     warn_briefly(results := translator.review(sources, **search))
     return [(str(options.model), [result.text for result in results])], [list(references)], target

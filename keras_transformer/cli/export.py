@@ -9,6 +9,7 @@ from keras_transformer.cli import common, opening, search_flags
 from keras_transformer.core.progress import say
 from keras_transformer.export.formats import FORMATS, ExportOptions, export_model
 from keras_transformer.storage.loading import open_model
+from keras_transformer.translation.translator import raw_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served = parser.add_argument_group(
         "saved-model", "The export is written as the next version in DEST."
     )
-    search_flags.add_search_options(served.add_argument)
+    search_flags.add_options(served.add_argument, *search_flags.SEARCH)
     served.add_argument(
         "--n-best",
         type=int,
@@ -49,4 +50,4 @@ def run(options: argparse.Namespace) -> None:
         common.import_modules(options.modules)
         opening.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")
-    print(export_model(model, options.destination, export))
+    print(export_model(model, options.destination, export, raw_output))

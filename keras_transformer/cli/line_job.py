@@ -47,13 +47,13 @@ def run_job(
     translate: Callable[[Chunk], Output],
     given: Input,
     path: Path | None,
-    job_hashes: JobHashes,
+    job_hashes: Callable[[], JobHashes],
     batch_size: int,
 ) -> None:
     """Write the translation of each line to `path`, or to stdout."""
     blocks, done = given.blocks, 0
     if path and not common.is_device(path):
-        output = ResumableOutput(path, job_hashes)
+        output = ResumableOutput(path, background.wait_for(background.start(job_hashes)))
         blocks = output.skip_finished(blocks)
         done, writing = output.finished_lines, output.writing()
     else:

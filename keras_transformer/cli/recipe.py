@@ -143,7 +143,9 @@ def compare_with_paper(
         score, published = results["paper_bleu"], paper_bleu[preset]
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
     sources, references = zip(*plan.data.valid, strict=True)
-    reviewed = load_translator(plan.folder.checkpoints()[-1]).review(sources, repair=False)
+    reviewed = load_translator(plan.folder.checkpoints()[-1]).review(
+        sources, repair=False, keep_markup=False
+    )
     translations = [result.text for result in reviewed]
     score = scores.paper_bleu(translations, [references], target)
     return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"

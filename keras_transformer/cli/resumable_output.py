@@ -16,8 +16,7 @@ from keras_transformer.core.progress import say
 FORMAT_VERSION = 2
 Blocks = Iterator[list[str]]
 Write = Callable[[list[str], list[str]], None]  # It takes source lines, and their output lines.
-# A function from a version of the record to the hashes that this job may have in that version.
-JobHashes = Callable[[int], list[str]]
+JobHashes = dict[int, list[str]]  # For each version of the record, the hashes that name this job.
 
 
 class _Finished(NamedTuple):
@@ -69,7 +68,7 @@ class ResumableOutput:
             self._output.update(data)
         is_longer = self._partial.stat().st_size > finished.size + finished.unfinished_size
         is_changed = is_longer or self._output.hexdigest() != finished.output_sha256
-        is_other_job = record.get("job") not in self._job_hashes(record["format_version"])
+        is_other_job = record.get("job") not in self._job_hashes.get(record["format_version"], ())
         problems = {
             "was written with another model or other options": is_other_job,
             "is the translation of another input": self._input.hexdigest() != finished.input_sha256,
@@ -123,7 +122,7 @@ class ResumableOutput:
     def _save(self, lines: int, size: int, unfinished_size: int = 0) -> None:
         hashes = self._input.hexdigest(), self._output.hexdigest()
         finished = _Finished(lines, size, *hashes, unfinished_size)
-        job = {"format_version": FORMAT_VERSION, "job": self._job_hashes(FORMAT_VERSION)[0]}
+        job = {"format_version": FORMAT_VERSION, "job": self._job_hashes[FORMAT_VERSION][0]}
         files.write_json(self._record, job | finished._asdict())
         self._finished = finished
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ALPHA",
         help="normalise by length as the search does (%(default)s)",
     )
-    search_flags.add_engine_option(parser, "keras")
+    search_flags.add_engine_options(parser, "keras")
     common.add_output_options(parser, "where the scores go (stdout)")
 
 

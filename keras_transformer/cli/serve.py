@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from keras_transformer.cli import background, common, search_flags
-from keras_transformer.core import backend, signals
+from keras_transformer.core import signals
 from keras_transformer.core.errors import InputError, check_at_least
 from keras_transformer.core.progress import say
 
@@ -50,12 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most sentences in a batch (%(default)s)",
     )
-    parser.add_argument(
-        "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
-    )
-    search_flags.add_search_options(parser.add_argument)
-    search_flags.add_quality_options(parser, repairs=True)
-    search_flags.add_engine_option(parser, "auto")
+    search_flags.add_options(parser.add_argument, *search_flags.SEARCH, *search_flags.QUALITY)
+    search_flags.add_engine_options(parser, "auto", "precision")
     common.add_import_option(parser)
 
 
@@ -67,10 +63,7 @@ def run(options: argparse.Namespace) -> None:
     from keras_transformer.server.service import Service
 
     check_at_least(1, **{"--max-queue": options.max_queue})
-    search = search_flags.translation_options(
-        argparse.Namespace(**vars(options), keep_markup=False)
-    )
-    search_flags.check_quality_files(options)
+    search = search_flags.translation_options(options)
     keys = [] if options.no_api_key else _keys(options.api_key_file)
     is_local = not keys and not options.no_api_key
     if is_local and not access.is_loopback(options.host):

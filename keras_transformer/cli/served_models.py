@@ -4,25 +4,26 @@ import argparse
 import itertools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from keras_transformer.cli import opening
 from keras_transformer.core import progress
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages, base_language, check_code, target_label
-from keras_transformer.engines.scheduler import Batcher
+from keras_transformer.engines.opening import Opened
 from keras_transformer.server import glossaries
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.storage.loading import language_pairs, open_model
 from keras_transformer.storage.published.repository import HUB
-from keras_transformer.translation.translator import in_direction, reviewer
+from keras_transformer.translation.options import TranslationOptions
+from keras_transformer.translation.translator import pipeline_of, translator_of
 
 
 def load(
-    options: argparse.Namespace, search: dict[str, Any], on_batch: Callable[[int], object]
+    options: argparse.Namespace, how: TranslationOptions, on_batch: Callable[[int], object]
 ) -> Directions:
-    """The directions, warmed up. `search` has the arguments of `review` that flags have set."""
+    """The directions, warmed up. `on_batch` is told the size of each batch."""
     for flag, codes in (("--source", options.source), ("--target", options.target)):
         for code in codes:
             check_code(flag, code)
@@ -39,13 +40,15 @@ def load(
 
     directions = Directions()
     for (model, own), name in zip(pairs.items(), names, strict=True):
-        first = opening.load_translator(model, *own[0], options.precision, engine=options.engine)
-        others = [in_direction(first, open_model(model, *x, with_weights=False)) for x in own[1:]]
-        batcher = Batcher(reviewer(first).model.engine, options.batch_size, on_batch)
+        first = opening.load_translator(
+            model, *own[0], precision=options.precision, engine=options.engine
+        )
+        first.engine.scheduler.on_batch = on_batch
+        stored = (open_model(model, *languages, with_weights=False) for languages in own[1:])
+        others = [translator_of(Opened(first.engine, each.tokenizer, each)) for each in stored]
         for languages, translator in zip(own, [first, *others], strict=True):
-            how = {"glossary": terms[languages], "memory": memories[languages], **search}
-            pipeline = reviewer(translator, **how, repair=options.repair)
-            directions.append(Direction(name, *languages, pipeline, batcher))
+            own_how = replace(how, glossary=terms[languages], memory=memories[languages])
+            directions.append(Direction(name, *languages, pipeline_of(translator, own_how)))
         progress.announce(f"Warming up {name}")
         for index, direction in enumerate(directions[-len(own) :]):
             # Each batch size needs its own warm-up. The directions share one engine, so only the

@@ -5,25 +5,32 @@ import functools
 import itertools
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from keras_transformer.cli import background, common, document_job, line_job, opening, search_flags
+from keras_transformer.cli.search_flags import QUALITY, SAMPLING, SEARCH
 from keras_transformer.core import signals
-from keras_transformer.core.config import Sampling
-from keras_transformer.core.errors import InputError, check_at_least, flag
+from keras_transformer.core.config import SearchSettings
+from keras_transformer.core.errors import InputError, check_at_least
 from keras_transformer.core.files import sha256
+from keras_transformer.core.progress import announce_if_slow
 from keras_transformer.formats import document_formats
 from keras_transformer.formats.corpus import digest
 from keras_transformer.formats.corpus_formats import format_of, read_sentences
 from keras_transformer.formats.document_formats import FORMATS
 from keras_transformer.formats.lines import line_blocks, read_bytes, read_lines, stream_bytes
 from keras_transformer.storage.loading import fingerprint
-from keras_transformer.text.problems import warnings_for
 from keras_transformer.translation.file_job import FileJob
-from keras_transformer.translation.translator import Translator, reviewer
+from keras_transformer.translation.options import TranslationOptions
+from keras_transformer.translation.results import warnings_for
+from keras_transformer.translation.translator import Translator, pipeline_of
 
 _LINES_AT_ONCE = 4_096
+# The options that decide what the translations are. A stopped job's record has their hash, so
+# their order is part of a stored format.
+_HASHED = """command source target prefix modules beam_size length_penalty split_sentences
+    keep_markup precision repair engine json n_best temperature top_k top_p seed""".split()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,9 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="in PO and XLIFF, mark all machine output for review, and not only problems (yes)",
     )
-    search_flags.add_translation_options(parser)
-    search_flags.add_quality_options(parser, repairs=True)
-    search_flags.add_engine_option(parser, "auto")
+    flags = (*SEARCH, "keep_markup", "batch_size", *QUALITY)
+    search_flags.add_options(parser.add_argument, *flags, batch_size=None)
+    search_flags.add_engine_options(parser, "auto", "precision", "ensemble")
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
         "--json",
@@ -66,69 +73,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='write each line as a JSON list of its N best or sampled {"text", "score"}',
     )
     sampling = parser.add_argument_group("sampling", "Draw each token at random, with no beam.")
-    sampling.add_argument("--temperature", type=float, metavar="T", help="divide the logits by T")
-    sampling.add_argument("--top-k", type=int, metavar="K", help="keep the K likeliest tokens")
-    sampling.add_argument(
-        "--top-p", type=float, metavar="P", help="keep the likeliest tokens that add up to P"
-    )
-    sampling.add_argument("--seed", type=int, default=1, metavar="N", help="(%(default)s)")
-
-
-def _sampling(options: argparse.Namespace) -> Sampling:
-    try:
-        return Sampling(options.temperature, options.top_k, options.top_p, options.seed)
-    except InputError as error:  # The message starts with the option's name in Python.
-        name, _, rest = str(error).partition(" ")
-        raise InputError(f"{flag(name)} {rest}") from error
+    search_flags.add_options(sampling.add_argument, *SAMPLING, seed=1)
 
 
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
-    sampling = _sampling(options)
+    how = search_flags.translation_options(options)
     check_at_least(1, **{"--n-best": options.n_best})
-    # The beam must hold all candidates, unless they are samples.
-    from_beam = 1 if sampling.is_on else options.n_best or 1
-    search = search_flags.translation_options(options, from_beam) | vars(sampling)
-    if not (is_document := document_job.is_wanted(options)):
-        read = options.input or Path("/dev/stdin")  # Standard input may be redirected from a file.
-        common.check_output(options, read, *search_flags.quality_files(options))
-    search_flags.check_quality_files(options)
-    if options.n_best and (options.glossary or options.memory):
+    if options.n_best and how.files:
         raise InputError(
             "--n-best lists the model's own output. Leave out --glossary and --memory."
         )
+
+    def check_beam(saved: SearchSettings) -> None:
+        """The beam must hold all candidates, unless they are samples."""
+        if not how.sampling.is_on:
+            saved.overridden(how.beam_size, None).check_count(options.n_best or 1)
+
+    if how.beam_size:
+        check_beam(SearchSettings())
     with signals.interrupting_once():
-        given = document_job.read(options) if is_document else _read(options.input, options.format)
-        model = options.model, options.source, options.target, options.precision, options.ensemble
+        is_document = document_job.is_wanted(options)
+        given = document_job.read(options, how.files) if is_document else _read(options, how.files)
+        names = ("precision", "ensemble", "prefix", "engine")
         load = functools.partial(
             opening.load_translator,
-            *model,
-            prefix=options.prefix,
-            count=1 if options.beam_size else from_beam,
-            engine=options.engine,
-            samples=sampling.is_on,
+            *(options.model, options.source, options.target),
+            **{name: vars(options)[name] for name in names},
+            samples=how.sampling.is_on,
+            check=check_beam,
         )
         translator = background.wait_for(background.start(load))
-        review = background.wait_for(
-            background.start(search_flags.review_options, options, translator)
-        )
+        how = replace(how, batch_size=options.batch_size or translator.engine.batch_size)
+        with announce_if_slow("Reading the glossary and the memory"):
+            pipeline = background.wait_for(background.start(pipeline_of, translator, how))
         if isinstance(given, FileJob):
-            document_job.run(given, reviewer(translator, **search, **review), options)
+            document_job.run(given, pipeline, options)
             return
-        batch_size = review["batch_size"]
-        if options.n_best is None:
-            work = functools.partial(_reviewed, translator, search | review, options)
-        else:
-            search |= {"count": options.n_best, "batch_size": batch_size}
-            work = functools.partial(_n_best, translator, search)
-        hashes = functools.cache(functools.partial(_job_hashes, options))
-        line_job.run_job(work, given, options.output, hashes, batch_size)
+        how = replace(how, glossary=pipeline.glossary, memory=pipeline.memory)
+        work = functools.partial(_n_best if options.n_best else _reviewed, translator, how, options)
+        hashes = functools.partial(_job_hashes, options)
+        line_job.run_job(work, given, options.output, hashes, how.batch_size)
 
 
 def _reviewed(
-    translator: Translator, how: dict[str, Any], options: argparse.Namespace, chunk: line_job.Chunk
+    translator: Translator,
+    how: TranslationOptions,
+    options: argparse.Namespace,
+    chunk: line_job.Chunk,
 ) -> line_job.Output:
-    results = translator.review(chunk.lines, first_line=chunk.first_line, **how)
+    results = translator.review(chunk.lines, first_line=chunk.first_line, **vars(how))
     if not options.json:
         warnings = list(warnings_for(results, chunk.first_line))
         # A memory's translation may have a line break, which would shift all later lines.
@@ -141,13 +135,24 @@ def _reviewed(
     return line_job.Output([json.dumps(record, ensure_ascii=False) for record in records])
 
 
-def _n_best(translator: Translator, how: dict[str, Any], chunk: line_job.Chunk) -> line_job.Output:
-    found = translator.candidates(chunk.lines, first_line=chunk.first_line, **how)
+def _n_best(
+    translator: Translator,
+    how: TranslationOptions,
+    options: argparse.Namespace,
+    chunk: line_job.Chunk,
+) -> line_job.Output:
+    given = {name: vars(how)[name] for name in (*SEARCH, *SAMPLING, "keep_markup", "batch_size")}
+    found = translator.candidates(
+        chunk.lines, count=options.n_best, first_line=chunk.first_line, **given
+    )
     lists = ([candidate._asdict() for candidate in candidates] for candidates in found)
     return line_job.Output([json.dumps(each, ensure_ascii=False) for each in lists])
 
 
-def _read(path: Path | None, format: str | None) -> line_job.Input:
+def _read(options: argparse.Namespace, references: list[Path]) -> line_job.Input:
+    path = options.input
+    # Standard input may be redirected from a file.
+    common.check_output(options, path or Path("/dev/stdin"), *references)
     if path is None:
         if sys.stdin is None:
             raise InputError("Standard input is closed. Pass --input FILE.")
@@ -157,18 +162,18 @@ def _read(path: Path | None, format: str | None) -> line_job.Input:
     if not path.is_file():  # A pipe can be read only once, so its lines cannot be counted.
         return line_job.Input(line_blocks(read_bytes(path), path))
     is_sgml = format_of(path) == "SGML"
-    if not format and not is_sgml:
+    if not options.format and not is_sgml:
         document_formats.format_of(path)  # This refuses a file that is no prose.
     read = read_sentences if is_sgml else read_lines
     total, lines = sum(1 for _ in read(path)), read(path)
     return line_job.Input(iter(lambda: list(itertools.islice(lines, _LINES_AT_ONCE)), []), total)
 
 
-def _job_hashes(options: argparse.Namespace, version: int) -> list[str]:
-    """A hash of the models, files and options that decide what the translations are."""
+def _job_hashes(options: argparse.Namespace) -> dict[int, list[str]]:
+    """For each version of a stopped job's record, the hashes that it may have for this job."""
     models = [fingerprint(name) for name in (options.model, *options.ensemble)]
     contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
-    others = """run model ensemble glossary memory input output overwrite batch_size format fuzzy
-        exclude""".split()
-    settings = {name: value for name, value in vars(options).items() if name not in others}
-    return [digest(models, contents, settings)]
+    settings = {name: vars(options)[name] for name in _HASHED}
+    own = digest(models, contents, settings)
+    # When version 1 was written, the same command kept no markup.
+    return {1: [own, digest(models, contents, settings | {"keep_markup": False})], 2: [own]}

@@ -1,53 +1,27 @@
-"""Running a model on CTranslate2: when that is possible, and the cache of converted models."""
+"""The cache of models that have been converted for CTranslate2."""
 
 import contextlib
 import importlib.metadata
-import importlib.util
 import os
 import tempfile
 from pathlib import Path
 
 from keras_transformer import __version__
-from keras_transformer.core import files, gpus
+from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import announce, announce_if_slow
 from keras_transformer.engines import forks
 from keras_transformer.engines.ctranslate2_engine import CTranslate2Engine
-from keras_transformer.engines.ctranslate2_model import export_ctranslate2, inexpressible
+from keras_transformer.engines.ctranslate2_model import export_ctranslate2
 from keras_transformer.formats.corpus import digest
 from keras_transformer.storage import loading
 from keras_transformer.storage.converted_folder import WEIGHTS, ConvertedModel
 from keras_transformer.storage.model_folder import StoredModel
 
-ENGINES = ("auto", "keras", "ctranslate2")
 # Raise this number whenever a change to an importer or to the export changes a converted model.
 _CONVERTER_VERSION = 1
 _MOST_CACHED_MODELS = 8
 _CHECKSUMS = "checksums.json"
-
-
-def uses_ctranslate2(
-    engine: str, model: StoredModel, precision: str, is_ensemble: bool, samples: bool = False
-) -> bool:
-    """Whether `engine` means CTranslate2 for this job. Raise if it is named but cannot do it."""
-    if engine == "keras" or (engine == "auto" and gpus.is_offered()):
-        return False
-    feature = inexpressible(model)
-    obstacles = {
-        "is not installed. Run: pip install ctranslate2": not _is_installed(),
-        f"cannot run {feature}. Use --engine keras.": feature,
-        f"cannot compute in {precision}. Use --engine keras.": precision != "float32",
-        "cannot run an ensemble. Use --engine keras.": is_ensemble,
-        "cannot sample. Use --engine keras.": samples,
-    }
-    obstacle = next((text for text, applies in obstacles.items() if applies), None)
-    if obstacle and engine == "ctranslate2":
-        raise InputError(f"The engine ctranslate2 {obstacle}")
-    return obstacle is None
-
-
-def _is_installed() -> bool:
-    return importlib.util.find_spec("ctranslate2") is not None
 
 
 def converted_engine(name: files.PathLike, model: StoredModel) -> CTranslate2Engine:

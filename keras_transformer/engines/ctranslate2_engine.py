@@ -1,8 +1,7 @@
 """The pipeline's `Engine` for a CTranslate2 export. Needs no Keras."""
 
 import collections
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,11 @@ from keras_transformer.core.config import penalty
 from keras_transformer.core.tokens import END_ID, UNKNOWN_ID
 from keras_transformer.engines import forks
 from keras_transformer.engines.ctranslate2_runtime import Runtime
-from keras_transformer.engines.interface import Hypotheses
+from keras_transformer.engines.engine import Engine, Hypotheses, Pairs, Source
+from keras_transformer.engines.scheduler import Scheduler
 from keras_transformer.engines.search_options import (
     BATCH_SIZE,
     EXTRA_TOKENS,
-    SCORING_BATCH_SIZE,
-    Keys,
     SearchOptions,
     is_loop,
 )
@@ -28,8 +26,11 @@ from keras_transformer.text.tokenizer import Ids, Tokenizer
 _FEWEST_SENTENCES_FOR_A_CORE = 8  # A smaller batch spends most of its time reading the weights.
 
 
-class CTranslate2Engine:
+class CTranslate2Engine(Engine):
     """CTranslate2 runs its own beam search, whose hypotheses are then ranked by our score."""
+
+    batch_size = 64  # It drops finished sentences from a batch, so a large one wastes no work.
+    _attention_batch_size = BATCH_SIZE
 
     def __init__(self, folder: Path, model: ConvertedModel, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
@@ -37,7 +38,7 @@ class CTranslate2Engine:
         pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
         model.check_files(folder, pieces)
         self._runtime = Runtime(folder)
-        self.lane_count = self._runtime.lanes.count
+        self.scheduler = Scheduler(self._runtime.lanes, _FEWEST_SENTENCES_FOR_A_CORE)
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
 
@@ -51,44 +52,18 @@ class CTranslate2Engine:
         ratio = self._tokenizer.extension.length_ratio or 1
         return min(ratio * source_length + EXTRA_TOKENS, self.longest_pair)
 
-    def search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
-    ) -> list[Hypotheses]:
-        """Each source's hypotheses with their scores, best first."""
-        fills_all_cores = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE * self.lane_count
-        if fills_all_cores:
-            batch_size = min(batch_size, math.ceil(len(sources) / self.lane_count))
-        return self._search(sources, options, batch_size, is_side_by_side=fills_all_cores)
+    def _translator(self, batch: list[Any]) -> Any:
+        """A batch gets all cores if it is the only work, and otherwise one core."""
+        is_alone = self.scheduler.unfinished == len(batch)
+        return self._runtime.shared if is_alone else self._runtime.side_by_side()
 
-    def search_one_batch(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int
-    ) -> list[Hypotheses]:
-        """Like `search` for at most `batch_size` sources, but leave the other lanes free."""
-        is_large = len(sources) >= _FEWEST_SENTENCES_FOR_A_CORE
-        return self._search(sources, options, batch_size, is_side_by_side=is_large)
-
-    def _search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int, is_side_by_side: bool
-    ) -> list[Hypotheses]:
-        runtime = self._runtime
-        translator = (
-            runtime.side_by_side() if is_side_by_side or runtime.is_busy else runtime.shared
-        )
-
-        def run(indices: list[int]) -> list[Hypotheses]:
-            return self._search_batch(translator, [sources[index] for index in indices], options)
-
-        return runtime.lanes.map(run, list(self._batches(sources, batch_size)))
-
-    def _batches(self, sources: list[Ids], batch_size: int) -> Iterator[list[int]]:
-        """The indices of each batch. The longest come first, so that the cores finish together."""
+    def _search(self, options: SearchOptions, batch: list[Source], size: int) -> list[Hypotheses]:
         # CTranslate2 bans the unknown token for a whole batch, so the sentences form two groups.
-        groups = collections.defaultdict(list)
-        for index in sorted(range(len(sources)), key=lambda index: -len(sources[index])):
-            groups[self._may_write_unknown(sources[index])].append(index)
-        for indices in groups.values():
-            parts = np.array_split(indices, math.ceil(len(indices) / batch_size))
-            yield from (part.tolist() for part in parts)
+        translator, groups = self._translator(batch), collections.defaultdict(list)
+        for ids, _ in batch:
+            groups[self._may_write_unknown(ids)].append(ids)
+        found = {x: iter(self._search_batch(translator, own, options)) for x, own in groups.items()}
+        return [next(found[self._may_write_unknown(ids)]) for ids, _ in batch]
 
     def _may_write_unknown(self, source: Ids) -> bool:
         return writes_unknown_for_letters(self._tokenizer) or UNKNOWN_ID in source
@@ -129,35 +104,26 @@ class CTranslate2Engine:
             hypotheses.setdefault((*ids, END_ID), total / penalty(len(pieces), length_penalty))
         return sorted(((list(x), y) for x, y in hypotheses.items()), key=lambda each: -each[1])
 
-    def log_probabilities(self, sources: list[Ids], labels: list[Ids]) -> list[float]:
-        """The log-probability of each pair's labels, or NaN if the pair is too long."""
-        pairs = enumerate(zip(sources, labels, strict=True))
-        fitting = [index for index, pair in pairs if max(map(len, pair)) <= self.longest_pair]
-        sides = (self._pieces([side[index] for index in fitting]) for side in (sources, labels))
-        results = self._runtime.shared.score_batch(
-            *sides, max_batch_size=SCORING_BATCH_SIZE, max_input_length=0
-        )
-        totals = {index: sum(x.log_probs) for index, x in zip(fitting, results, strict=True)}
-        return [totals.get(index, math.nan) for index in range(len(sources))]
+    def _score(self, batch: Pairs) -> list[float]:
+        sides = map(self._pieces, zip(*batch, strict=True))
+        results = self._translator(batch).score_batch(*sides, max_input_length=0)
+        return [sum(result.log_probs) for result in results]
 
-    def attention(
-        self, sources: list[Ids], labels: list[Ids]
-    ) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """Yield each pair's index and its cross attention, shaped as one layer with one head."""
-        results = self._runtime.shared.translate_batch(
+    def _attend(self, batch: Pairs) -> list[np.ndarray]:
+        """CTranslate2 gives the mean of one layer's heads, without the end tokens."""
+        sources, labels = zip(*batch, strict=True)
+        results = self._translator(batch).translate_batch(
             self._pieces(sources),
-            [self._tokenizer.pieces(ids) for ids in labels],
-            max_batch_size=BATCH_SIZE,
+            list(map(self._tokenizer.pieces, labels)),
             beam_size=1,
             max_input_length=0,
-            max_decoding_length=max(map(len, labels), default=1),
+            max_decoding_length=max(map(len, labels)),
             return_attention=True,
         )
-        for index, result in enumerate(results):
-            # CTranslate2 leaves out the end tokens.
-            weights = np.array(result.attention[0], "float32")[: len(labels[index]) - 1]
-            yield index, [np.pad(weights, [(0, 1), (0, 1)])[None, None]]
+        found = zip(results, labels, strict=True)
+        weights = (np.array(x.attention[0], "float32")[: len(ids) - 1] for x, ids in found)
+        return [np.pad(each, [(0, 1), (0, 1)])[None, None] for each in weights]
 
-    def _pieces(self, sentences: list[Ids]) -> list[list[str]]:
+    def _pieces(self, sentences: Sequence[Ids]) -> list[list[str]]:
         """The sentences' pieces without the end token, which CTranslate2 adds."""
         return [self._tokenizer.pieces(ids[:-1]) for ids in sentences]

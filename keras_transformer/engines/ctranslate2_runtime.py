@@ -10,7 +10,6 @@ from typing import Any
 from keras_transformer.core import cpus
 from keras_transformer.core.errors import require, warn
 from keras_transformer.engines import forks
-from keras_transformer.engines.lanes import Lanes
 from keras_transformer.storage.converted_folder import WEIGHTS, ConvertedModel
 
 # A larger model is loaded only once, because one batch of it already keeps all cores busy.
@@ -26,7 +25,7 @@ class Runtime:
 
     Attributes:
         shared: The translator that uses all cores, or the GPU, for one batch.
-        lanes: Limits how many batches run at once.
+        lanes: How many batches can run at once.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -38,14 +37,14 @@ class Runtime:
         except (RuntimeError, ValueError, MemoryError, IndexError) as error:
             raise ConvertedModel.damage_error(folder, error) from error
         is_small = (folder / WEIGHTS).stat().st_size <= _MOST_BYTES_TO_LOAD_TWICE
-        self.lanes = Lanes(cpus.count() if is_small and self.shared.device == "cpu" else 1)
-        self._second: Any = self.shared if self.lanes.count == 1 else None
+        self.lanes = cpus.count() if is_small and self.shared.device == "cpu" else 1
+        self._second: Any = self.shared if self.lanes == 1 else None
         self._loading, self._process = threading.Lock(), os.getpid()
 
-    def __del__(self) -> None:
+    def __del__(self, getpid: Any = os.getpid) -> None:  # At exit, `os` may be gone.
         # A translator's destructor waits for its threads, which a forked process does not have. So
         # that process keeps the translators for ever, and can exit.
-        if getattr(self, "_process", None) not in (None, os.getpid()):
+        if getattr(self, "_process", None) not in (None, getpid()):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.shared, self._second)))
 
     def _load(self, device: str, **threads: int) -> Any:
@@ -67,11 +66,6 @@ class Runtime:
             return None
         return translator
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether another thread's batch is running."""
-        return any(each.num_active_batches for each in (self.shared, self._second or self.shared))
-
     def side_by_side(self) -> Any:
         """The translator that runs one batch on each core.
 
@@ -81,7 +75,7 @@ class Runtime:
             if self._second is None:
                 self._second = self.shared
                 with contextlib.suppress(OSError, RuntimeError, ValueError):
-                    second = self._load("cpu", inter_threads=self.lanes.count, intra_threads=1)
+                    second = self._load("cpu", inter_threads=self.lanes, intra_threads=1)
                     if _version_of(self._folder) == self._version:
                         self._second = second
             return self._second

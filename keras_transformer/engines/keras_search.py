@@ -1,38 +1,21 @@
-"""Searching many sentences: batches of similar length, several at a time, with growing caches."""
+"""Searching one batch in stages, between which the batch shrinks or its caches grow."""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.core import cpus, gpus
 from keras_transformer.core.progress import announce
+from keras_transformer.engines.engine import Hypotheses
 from keras_transformer.engines.inference import Inference, first_entries
-from keras_transformer.engines.interface import Hypotheses
-from keras_transformer.engines.lanes import Lanes
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.generation.compiled import bucket, compile_with
 from keras_transformer.generation.options import GenerationOptions
-from keras_transformer.text.tokenizer import Ids, pad
 
 SMALL_BATCHES = (1, 8)
 _SHORTEST_TO_SHRINK = 64
-# A lane is a thread that searches one batch. Each further lane needs memory for its batch.
-_MOST_LANES = 4
-Batch = tuple[list[int], tuple[int, int]]
-
-
-def bucketed_batches(lengths: Sequence[int], batch_size: int, longest: int) -> Iterator[Batch]:
-    """The indices of sentences of similar length, each group with the shape to pad it to."""
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    rows = min([batch_size, *(size for size in SMALL_BATCHES if size >= len(order))])
-    for start in range(0, len(order), batch_size):
-        indices = order[start : start + batch_size]
-        length = lengths[indices[0]]
-        yield indices, (rows, min(bucket(length), max(length, longest)))
 
 
 class BatchSearch:
@@ -41,28 +24,12 @@ class BatchSearch:
     def __init__(self, inference: Inference) -> None:
         self._inference = inference
         self._compiled = functools.lru_cache(maxsize=64)(compile_with)
-        self.lanes = Lanes(_lane_count())
         self._shapes: set[tuple[int, ...]] = set()  # The batches that have been compiled.
 
-    def search(
-        self, sources: list[Ids], options: SearchOptions, batch_size: int, seeds: list[list[int]]
-    ) -> list[Hypotheses]:
-        """Each source's hypotheses, best first. Sampling needs a seed for each source."""
-        lengths = list(map(len, sources))
-        batches = list(bucketed_batches(lengths, batch_size, self._inference.max_length))
-        shapes = {indices[0]: shape for indices, shape in batches}
-
-        def run(indices: list[int]) -> list[Hypotheses]:
-            source_ids = pad([sources[index] for index in indices], shapes[indices[0]])
-            found = self._run(source_ids, options, [seeds[index] for index in indices if seeds])
-            return found[: len(indices)]  # The other rows are padding.
-
-        return self.lanes.map(run, [indices for indices, _ in batches])
-
-    def _run(
+    def run(
         self, source_ids: np.ndarray, options: SearchOptions, seeds: list[list[int]]
     ) -> list[Hypotheses]:
-        """Search one batch in stages, between which the batch shrinks or its caches grow."""
+        """Each row's hypotheses, best first. Sampling needs a seed for each source."""
         inference, (size, length) = self._inference, source_ids.shape
         self._announce_compiling(size, length, options.beam_size)
         sampling = vars(options.sampling)
@@ -119,17 +86,6 @@ def _next_batch_size(size: int, length: int) -> int:
         return 3 * size // 4
     # A batch of short sentences ends too soon after shrinking to repay compiling another shape.
     return SMALL_BATCHES[-1] if size > SMALL_BATCHES[-1] and length >= _SHORTEST_TO_SHRINK else 0
-
-
-def _lane_count() -> int:
-    """The number of batches to search at once, as one batch's steps cannot keep all cores busy.
-
-    A GPU needs no second batch, and torch's steps hold Python's global lock.
-    """
-    backend = keras.backend.backend()
-    if backend == "torch" or gpus.is_in_use(backend):
-        return 1
-    return min(cpus.count(), _MOST_LANES)
 
 
 def _hypotheses(ids: np.ndarray, scores: np.ndarray) -> Hypotheses:

@@ -5,24 +5,26 @@ import functools
 import os
 import subprocess
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from keras_transformer.core.backend import start_backend, without_start_up_noise
-from keras_transformer.core.errors import InputError, InputWarning, check_at_least, flag, require
+from keras_transformer.core.errors import InputError, check_at_least, flag, require
 from keras_transformer.engines.ctranslate2_model import export_ctranslate2
+from keras_transformer.engines.engine import Engine
+from keras_transformer.engines.opening import Opened
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.export.samples import sample_sentences
 from keras_transformer.storage.model_folder import StoredModel
-from keras_transformer.translation.pipeline import Candidate
 
 _SECOND_PROCESS = """import pickle, sys
 from keras_transformer.core.backend import start_backend
 from keras_transformer.cli.common import run_command
 run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
+# From a model, sentences and options of `Translator.translate` to each sentence's text and score.
+Translate = Callable[..., list[tuple[str, float]]]
 # The options that apply to each format.
 FORMATS = {
     "saved-model": ("beam_size", "length_penalty", "n_best", "split_sentences", "xla"),
@@ -61,12 +63,13 @@ def export_model(
     model: StoredModel,
     destination: Path,
     options: ExportOptions,
-    candidates: Callable[..., list[list[Candidate]]] | None = None,
+    translate: Translate,
+    engine: Engine | None = None,
 ) -> Path:
     """Write the export, and return its folder.
 
-    `candidates` is the method of that name of the `Translator` that is being exported, if any. The
-    SavedModel of a user's class is checked against its results.
+    A SavedModel is checked against the results of `translate`. For a user's class, those come from
+    the `engine` that runs the user's own model, if there is one.
     """
     if options.format == "ctranslate2":
         export_ctranslate2(model, destination, options.quantization, options.overwrite)
@@ -75,12 +78,13 @@ def export_model(
     search = SearchOptions(**vars(settings), count=options.n_best or settings.beam_size)
     if destination.is_file() or (destination / "saved_model.pb").exists():
         raise InputError(f"{destination} is no folder of versions. Give one, or a new folder.")
-    expected = None
-    if model.user_class and candidates:
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
-            sentences = sample_sentences(model.tokenizer, model.config.max_length)
-            expected = [best for (best,) in candidates(sentences, count=1, **vars(settings))]
-    arguments = model, destination, search, options.xla, options.split_sentences, expected
+    how = {**vars(settings), "split_sentences": options.split_sentences}
+    translate, expected = functools.partial(translate, **how), None
+    if model.user_class and engine:
+        sentences = sample_sentences(model.tokenizer, model.config.max_length)
+        expected = translate(Opened(engine, model.tokenizer, model), sentences)
+    splits = model.tokenizer.splits_sentences(options.split_sentences)
+    arguments = model, destination, search, options.xla, splits, translate, expected
     if "keras" in sys.modules and start_backend() != "tensorflow":
         return destination / _in_second_process(arguments).name
     return _on_tensorflow(arguments, {})

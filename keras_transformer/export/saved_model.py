@@ -11,7 +11,9 @@ import tensorflow as tf
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError
 from keras_transformer.engines.keras_engine import KerasEngine
+from keras_transformer.engines.opening import Opened
 from keras_transformer.engines.search_options import SearchOptions
+from keras_transformer.export.formats import Translate
 from keras_transformer.export.output_table import untied
 from keras_transformer.export.samples import sample_sentences, sample_words
 from keras_transformer.export.server_files import write_server_files
@@ -19,29 +21,24 @@ from keras_transformer.export.serving_search import xla_shapes
 from keras_transformer.export.signatures import serving_module
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.translation.pipeline import Candidate, splits_sentences, translate_lines
-from keras_transformer.translation.segments import SegmentTranslator
-from keras_transformer.translation.sentence_model import SentenceModel
 
 
 def export_saved_model(
     model: StoredModel,
     destination: Path,
     options: SearchOptions,
-    use_xla: bool = False,
-    split_sentences: bool | None = None,
-    expected: list[Candidate] | None = None,
+    use_xla: bool,
+    splits_sentences: bool,
+    translate: Translate,
+    expected: list[tuple[str, float]] | None,
 ) -> Path:
     """Write the next version, and return its folder. It appears only if it passes a check.
 
-    The saved graph must translate the sample sentences as `expected`. By default that is the
-    result of a translator that is built from `model`.
+    The saved graph must translate the sample sentences as `expected`, or else as `translate` does.
     """
     engine = KerasEngine([untied(model)], model.tokenizer)
     requests = warm_up_requests(model.tokenizer, engine.max_length, use_xla)
-    sentence_model = SentenceModel(engine, model.tokenizer, model.source, model.target)
-    splits = splits_sentences(model.tokenizer, split_sentences)
-    module, signatures = serving_module(engine.inference, sentence_model, options, splits, use_xla)
+    module, signatures = serving_module(engine.inference, model, options, splits_sentences, use_xla)
     with files.locked(destination / ".lock"):  # Two exports must not get the same version.
         taken = [int(path.name) for path in destination.iterdir() if path.name.isdecimal()]
         folder = destination / str(max(taken, default=0) + 1)
@@ -49,11 +46,9 @@ def export_saved_model(
             tf.saved_model.save(module, str(scratch), signatures)
             write_server_files(scratch, requests)
             with _without_tf32():
-                if expected is None:
-                    best = SearchOptions(options.beam_size, options.length_penalty)
-                    translator = SegmentTranslator(sentence_model, best, splits)
-                    found = translate_lines(translator, requests[0])
-                    expected = [Candidate(result.text, result.score) for (result,) in found]
+                expected = expected or translate(
+                    Opened(engine, model.tokenizer, model), requests[0]
+                )
                 _check(scratch, requests[0], expected)
     return folder
 
@@ -82,18 +77,18 @@ def warm_up_requests(tokenizer: Tokenizer, max_length: int, use_xla: bool) -> li
     return requests
 
 
-def _check(folder: Path, sentences: list[str], candidates: list[Candidate]) -> None:
+def _check(folder: Path, sentences: list[str], candidates: list[tuple[str, float]]) -> None:
     """Raise an error unless the saved graph translates the sentences as the `candidates` say."""
     served = tf.saved_model.load(str(folder)).signatures["serving_default"]
     outputs = served(text=tf.constant(sentences))
-    for row, expected in enumerate(candidates):
+    for row, (expected, expected_score) in enumerate(candidates):
         text, score = outputs["translation"][row].numpy().decode(), float(outputs["score"][row])
         # A different text is acceptable only if its score ties with the expected one.
-        tolerance = 1e-2 if text == expected.text else 1e-4
-        if not math.isclose(score, expected.score, rel_tol=tolerance, abs_tol=tolerance):
+        tolerance = 1e-2 if text == expected else 1e-4
+        if not math.isclose(score, expected_score, rel_tol=tolerance, abs_tol=tolerance):
             raise InputError(
                 f"Nothing was exported: for {sentences[row]!r} the SavedModel gives {text!r} "
-                f"({score:.4f}), but Translator gives {expected.text!r} ({expected.score:.4f}). "
+                f"({score:.4f}), but Translator gives {expected!r} ({expected_score:.4f}). "
                 "Install tensorflow and tensorflow-text of one release. If the model is your own "
                 "subclass, check that it gives the same results under tf.function."
             )

@@ -20,20 +20,20 @@ from keras_transformer.export.statuses import (
     TOO_LONG,
 )
 from keras_transformer.layers.common import Tensor
+from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.text.sentences import LETTER
-from keras_transformer.translation.sentence_model import SentenceModel
 
 
 def serving_module(
     inference: Inference,
-    model: SentenceModel,
+    model: StoredModel,
     options: SearchOptions,
     splits_sentences: bool,
     use_xla: bool,
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
     module = tf.Module()
-    module.tokenizer = tokenizer = GraphTokenizer(model.tokenizer, model.target_language)
+    module.tokenizer = tokenizer = GraphTokenizer(model.tokenizer, model.target)
     max_length, longest_output = inference.max_length, inference.longest_output
     graph_search = GraphSearch(inference, options, use_xla)
 
@@ -54,7 +54,7 @@ def serving_module(
 
     def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         text, status = serving_text.screen(text)
-        languages = model.source_language, model.target_language
+        languages = model.source, model.target
         rows, before = serving_sentences.split(text, serving_text.tidy, languages, splits_sentences)
         texts, scores, statuses = sentence_candidates(rows.values, count)
         translations, scores = serving_sentences.rejoin(rows, before[:, None] + texts, scores)

@@ -3,14 +3,24 @@
 import abc
 import functools
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.formats.lines import clean
+from keras_transformer.text.segment import Text
 
 Pair = tuple[str, str]
+
+
+class Entry(NamedTuple):
+    """A pair as its file holds it, with any line breaks, inline codes and context."""
+
+    source: Text
+    target: Text
+    context: str = ""
 
 
 class Corpus(abc.ABC):
@@ -24,6 +34,10 @@ class Corpus(abc.ABC):
 
     @abc.abstractmethod
     def _read(self) -> Iterator[Pair]: ...
+
+    def entries(self) -> Iterator[Entry]:
+        """The pairs with all that a translation memory needs."""
+        return itertools.starmap(Entry, self._read())
 
     @property
     def dropped(self) -> Mapping[str, int]:

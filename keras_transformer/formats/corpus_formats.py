@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages
@@ -14,7 +15,8 @@ from keras_transformer.formats.tables import parquet, table
 from keras_transformer.formats.tables.fields import Columns
 from keras_transformer.formats.xml import pairs as xml_pairs
 
-Reader = Callable[[Path, Languages, Columns], Iterator[tuple[str, str]]]
+# A reader yields the fields of an `Entry`, of which the context may be left out.
+Reader = Callable[[Path, Languages, Columns], Iterator[tuple[Any, ...]]]
 
 # These formats hold both languages. Plain text and SGML hold one, so they come in pairs of files.
 READERS: dict[str, Reader] = {

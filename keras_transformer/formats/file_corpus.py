@@ -1,17 +1,20 @@
 """A user's files, in any mix of formats, as one corpus."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages
 from keras_transformer.formats import corpus_formats, sgml
-from keras_transformer.formats.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.formats.corpus import Corpus, Entry, Pair, Splits, digest
 from keras_transformer.formats.file_pairs import pair_up
 from keras_transformer.formats.limits import one_line
-from keras_transformer.formats.lines import aligned_lines, clean
+from keras_transformer.formats.lines import aligned_lines
+from keras_transformer.text.segment import plain
 
 
 class FileCorpus(Corpus):
@@ -55,19 +58,19 @@ class FileCorpus(Corpus):
         return [FileCorpus(group, *self.languages, self._columns) for _, group in in_order]
 
     def _read(self) -> Iterator[Pair]:
-        return self._pairs(one_line)
+        return self._rows(lambda x, y, *_: (one_line(plain(x)), one_line(plain(y))))
 
-    def with_line_breaks(self) -> Iterator[Pair]:
-        """The pairs with the line breaks that a message, a segment or a cell has in its file."""
-        return ((clean(source), clean(target)) for source, target in self._pairs(str))
+    def entries(self) -> Iterator[Entry]:
+        """The pairs with the line breaks, inline codes and contexts of their files."""
+        return itertools.starmap(Entry, self._rows(Entry))
 
-    def _pairs(self, convert: Callable[[str], str]) -> Iterator[Pair]:
-        """The pairs. `convert` is applied to the texts of formats that allow line breaks."""
+    def _rows(self, convert: Callable[..., Any]) -> Iterator[Any]:
+        """The pairs. `convert` is applied to those of the formats that hold both languages."""
         for group in self._groups:
             kinds = [self._formats[path] for path in group]
             if len(group) == 1:
-                pairs = corpus_formats.READERS[kinds[0]](group[0], self.languages, self._columns)
-                yield from ((convert(source), convert(target)) for source, target in pairs)
+                read = corpus_formats.READERS[kinds[0]]
+                yield from itertools.starmap(convert, read(group[0], self.languages, self._columns))
             elif kinds == ["SGML", "SGML"]:
                 yield from sgml.aligned_segments(*group)
             else:

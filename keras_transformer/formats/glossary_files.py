@@ -11,6 +11,7 @@ from keras_transformer.formats import corpus_formats
 from keras_transformer.formats.lines import decode, first_text, read_bytes
 from keras_transformer.formats.tables import term_table
 from keras_transformer.formats.xml import tbx
+from keras_transformer.text.segment import plain
 
 
 def read(path: Path, languages: Languages) -> list[tuple[str, str]]:
@@ -36,7 +37,9 @@ def _pairs(path: Path, languages: Languages) -> Iterator[tuple[str, str]]:
         return iter(mapping)
     if kind in ("table", "text", "SGML"):
         return term_table.read(path, languages)
-    return corpus_formats.READERS[kind](path, languages, None)
+    return (
+        (plain(x), plain(y)) for x, y, *_ in corpus_formats.READERS[kind](path, languages, None)
+    )
 
 
 def _mapping(path: Path, languages: Languages) -> list[tuple[str, str]]:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import regex
 from xopen import xopen
 
 from keras_transformer.core.errors import InputError
@@ -21,13 +20,6 @@ _BLOCK_BYTES = 256 * 1024
 def clean(text: str) -> str:
     """Normalise a sentence to NFC, and strip a leading BOM and the surrounding whitespace."""
     return unicodedata.normalize("NFC", text.lstrip("\ufeff").strip())
-
-
-def resolve_word_boundaries(text: str, marker: str) -> str:
-    """Replace `marker` by a space where it stands between two words, and remove it elsewhere."""
-    if marker not in text:  # Every segment of an XML corpus comes here, and few have a marker.
-        return text
-    return regex.sub(rf"(?<=\w){marker}+(?=\w)", " ", text).replace(marker, "")
 
 
 def stream_bytes(stream: Any) -> Iterator[bytes]:

@@ -1,7 +1,9 @@
 """Plain text, in which each line is translated on its own."""
 
-from keras_transformer.formats.document import Direction, Document, Segment, Translations, text_of
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.text.parsing import parse_line, spell_text
+from keras_transformer.text.segment import Segment
 
 
 class PlainText(Document):
@@ -16,7 +18,7 @@ class PlainText(Document):
         """Each line that is not blank."""
         lines = enumerate(zip(self._source.lines, self._source.starts, strict=False), 1)
         self._starts = {
-            Segment([line.rstrip("\r\n")], f"line {number}", is_message=True): start
+            parse_line(line.rstrip("\r\n"), self.keeps_markup, f"line {number}"): start
             for number, (line, start) in lines
             if line.strip()
         }
@@ -25,6 +27,6 @@ class PlainText(Document):
     def write(self, translations: Translations) -> bytes:
         """The file with each line translated."""
         return self._source.with_edits(
-            Edit(start, start + len(segment.text), text_of(translations[segment].parts))
+            Edit(start, start + len(segment.spelling), spell_text(segment, translations[segment]))
             for segment, start in self._starts.items()
         )

@@ -9,8 +9,9 @@ import numpy as np
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import NO_LANGUAGES, Languages
-from keras_transformer.formats.corpus import Corpus, ListCorpus
+from keras_transformer.formats.corpus import Corpus, Entry, ListCorpus, Pair
 from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.limits import one_line
 from keras_transformer.formats.tables import fields
 
 _INFINITE = -1  # The value of `tf.data.INFINITE_CARDINALITY`.
@@ -34,7 +35,18 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     pairs = list(fields.read_records(_records(items, name), name, languages, keys))
     if all(map(os.path.isfile, pairs[0])):
         raise InputError(f"{name} holds pairs of file names. Give the files in one flat list.")
-    return ListCorpus(f"the {name} pairs", pairs)
+    return _GivenPairs(f"the {name} pairs", pairs)
+
+
+class _GivenPairs(ListCorpus):
+    """Pairs whose line breaks only a translation memory sees."""
+
+    def __init__(self, name: str, pairs: list[Pair]) -> None:
+        super().__init__(name, [(one_line(source), one_line(target)) for source, target in pairs])
+        self._given = pairs
+
+    def entries(self) -> Iterator[Entry]:
+        return (Entry(*pair) for pair in self._given)
 
 
 def _items(data: Any, name: str) -> list[Any]:

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import check_code, target_label
-from keras_transformer.engines.scheduler import Batcher, Client, SharedEngine
 from keras_transformer.export.samples import sample_sentences
-from keras_transformer.translation import pipeline
-from keras_transformer.translation.segments import SegmentTranslator
+from keras_transformer.translation.pipeline import translate_lines
+from keras_transformer.translation.runs import Pipeline
 
 _LONGEST_CODE = 35
 
 
 @dataclass(frozen=True)
 class Direction:
-    """One model in one direction. All directions of a model share its batcher, and so its weights.
+    """One model in one direction. All directions of a model share its engine, and so its weights.
 
     Attributes:
         model: The name of the model's folder or repository.
@@ -24,22 +23,17 @@ class Direction:
     model: str
     source: str
     target: str
-    translator: SegmentTranslator
-    batcher: Batcher
-
-    def translator_for(self, client: Client, keeps_markup: bool) -> SegmentTranslator:
-        """The text pipeline for one request."""
-        model = replace(self.translator.model, engine=SharedEngine(self.batcher, client))
-        return replace(self.translator, model=model, keeps_markup=keeps_markup)
+    pipeline: Pipeline
 
     def warm_up(self, sizes: Sequence[int]) -> None:
         """Translate batches of these sizes, so that no client waits for loading or compiling."""
-        model = self.translator.model
+        model = self.pipeline.model
         word, sentence, *_ = sample_sentences(model.tokenizer, model.engine.max_length)
-        translator = replace(self.translator_for(Client(), keeps_markup=True), repairs=False)
-        pipeline.translate_lines(translator, [f"<b>{word}</b> {sentence}. {sentence}."])
+        translate_lines(
+            replace(self.pipeline, repairs=False), [f"<b>{word}</b> {sentence}. {sentence}."]
+        )
         for size in sizes:
-            translator.model.translate([sentence] * size, translator.options)
+            model.translate([sentence] * size, self.pipeline.search)
 
 
 class Directions(list[Direction]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from keras_transformer.core import progress
 from keras_transformer.core.errors import InputError
@@ -11,7 +12,7 @@ from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.translation.glossary import Glossary
 from keras_transformer.translation.memory import Memory
 
-Pairs = list[tuple[str, str]]
+Pairs = list[Any]  # A glossary's pairs, or a memory's entries.
 
 
 def glossaries(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languages, Glossary]:
@@ -28,7 +29,7 @@ def memories(paths: Sequence[Path], wanted: Sequence[Languages]) -> dict[Languag
     """The memory for each of the `wanted` pairs of languages."""
 
     def read(group: list[Path], languages: Languages) -> Pairs:
-        return list(filter(all, FileCorpus(group, *languages).with_line_breaks()))
+        return [x for x in FileCorpus(group, *languages).entries() if x.source and x.target]
 
     # A file of plain text holds one language, so such files are read together.
     texts = [
@@ -67,7 +68,7 @@ def _check_differ(name: str, own: dict[Languages, Pairs]) -> None:
     (first, pairs), *others = own.items()
     for languages, other_pairs in others:
         is_other = list(map(base_language, first)) != list(map(base_language, languages))
-        if is_other and other_pairs == pairs and any(x != y for x, y in pairs):
+        if is_other and other_pairs == pairs and any(x != y for x, y, *_ in pairs):
             raise InputError(
                 f"{name} does not say whether it is for {' to '.join(first)} or for "
                 f"{' to '.join(languages)}. Name its languages, as in a table's header row."

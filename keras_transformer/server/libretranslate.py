@@ -68,11 +68,10 @@ async def translate(request: Request) -> Response:
     if (format := fields.get("format") or "text") not in ("text", "html"):
         raise InputError("Invalid request: format must be text or html")
 
-    def work(client: Client) -> list[texts.Translated]:
-        translator = direction.translator_for(client, keeps_markup=True)
+    def work(_: Client) -> list[texts.Translated]:
         if format == "html":
-            return texts.translate_html(translator, sources)
-        return texts.translate_texts(translator, sources, count)
+            return texts.translate_html(direction.pipeline, sources)
+        return texts.translate_texts(direction.pipeline, sources, count)
 
     found = await service.run(request, work, size)
     reply: dict[str, list[Any]] = {
@@ -101,8 +100,9 @@ async def translate_file(request: Request) -> Response:
     direction = _direction(service.directions, fields)
 
     def work(client: Client) -> tuple[bytes, dict[str, Any]]:
-        translator = direction.translator_for(client, keeps_markup=True)
-        return texts.translate_file(translator, file._replace(name=path.name), kind, client.check)
+        return texts.translate_file(
+            direction.pipeline, file._replace(name=path.name), kind, client.check
+        )
 
     data, report = await service.run(request, work, is_file=True)
     for problem in report["problems"]:

@@ -1,16 +1,17 @@
 """What all routes share: admitting a request, and running its work in a thread of its own."""
 
 import asyncio
+import contextlib
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from keras_transformer.engines.scheduler import Client
+from keras_transformer.engines.scheduler import CLIENT, Client
 from keras_transformer.server import reading
 from keras_transformer.server.access import Access
 from keras_transformer.server.directions import Directions
@@ -24,6 +25,40 @@ _MOST_BYTES_ARRIVING = 256_000_000  # In all bodies that are being received.
 # Python runs one thread at a time. If many long requests prepared their text at once, `/health` and
 # short requests would get almost no time. So two long texts and one file are prepared at a time.
 _BYTES_OF_A_LONG_TEXT = 2_000
+_SECONDS_BETWEEN_CHECKS = 0.5
+
+
+class _Request(Client):
+    """One request. If it has a `slot`, its thread prepares text only while it holds that."""
+
+    def __init__(self, slot: threading.Semaphore | None) -> None:
+        self._slot, self._has_slot = slot, False
+
+    def run(self, work: Callable[[Client], Result]) -> Result:
+        token = CLIENT.set(self)
+        try:
+            self._take_slot()
+            return work(self)
+        finally:
+            self._release_slot()
+            CLIENT.reset(token)
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._release_slot()
+        yield
+        self._take_slot()
+
+    def _take_slot(self) -> None:
+        self.check()
+        while self._slot and not self._slot.acquire(timeout=_SECONDS_BETWEEN_CHECKS):
+            self.check()
+        self._has_slot = True
+
+    def _release_slot(self) -> None:
+        if self._slot and self._has_slot:
+            self._slot.release()
+        self._has_slot = False
 
 
 class Service:
@@ -41,8 +76,8 @@ class Service:
 
     def open(self, directions: Directions) -> None:
         """Start to answer, with directions that have been warmed up."""
-        batchers = {direction.batcher for direction in directions}
-        self.metrics.waiting.set_function(lambda: sum(x.waiting_sentences for x in batchers))
+        schedulers = {direction.pipeline.model.engine.scheduler for direction in directions}
+        self.metrics.waiting.set_function(lambda: sum(each.waiting for each in schedulers))
         self._directions = directions
 
     @property
@@ -90,14 +125,7 @@ class Service:
         """Queue `work` for a text of `size` bytes or for a file. It stops if the client leaves."""
         self._refuse_if_full(is_file)
         text_slot = self._text_slot if size > _BYTES_OF_A_LONG_TEXT else None
-        client = Client(slot=self._file_slot if is_file else text_slot)
-
-        def run_in_slot() -> Result:
-            try:
-                client.take_slot()
-                return work(client)
-            finally:
-                client.release_slot()
+        client = _Request(self._file_slot if is_file else text_slot)
 
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -107,7 +135,7 @@ class Service:
         watching, counts = asyncio.create_task(watch()), Counter(requests=1, files=int(is_file))
         self._in_flight.update(counts)
         try:
-            return await asyncio.wrap_future(self._threads.submit(run_in_slot))
+            return await asyncio.wrap_future(self._threads.submit(client.run, work))
         finally:
             client.is_gone = True  # This also stops the work if the server has been told to quit.
             watching.cancel()

@@ -9,9 +9,10 @@ from keras_transformer.core.errors import InputError, collecting_warnings
 from keras_transformer.export import statuses
 from keras_transformer.export.statuses import NO_SCORE, OK
 from keras_transformer.text import sentences, shielding
-from keras_transformer.translation import pairs, pipeline
+from keras_transformer.translation import pairs
 from keras_transformer.translation.memory import Memory
-from keras_transformer.translation.segments import SegmentTranslator
+from keras_transformer.translation.pipeline import translate_lines
+from keras_transformer.translation.runs import Pipeline
 
 Row = dict[str, Any]  # The outputs for one row of a request.
 
@@ -27,14 +28,14 @@ def _screen(data: bytes) -> tuple[str, str]:
     return text, OK if text.lstrip("\ufeff").strip() else statuses.EMPTY
 
 
-def _candidates(translator: SegmentTranslator, rows: list[bytes]) -> list[Row]:
-    """Each row's `translations`, `scores` and `status`. The lists have `options.count` entries."""
+def _candidates(pipeline: Pipeline, rows: list[bytes]) -> list[Row]:
+    """Each row's `translations`, `scores` and `status`. The lists have `search.count` entries."""
     screened = list(map(_screen, rows))
     try:
-        found = pipeline.translate_lines(translator, [text for text, _ in screened])
+        found = translate_lines(pipeline, [text for text, _ in screened])
     except InputError:  # Only a row that makes the model overflow raises this here.
         if len(rows) > 1:
-            return [_candidates(translator, [row])[0] for row in rows]
+            return [_candidates(pipeline, [row])[0] for row in rows]
         found = [[]]
     outputs = []
     for (_, status), results in zip(screened, found, strict=True):
@@ -47,7 +48,7 @@ def _candidates(translator: SegmentTranslator, rows: list[bytes]) -> list[Row]:
         elif "character" in kinds:
             status = statuses.CHARACTERS_LOST
         results = results if status in (OK, statuses.EMPTY, statuses.CHARACTERS_LOST) else []
-        missing = translator.options.count - len(results)
+        missing = pipeline.search.count - len(results)
         texts, scores = [x.text for x in results], [x.score for x in results]
         outputs.append(
             {
@@ -59,20 +60,20 @@ def _candidates(translator: SegmentTranslator, rows: list[bytes]) -> list[Row]:
     return outputs
 
 
-def _translate(translator: SegmentTranslator, text: list[bytes]) -> list[Row]:
+def _translate(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
     return [
         {"translation": row["translations"][0], "score": row["scores"][0], "status": row["status"]}
-        for row in _candidates(translator, text)
+        for row in _candidates(pipeline, text)
     ]
 
 
-def _n_best(translator: SegmentTranslator, text: list[bytes]) -> list[Row]:
-    options = replace(translator.options, count=translator.options.beam_size)
-    return _candidates(replace(translator, options=options, repairs=False, memory=Memory()), text)
+def _n_best(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
+    search = replace(pipeline.search, count=pipeline.search.beam_size)
+    return _candidates(replace(pipeline, search=search, repairs=False, memory=Memory()), text)
 
 
-def _score(translator: SegmentTranslator, source: list[bytes], target: list[bytes]) -> list[Row]:
-    model, rows, wanted = translator.model, [], []
+def _score(pipeline: Pipeline, source: list[bytes], target: list[bytes]) -> list[Row]:
+    model, rows, wanted = pipeline.model, [], []
     for (first, first_status), (second, second_status) in zip(
         map(_screen, source), map(_screen, target), strict=True
     ):

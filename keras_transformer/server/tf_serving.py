@@ -1,6 +1,7 @@
 """The routes of TF Serving's REST API: a model's status, and `:predict` by rows or by columns."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -48,8 +49,8 @@ async def predict(request: Request) -> Response:
     signature = SIGNATURES[name]
     columns = _columns(fields, signature.inputs)
 
-    def work(client: Client) -> list[Row]:
-        return signature.run(direction.translator_for(client, keeps_markup=False), *columns)
+    def work(_: Client) -> list[Row]:
+        return signature.run(replace(direction.pipeline, keeps_markup=False), *columns)
 
     rows = await service.run(request, work, len(body))
     if "instances" in fields:

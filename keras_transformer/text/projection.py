@@ -1,4 +1,4 @@
-"""Putting a line's markup into its translation, beside the words that it belonged to."""
+"""Putting a run's codes into its translation, beside the words that they belonged to."""
 
 import bisect
 import itertools
@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from keras_transformer.text import accelerators
-from keras_transformer.text.markup import MarkedLine, Span, length
+from keras_transformer.text.segment import Code, Part, merged
+from keras_transformer.text.stand_ins import Reading, Span, length
+from keras_transformer.text.syntaxes import access_keys
 from keras_transformer.text.units import UNIT
 from keras_transformer.text.unknowns import SPACE
 
@@ -36,10 +37,10 @@ class Sentence(NamedTuple):
 
 
 class _Output(NamedTuple):
-    text: str
+    part: Part
     space_before: bool = False
     space_after: bool = False
-    opens: bool = False  # True if this text attaches to what follows, as an opening tag does.
+    opens: bool = False  # True if this part attaches to what follows, as an opening tag does.
 
 
 @dataclass
@@ -51,51 +52,44 @@ class _Unit:
     sentence_start: int  # The place at which the source sentence starts.
     places: np.ndarray  # The place at which each unit of the source sentence starts.
     weights: np.ndarray  # How strongly this target unit is aligned to each of those units.
+    code: Code | None = None  # The code for which it is a stand-in.
 
     def share(self, start: int, stop: int) -> float:
         return float(self.weights[slice(*np.searchsorted(self.places, (start, stop)))].sum())
 
 
-def project(line: MarkedLine, sentences: Sequence[Sentence]) -> str:
-    """Return the translation with each item of markup inserted once, nested as in the source."""
-    units: list[_Unit] = []
-    place = 0
-    for sentence in sentences:
-        units += _units(sentence, place)
-        place += length(sentence.source)
-    escapes = str.maketrans(line.escapes)
-    # A stand-in cannot carry the access key, so it counts as a word without letters here.
-    texts = ["" if x.text in line.stand_ins else x.text.translate(escapes) for x in units]
-    may_be_xml = not any("]]>" in sentence.source for sentence in sentences)
-    for index in range(2, len(texts) if may_be_xml else 0):
-        if texts[index - 2 : index + 1] == ["]", "]", ">"]:  # XML forbids these three in a row.
-            texts[index] = "&gt;"
-    if line.accelerator and texts:
-        texts = accelerators.put_back(line.accelerator, texts)
-    for unit, text in zip(units, texts, strict=True):
-        if unit.text in line.stand_ins:
-            place, placeholder = line.stand_ins[unit.text]
+def project(reading: Reading, sentences: Sequence[Sentence]) -> list[Part]:
+    """Return the translation with each code inserted once, nested as in the source."""
+    if not (reading.root.children or reading.stand_ins):
+        parts: list[Part] = ["".join(" " * x.space_before + x.translation for x in sentences)]
+    else:
+        units: list[_Unit] = []
+        place = 0
+        for sentence in sentences:
+            units += _units(sentence, place)
+            place += length(sentence.source)
+        for unit in (each for each in units if each.text in reading.stand_ins):
+            place, unit.code = reading.stand_ins[unit.text]
             unit.places = np.union1d(unit.places, [place])
             unit.weights = np.asarray(unit.places == place, "float64")
-            text = placeholder + text
-        unit.text = text
-    starts = np.unique(np.concatenate([[0], *(unit.places for unit in units)]))
-    return _joined(_render(line.root, units, starts))
+        starts = np.unique(np.concatenate([[0], *(unit.places for unit in units)]))
+        parts = _joined(_render(reading.root, units, starts))
+    return access_keys.put_back(*reading.access_key, parts) if reading.access_key else parts
 
 
-def _joined(outputs: Iterable[_Output]) -> str:
-    """Join the outputs, putting spaces before opening tags and after closing tags."""
-    texts: list[str] = []
-    opening: list[str] = []
+def _joined(outputs: Iterable[_Output]) -> list[Part]:
+    """Join the outputs, putting spaces before opening codes and after closing codes."""
+    parts: list[Part] = []
+    opening: list[Part] = []
     wants_space = False
-    for text, space_before, space_after, opens in outputs:
+    for part, space_before, space_after, opens in outputs:
         wants_space = wants_space or space_before
         if opens:
-            opening.append(text)
+            opening.append(part)
         else:
-            texts += [" " * bool(wants_space and texts), *opening, text]
+            parts += [" " * bool(wants_space and parts), *opening, part]
             opening, wants_space = [], space_after
-    return "".join([*texts, " " * bool(wants_space and opening), *opening])
+    return merged([*parts, " " * bool(wants_space and opening), *opening])
 
 
 def _units(sentence: Sentence, place: int) -> list[_Unit]:
@@ -183,12 +177,14 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
     order = {id(child): index for index, child in enumerate(span.children)}
     done = 0
     for start, stop, child in sorted(placed, key=lambda x: (*x[:2], order[id(x[2])])):
-        yield from (_Output(unit.text, unit.space_before) for unit in units[done:start])
-        if child.end_tag:
-            yield _Output(child.tag, opens=True)
+        yield from (
+            _Output(unit.code or unit.text, unit.space_before) for unit in units[done:start]
+        )
+        if child.code and child.end:
+            yield _Output(child.code, opens=True)
             yield from _render(child, units[start:stop], starts)
-            yield _Output(child.end_tag)
-        else:
+            yield _Output(child.end)
+        elif child.code:
             is_inner = 0 < start < len(units) or child.start not in (span.start, span.stop)
             space_before = child.space_before and (start > 0 or is_inner)
             space_after = child.space_after and start < len(units)
@@ -198,9 +194,9 @@ def _render(span: Span, units: list[_Unit], starts: np.ndarray) -> Iterator[_Out
                 and start < len(units)
                 and units[start].text.isalnum()
             )
-            yield _Output(child.tag, space_before, space_after, opens)
+            yield _Output(child.code, space_before, space_after, opens)
         done = max(done, stop)
-    yield from (_Output(unit.text, unit.space_before) for unit in units[done:])
+    yield from (_Output(unit.code or unit.text, unit.space_before) for unit in units[done:])
 
 
 def _sentences_between(start: int, stop: int, firsts: list[int]) -> slice:

@@ -24,6 +24,7 @@ class Rule(NamedTuple):
 
 
 LETTER = r"\p{L}"
+BOUNDARY = "\ufffc"  # Marks where two words must not run together.
 # The characters that `str.strip` removes. The highest is U+3000, the ideographic space.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
@@ -113,6 +114,13 @@ def split_sentences(text: str, language: str | None) -> list[str]:
     if not regex.search("[.!?…؟۔।॥։።。！？｡].", text):
         return [text]
     return _apply(splitting_rules(language), text).split("\n")
+
+
+def with_boundaries(text: str) -> str:
+    """Replace `BOUNDARY` by a space where it stands between two words, and remove it elsewhere."""
+    if BOUNDARY not in text:  # Every segment of an XML corpus comes here, and few have the mark.
+        return text
+    return regex.sub(rf"(?<=\w){BOUNDARY}+(?=\w)", " ", text).replace(BOUNDARY, "")
 
 
 def has_letters(text: str) -> bool:

@@ -1,58 +1,71 @@
-"""Joining the lines over which a program's message wraps a sentence, and wrapping it again."""
+"""Noticing a sentence that is wrapped over the lines of one text, and wrapping its translation."""
 
-import textwrap
-from typing import NamedTuple
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
 
-from keras_transformer.text import markup_items
+import regex
 
-_SHORTEST_WRAPPED_LINE = 30  # A shorter line is more likely an item of a list than a wrapped one.
+from keras_transformer.text.segment import Part, merged, plain, spelled
 
-
-class Wrapping(NamedTuple):
-    """How a message was wrapped. Markup counts as one character, and is never cut."""
-
-    width: int
-    indents: dict[int, str]  # For each joined line, the indentation of its continuation lines.
-
-    def wrap(self, translation: str) -> str:
-        """Wrap the translation of each line that was joined."""
-        masked = markup_items.mask(translation)
-        lines = masked.text.split("\n")
-        for index in self.indents.keys() & range(len(lines)):
-            lines[index] = textwrap.fill(
-                lines[index],
-                self.width,
-                subsequent_indent=self.indents[index],
-                expand_tabs=False,
-                replace_whitespace=False,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        return str(masked._replace(text="\n".join(lines)))
+_LONG_LINE, _VERY_LONG_LINE, _TERMINAL_WIDTH = 30, 50, 79  # In characters.
+_WRAP = regex.compile(r"[ ]*+\r?\n[ ]*+")
+_ENDS_A_SENTENCE = regex.compile(r"""[.!?]["'”’»)]?$""")
+_ENDS_IN_A_SMALL_WORD = regex.compile(r".{12} \p{Ll}{1,3}$")  # Such as "the" or "on".
 
 
-def unwrap(message: str) -> tuple[str, Wrapping | None]:
-    """The message with each wrapped sentence on one line, and how to wrap its translation."""
-    masked = markup_items.mask(message)
-    lines = masked.text.split("\n")
-    joined, indents = [lines[:1]], dict[int, str]()
-    for line in lines[1:]:
-        if _continues(joined[-1], line):
-            indents.setdefault(len(joined) - 1, line.removesuffix(line.lstrip()))
-            joined[-1].append(line.lstrip())
+def wraps(lines: Sequence[Sequence[Part]], gaps: Sequence[str]) -> Iterator[bool]:
+    """For each gap between two lines, whether a sentence continues across it.
+
+    The items of a list may start in lower case too. So a sentence must start with a capital, and
+    its lines must be long, or else end in a full stop.
+    """
+    texts = [plain(line) for line in lines] if gaps else []
+    is_open = [
+        bool(_WRAP.fullmatch(gap) and above[-1:].strip(".:;!?") and "  " not in below)
+        for gap, above, below in zip(gaps, texts, texts[1:], strict=False)
+    ]
+    has_a_stop = [bool(_ENDS_A_SENTENCE.search(text)) for text in texts]
+    for index in reversed(range(len(gaps))):
+        has_a_stop[index] = has_a_stop[index + 1] if is_open[index] else has_a_stop[index]
+    is_wrap = False
+    for index, (above, below) in enumerate(itertools.pairwise(texts)):
+        is_a_sentence = is_wrap or not (above[:1].islower() or above[:1] in "-*•")
+        if below[:1].islower():
+            goes_on = len(above) >= _LONG_LINE or has_a_stop[index]
         else:
-            joined.append([line])
-    if not indents:
-        return message, None
-    text = "\n".join(map(" ".join, joined))
-    return str(masked._replace(text=text)), Wrapping(max(map(len, lines)), indents)
+            is_cut = len(above) >= _VERY_LONG_LINE or _ENDS_IN_A_SMALL_WORD.search(above)
+            goes_on = bool(is_cut and has_a_stop[index] and regex.match(r"[\p{L}%{$]", below))
+        yield (is_wrap := is_open[index] and is_a_sentence and goes_on)
 
 
-def _continues(above: list[str], line: str) -> bool:
-    """Whether `line` continues the lines above it. The items of a list start in lower case too."""
-    last = above[-1].strip(" ")
-    is_unfinished = len(last) >= _SHORTEST_WRAPPED_LINE and last[-1] not in ".:;!?\r"
-    is_a_sentence = not above[0].lstrip()[:1].islower()
-    return (
-        is_unfinished and is_a_sentence and line.lstrip()[:1].islower() and "  " not in line.strip()
-    )
+def wrapped_like(source: Sequence[Part], translation: Sequence[Part]) -> list[Part]:
+    """Wrap the translation into as many lines as the source has. Lines are never cut within a code.
+
+    It takes more lines only if they would be wider than both the source and a terminal.
+    """
+    gaps = [gap for part in source if isinstance(part, str) for gap in _WRAP.findall(part)]
+    if not gaps:
+        return list(translation)
+    words: list[list[Part]] = [[]]
+    for part in translation:
+        first, *rest = part.split(" ") if isinstance(part, str) else [part]
+        words[-1].append(first)
+        words += ([word] for word in rest)
+    lengths = [len(spelled(word)) for word in words]
+
+    def line_starts(width: int) -> list[int]:
+        starts, column = [], lengths[0]
+        for index, length in enumerate(lengths[1:], 1):
+            is_full = column + 1 + length > width
+            starts += [index] * is_full
+            column = len(gaps[-1].partition("\n")[2]) + length if is_full else column + 1 + length
+        return starts
+
+    width = max(map(len, spelled(source).splitlines()))
+    if len(line_starts(width)) != len(gaps):
+        widths = range(max(width, _TERMINAL_WIDTH))
+        width = bisect.bisect(widths, False, key=lambda each: len(line_starts(each)) <= len(gaps))
+    between = {start: gaps[min(i, len(gaps) - 1)] for i, start in enumerate(line_starts(width))}
+    spaced = ([between.get(index, " ") * bool(index), *word] for index, word in enumerate(words))
+    return merged(part for word in spaced for part in word)

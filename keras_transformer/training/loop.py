@@ -18,7 +18,6 @@ from keras_transformer.model.transformer import Transformer
 from keras_transformer.storage import model_folder, run_folder
 from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.storage.stored_keras_model import check_rebuilds, user_class_of
-from keras_transformer.text.problems import warn_briefly
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import checkpoints, fine_tuning, validation
 from keras_transformer.training.callbacks import Checkpoints, Progress, Stopper
@@ -32,6 +31,7 @@ from keras_transformer.training.preparation import Texts, prepared_corpora
 from keras_transformer.training.user_callbacks import UserCallbacks
 from keras_transformer.training.validation import Figures, Validator
 from keras_transformer.translation import scores
+from keras_transformer.translation.results import warn_briefly
 from keras_transformer.translation.translator import Translator
 
 _SAMPLES = 5
@@ -280,7 +280,7 @@ class TrainingLoop:
         if self._texts.test:
             say(f"Translating {self._test_name}: {len(self._texts.test):,} sentences")
             sources, references = zip(*self._texts.test, strict=True)
-            warn_briefly(reviewed := translator.review(sources, repair=False))
+            warn_briefly(reviewed := translator.review(sources, repair=False, keep_markup=False))
             translations = [result.text for result in reviewed]
             files.write_lines(self._folder.test_sources, sources)
             files.write_lines(self._folder.test_references, references)

@@ -5,12 +5,13 @@ from typing import TypedDict
 from keras_transformer.core import files
 from keras_transformer.core.errors import warn
 from keras_transformer.core.progress import announce
+from keras_transformer.engines.opening import Opened, keras_engine
 from keras_transformer.formats.corpus import Pair
 from keras_transformer.model.weights import assign_values, named_weights
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.translation import scores
-from keras_transformer.translation.translator import Translator, from_stored
+from keras_transformer.translation.translator import Translator, translator_of
 
 
 class Figures(TypedDict):
@@ -33,7 +34,8 @@ class Validator:
     def translator_with(self, model: StoredModel) -> Translator:
         """Return the shared translator, after loading the weights of `model` into it."""
         if self._translator is None:
-            self._translator = from_stored([("the run's model", model)])
+            engine = keras_engine([("the run's model", model)])
+            self._translator = translator_of(Opened(engine, model.tokenizer, model))
         else:
             assign_values(named_weights(self._translator.model), model.weights)
         return self._translator
@@ -47,7 +49,9 @@ class Validator:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
         announce(f"Translating {len(sources):,} validation sentences")
-        results = self.translator_with(model).review(sources, beam_size=1, repair=False)
+        results = self.translator_with(model).review(
+            sources, beam_size=1, repair=False, keep_markup=False
+        )
         translations = [result.text for result in results]
         score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
         return score, list(zip(sources, references, translations, strict=True))

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import regex
 
 from keras_transformer.core.languages import base_language, scoring_language
-from keras_transformer.text import accelerators, markup_items
-from keras_transformer.text.problems import Problem
+from keras_transformer.text.segment import Problem
 from keras_transformer.text.units import replace_units, units
 from keras_transformer.translation import numbers
 from keras_transformer.translation.glossary import Term, missing_from
@@ -28,7 +27,6 @@ class Pair(NamedTuple):
     target_language: str | None = None
     terms: tuple[Term, ...] = ()  # The glossary's terms in the source.
     stand_ins: tuple[str, ...] = ()  # The words in the source that stand for placeholders.
-    keeps_markup: bool = False
 
 
 Check = Callable[[Pair], Iterator[Problem]]
@@ -126,22 +124,15 @@ def untranslated(pair: Pair) -> Iterator[Problem]:
 
 
 def placeholders(pair: Pair) -> Iterator[Problem]:
-    """A placeholder's stand-in was not copied exactly once, or text has turned into markup."""
+    """A placeholder's stand-in was not copied exactly once."""
     counts = Counter(units(pair.translation))
     if any(counts[word] != 1 for word in pair.stand_ins):
         yield MISPLACED
-    if pair.keeps_markup and _signs_of_markup(pair.translation) > _signs_of_markup(pair.source):
-        yield Problem("placeholder", "the translation has markup that its source does not have.")
 
 
 MISPLACED = Problem(
     "placeholder", "the model did not copy a placeholder, so the placeholder may be out of place."
 )
-
-
-def _signs_of_markup(text: str) -> int:
-    has_access_key = accelerators.take_out(text)[1] is not None
-    return len(markup_items.mask(text).items) + sum(map(text.count, "{}#")) + has_access_key
 
 
 def missing_terms(pair: Pair) -> Iterator[Problem]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from keras_transformer.engines.search_options import SearchOptions
-from keras_transformer.text.problems import Result
+from keras_transformer.text.segment import Translation
+from keras_transformer.translation.results import Result
 
-Choice = TypeVar("Choice", bound=Result)
+Choice = TypeVar("Choice", bound=Result | Translation)
 
 
 def combine(choices: Sequence[Sequence[Choice]], options: SearchOptions) -> list[list[Choice]]:

@@ -4,7 +4,6 @@ import fnmatch
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from keras_transformer.core import files
@@ -12,8 +11,6 @@ from keras_transformer.core.errors import InputError, warn
 from keras_transformer.formats import document_formats, prose
 from keras_transformer.formats.document import Document
 from keras_transformer.formats.document_formats import TEXT, Format
-from keras_transformer.translation.document_job import Job
-from keras_transformer.translation.segments import SegmentTranslator
 
 
 class FileJob:
@@ -23,6 +20,7 @@ class FileJob:
     are the job's glossaries and memories.
 
     Attributes:
+        documents: The files to translate, parsed.
         outputs: Where each document's translation goes.
         copies: The other files of a folder, such as images, and where each is copied to.
         written: The outputs and copies that are complete.
@@ -50,19 +48,13 @@ class FileJob:
         else:
             found = _documents_in(given, output, asked, exclude)
             targets = {path: _target(path, given, output, found[path]) for path in found}
-        self._documents = [document for document in found.values() if document]
+        self.documents = [document for document in found.values() if document]
         self.outputs = [targets.get(path) for path in found if found[path]]
         self.copies = {
             x: targets[x] for x in found if not found[x] and x.resolve() != targets[x].resolve()
         }
         self.written: list[Path] = []
         _check_targets(found, targets, references, overwrite)
-
-    def start(self, translator: SegmentTranslator, fuzzy: bool) -> Job:
-        """The job for these documents. Markup is kept, unless all of them are plain text."""
-        has_markup = any(type(each).__name__ != "PlainText" for each in self._documents)
-        keeps_markup = translator.keeps_markup or has_markup
-        return Job(self._documents, replace(translator, keeps_markup=keeps_markup), fuzzy)
 
     def write(self, translations: Iterator[bytes]) -> None:
         """Write each translation as it arrives, and then copy the other files."""

@@ -1,28 +1,116 @@
 """A translation memory: finished translations, which are reused for exactly the same source."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import regex
 
 from keras_transformer.core.errors import warn
 from keras_transformer.core.languages import Languages
-from keras_transformer.formats.file_corpus import FileCorpus
+from keras_transformer.formats.corpus import Entry
 from keras_transformer.formats.limits import one_line
+from keras_transformer.formats.lines import clean
 from keras_transformer.formats.python_corpus import as_corpus
-from keras_transformer.text import printf
+from keras_transformer.text import layout, parsing
+from keras_transformer.text.grouping import ungrouped
+from keras_transformer.text.segment import (
+    WORDS,
+    Code,
+    Part,
+    Problem,
+    Segment,
+    Text,
+    codes_in,
+    merged,
+    partners,
+    plain,
+)
 from keras_transformer.text.sentences import tidy
-from keras_transformer.text.units import replace_units
+from keras_transformer.text.syntaxes import arguments, dialects
+from keras_transformer.text.syntaxes.syntax import Syntaxes
+
+AMBIGUOUS = Problem("memory", "the memory has several translations, and the last one was taken.")
+_HAS_NO_MARKUP = regex.compile(r"""[\p{L}\p{M}\d ,.;!?()"]*""")  # In any syntax.
+_Index = dict[str, list[Entry]]
+
+
+class Match(NamedTuple):
+    """An entry whose source has the words and placeholders that were looked up."""
+
+    source: Segment
+    target: Segment
+    problems: tuple[Problem, ...]
+
+    def verbatim(self, segment: Segment) -> list[Part] | None:
+        """The target as it is spelled, if the segment is a message spelled as the source is."""
+        own, target = segment.spelling.strip(), self.target.spelling
+        has_codes = segment.inline or self.source.inline or self.target.inline
+        if segment.is_prose or has_codes or tidy(own) != tidy(self.source.spelling):
+            return None
+        return [Code("word", target if "\n" in own else one_line(target), parsing.VERBATIM)]
+
+    def with_codes_of(self, parts: Sequence[Part], is_prose: bool) -> list[Part] | None:
+        """The target with the codes of `parts` in the place of its own, if they correspond.
+
+        Placeholders correspond by their spelling, and other codes by their order in the source. So
+        a memory's `<b>` serves a page's `**`.
+        """
+        parts = merged(ungrouped(parts))
+        own, theirs = (
+            [code for code in codes_in(side) if code.kind not in WORDS]
+            for side in (parts, self.source.parts)
+        )
+        if [code.kind for code in own] != [code.kind for code in theirs]:
+            return None
+        words = [(code, code) for code in codes_in(parts) if code.kind in WORDS]
+        free = defaultdict(list)
+        for their_code, code in [*zip(theirs, own, strict=True), *words]:
+            free[_identity(their_code)].append(code)
+        ends = {parts[start]: parts[stop] for start, stop in partners(parts).items()}
+        pairs, found = partners(self.target.parts), list[Part]()
+        for index, part in enumerate(self.target.parts):
+            if isinstance(part, str):
+                found.append(one_line(part) if is_prose or "\n" not in plain(parts) else part)
+            elif pairs.get(index, index) < index and found[pairs[index]] in ends:
+                found.append(ends[found[pairs[index]]])
+            elif free[_identity(part)]:
+                found.append(free[_identity(part)].pop(0))
+            elif is_prose and part.kind in WORDS:  # What a message protects is text in a page.
+                found.append(part.text)
+            else:
+                return None
+        is_whole = sorted(map(id, codes_in(found))) == sorted(map(id, codes_in(parts)))
+        return merged(found) if is_whole and len(pairs) == len(ends) else None
+
+    def with_stand_ins(self, stand_ins: Mapping[str, Code]) -> str | None:
+        """The target's words without its formatting, with each placeholder's stand-in word."""
+        target = one_line(plain(self.target.parts)).strip()
+        texts = {word: plain(merged(ungrouped([code]))) for word, code in stand_ins.items()}
+        for word, text in sorted(texts.items(), key=lambda each: -len(each[1])):
+            if not text or text not in target:
+                return None
+            target = target.replace(text, word, 1)
+        return None if any(text in target for text in texts.values()) else target
+
+
+def _identity(code: Code) -> tuple[str, ...]:
+    return (code.text,) if code.kind in WORDS else (code.kind, code.name, code.text)
 
 
 class Memory:
-    """Sources with their translations. If a source comes twice, its last translation counts."""
+    """Sources with their translations. Each is read in the syntaxes of the segment that asks."""
 
-    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
-        self._targets: dict[str, str] = {}
-        self._ambiguous: set[str] = set()
-        for source, target in ((tidy(x), y) for x, y in pairs if x and y):
-            if self._targets.get(source, target) != target:
-                self._ambiguous.add(source)
-            self._targets[source] = target
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._plain: _Index = {}
+        self._others: list[Entry] = []
+        for entry in (x for x in entries if plain(x.source).strip() and plain(x.target).strip()):
+            if isinstance(entry.source, str) and _HAS_NO_MARKUP.fullmatch(entry.source):
+                self._plain.setdefault(tidy(entry.source), []).append(entry)
+            else:
+                self._others.append(entry)
+        self._index = functools.cache(self._read_others)
 
     @classmethod
     def load(cls, given: Any, languages: Languages) -> "Memory":
@@ -33,36 +121,59 @@ class Memory:
         if pairs is None or (isinstance(pairs, list) and not pairs):
             return cls()
         corpus = as_corpus(pairs, "memory", languages, None)
-        memory = cls(corpus.with_line_breaks() if isinstance(corpus, FileCorpus) else corpus)
-        if not memory:
+        if not (memory := cls(corpus.entries())):
             warn(f"The memory {corpus.name} has no pair with text on both sides.")
         return memory
 
     def __bool__(self) -> bool:
-        return bool(self._targets)
+        return bool(self._plain or self._others)
 
-    def is_ambiguous(self, source: str) -> bool:
-        """Whether the memory has different translations of `source`."""
-        return bool(self._ambiguous) and tidy(source) in self._ambiguous
+    def _read_others(self, syntaxes: Syntaxes) -> _Index:
+        index: _Index = {}
+        for entry in self._others:
+            index.setdefault(_key(_read(entry.source, syntaxes).parts), []).append(entry)
+        return index
 
-    def find(self, source: str, placeholders: Mapping[str, str] | None = None) -> str | None:
-        """The translation of `source`, if there is one. Differences in whitespace do not count.
+    def find(self, parts: Sequence[Part], segment: Segment) -> Match | None:
+        """The best entry for some or all parts of the segment, whatever its formatting.
 
-        `placeholders` maps each stand-in word of the source to the placeholder that it replaces.
-        The translation then has the same stand-in words. It keeps its line breaks only if `source`
-        has one too.
+        An entry with the segment's context is best, then one with its spelling, and then the last.
+        An entry whose two sides have different placeholders is not trusted.
         """
-        if not self._targets:
+        if not self:
             return None
-        given = placeholders or {}
-        # The pipeline numbers unnamed arguments, which the memory has without numbers.
-        unnamed = {word: printf.without_numbers(text) for word, text in given.items()}
-        return self._find(source, given) or (self._find(source, unnamed) if given else None)
+        syntaxes, key = dialects.LINE if segment.is_prose else segment.syntaxes, _key(parts)
+        is_plural_form = any(code.example for code in codes_in(parts))
+        ranked = defaultdict(list)
+        for entry in [*self._index(syntaxes).get(key, ()), *self._plain.get(key, ())]:
+            source, target = _read(entry.source, syntaxes), _read(entry.target, syntaxes)
+            wanted, names = arguments.names_in(source), arguments.names_in(target)
+            if names == wanted or (is_plural_form and names < wanted):  # As in "One file".
+                is_alike = tidy(source.spelling) == tidy(segment.spelling)
+                ranked[entry.context == segment.context, is_alike].append((source, target))
+        if not ranked:
+            return None
+        best = ranked[max(ranked)]
+        is_ambiguous = len({_key(target.parts) for _, target in best}) > 1
+        return Match(*best[-1], (AMBIGUOUS,) * is_ambiguous)
 
-    def _find(self, source: str, placeholders: Mapping[str, str]) -> str | None:
-        target = self._targets.get(tidy(replace_units(source, placeholders)))
-        for word, placeholder in sorted(placeholders.items(), key=lambda each: -len(each[1])):
-            if target is None or placeholder not in target:
-                return None
-            target = target.replace(placeholder, word, 1)
-        return one_line(target) if target and "\n" not in source.strip() else target
+    def whole(self, segment: Segment) -> tuple[list[Part], tuple[Problem, ...]] | None:
+        """The translation of the whole segment, if an entry has its codes and its line breaks."""
+        before, core, after = layout.stripped(segment.parts) if self else [[]] * 3
+        if not (match := self.find(core, segment)):
+            return None
+        lost = set(plain(core)).intersection(layout.BREAKS) - set(plain(match.target.parts))
+        parts = match.verbatim(segment) or match.with_codes_of(core, segment.is_prose)
+        if not parts or (lost - {"\r"} and not segment.is_prose):
+            return None
+        return merged([*before, *parts, *after]), match.problems
+
+
+def _read(text: Text, syntaxes: Syntaxes) -> Segment:
+    return parsing.parse(
+        clean(text) if isinstance(text, str) else layout.stripped(text)[1], syntaxes
+    )
+
+
+def _key(parts: Sequence[Part]) -> str:
+    return tidy(plain(list(ungrouped(parts))))

@@ -49,7 +49,7 @@ def _sentence_pairs(
     """The sentence pairs whose scores add up to the score of a line."""
 
     def split(text: str, language: str | None) -> list[str]:
-        texts = filter(None, map(sentences.tidy, layout.split(text, at_breaks=True)))
+        texts = filter(None, map(sentences.tidy, layout.at_gaps(text)))
         return [each for text in texts for each in sentences.split_sentences(text, language)]
 
     sources, targets = split(source, model.source_language), split(target, model.target_language)

@@ -1,174 +1,119 @@
-"""What happens to a line before and after the model, whatever engine runs it. Needs no Keras.
+"""From segments to their translations, whatever engine runs the model. Needs no Keras.
 
-A line is cut into segments at its tabs and line breaks. `segments.py` cuts each segment into
-sentences, and `sentence_model.py` translates and checks those.
+A segment is cut into runs at its breaks. `runs.py` cuts each run into sentences, and
+`sentence_model.py` translates and checks those.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.text import icu, layout, markup_items, printf, sentences
-from keras_transformer.text.markup_items import Masked
-from keras_transformer.text.problems import MEMORY, UNKEPT_MARKUP, Problem, Result, merged
-from keras_transformer.text.tokenizer import Tokenizer, check_sentences
-from keras_transformer.translation.combinations import combine
-from keras_transformer.translation.segments import Segment, SegmentTranslator
-
-_DEEPEST_CHOICE = 8
-_REORDERED = Problem(
-    "placeholder",
-    "the arguments changed places, so they were numbered, as in %2$s or {1}. Python's % operator "
-    "does not accept %2$s.",
+from keras_transformer.text import layout, parsing
+from keras_transformer.text.grouping import ungrouped
+from keras_transformer.text.segment import (
+    MEMORY,
+    MOST_CODES,
+    Segment,
+    Translation,
+    codes_in,
+    has_words,
 )
-
-
-class Candidate(NamedTuple):
-    """A translation, and its log-probability divided by the length penalty."""
-
-    text: str
-    score: float
-
-
-class _Line(NamedTuple):
-    """A line as it is prepared for translating."""
-
-    number: int
-    numbered: printf.Numbered
-    masked: Masked
-    problems: list[Problem]
-    count: int | None = None  # type: ignore[assignment]
-
-
-def splits_sentences(tokenizer: Tokenizer, asked: bool | None) -> bool:
-    """Whether to split lines into sentences. The default is yes, unless a user set a prefix."""
-    return not tokenizer.extension.keeps_lines_whole if asked is None else asked
+from keras_transformer.text.tokenizer import check_sentences
+from keras_transformer.translation.combinations import combine
+from keras_transformer.translation.memory import AMBIGUOUS
+from keras_transformer.translation.results import Result, made_of
+from keras_transformer.translation.runs import Pipeline, Run
 
 
 def translate_lines(
-    translator: SegmentTranslator,
-    lines: Iterable[str],
-    first_line: int = 1,
-    counts: Sequence[int | None] = (),
+    pipeline: Pipeline, lines: Iterable[str], first_line: int = 1
 ) -> list[list[Result]]:
-    """Each line's translations, best first. Errors and samples number lines from `first_line`.
+    """Each line's translations, best first. Errors and samples number lines from `first_line`."""
+    texts = check_sentences(lines, "sentences")
+    segments = [parsing.parse_line(text, pipeline.keeps_markup) for text in texts]
+    for number, segment in enumerate(segments, first_line):
+        check_size(segment, f"Line {number}")
 
-    For a line that is a plural form, `counts` has a number that takes this form.
-    """
-    texts = enumerate(check_sentences(lines, "sentences"), first_line)
-    prepared = [_prepare(translator, *each) for each in texts]
-    for index, count in enumerate(counts):
-        prepared[index] = prepared[index]._replace(count=count)
-    return _translate(translator, prepared)
+    def result(segment: Segment, found: Translation) -> Result:
+        text = parsing.spell_text(segment, found)
+        problems = tuple(problem for problem in found.problems if problem != AMBIGUOUS)
+        return Result(text, found.score, problems, found.origin)
 
-
-def check_line(text: str, place: str, keeps_markup: bool, depth: int = 0) -> None:
-    """Raise the error that translating this line would raise. Its message starts with `place`."""
-    if text.encode(errors="ignore").decode() != text:
-        raise InputError(f"{place} is not valid Unicode. Remove the lone surrogate.")
-    items = markup_items.mask(text).items if keeps_markup else []
-    if len(items) > markup_items.MOST_ITEMS:
-        raise InputError(
-            f"{place} has over {markup_items.MOST_ITEMS:,} tags and placeholders. "
-            "Put each paragraph on a line of its own."
-        )
-    for choice in (icu.parse(item.text) for item in items if icu.is_choice(item.text)):
-        if depth == _DEEPEST_CHOICE:
-            raise InputError(f"{place} nests over {depth} plurals and selects. Simplify it.")
-        for branch in choice.branches:
-            check_line(branch, place, keeps_markup, depth + 1)
-
-
-def _prepare(translator: SegmentTranslator, number: int, text: str) -> _Line:
-    if not translator.keeps_markup:
-        hints = [UNKEPT_MARKUP] if markup_items.mask(text).items else []
-        return _Line(number, printf.Numbered(text), Masked(text, []), hints)
-    # Only one branch of a choice is ever formatted, so each branch is numbered on its own.
-    stays = icu.has_choice(text) or translator.memory.find(text) is not None
-    numbered = printf.Numbered(text) if stays else printf.number(text)
-    masked = markup_items.mask(numbered.line)
-    if len(masked.items) > markup_items.MOST_ITEMS or icu.has_choice(text):
-        check_line(numbered.line, f"Line {number}", keeps_markup=True)
-    return _Line(number, numbered, masked, [])
-
-
-def _translate(translator: SegmentTranslator, lines: list[_Line]) -> list[list[Result]]:
-    layouts = [_layout(translator, line.masked) for line in lines]
-    known = [[_without_model(translator, text) for text in texts] for texts in layouts]
-    segments = []
-    for line, texts, results in zip(lines, layouts, known, strict=True):
-        is_format_string = printf.has_arguments(line.numbered.line)
-        wanted = (text for text, result in zip(texts, results, strict=True) if result is None)
-        segments += [Segment(text, line.number, is_format_string, line.count) for text in wanted]
-    found = _with_choices(translator, segments)
+    translations = translate_segments(pipeline, segments, itertools.count(first_line))
     return [
-        _joined(translator, line, [[each] if each else next(found) for each in results])
-        for line, results in zip(lines, known, strict=True)
+        [result(x, each) for each in own] for x, own in zip(segments, translations, strict=True)
     ]
 
 
-def _layout(translator: SegmentTranslator, line: Masked) -> list[Masked]:
-    """The line's texts and gaps. A text of several lines stays whole if the memory has it so."""
-    is_known = "\n" in line.text and "\n" in (translator.memory.find(str(line)) or "")
-    return list(line.divided(layout.split(line.text, translator.splits_sentences and not is_known)))
+def check_size(segment: Segment, place: str) -> None:
+    """Refuse a segment with too many codes. The error's message starts with `place`."""
+    if len(codes_in(segment.parts)) > MOST_CODES and has_words(segment.parts):
+        raise InputError(
+            f"{place} has over {MOST_CODES:,} tags and placeholders. "
+            "Put each paragraph on a line of its own."
+        )
+    for branch in segment.branches:
+        check_size(branch, place)
 
 
-def _without_model(translator: SegmentTranslator, text: Masked) -> Result | None:
-    """The result for a text that has nothing to translate, or that the memory holds."""
-    if not sentences.has_letters(str(text)):
-        return Result(str(text))
-    target = translator.memory.find(str(text))
-    return Result(target, origin=MEMORY) if target else None
+def translate_segments(
+    pipeline: Pipeline, segments: Sequence[Segment], lines: Iterable[int]
+) -> list[list[Translation]]:
+    """Each segment's translations, best first. The number of its line seeds its samples."""
+    numbered = list(zip(segments, lines, strict=False))
+    reused = [pipeline.memory.whole(x) if _has_text(x) else None for x in segments]
+    pieces = [
+        [Translation(known[0], 0.0, known[1], MEMORY)] if known else _pieces(pipeline, *each)
+        for each, known in zip(numbered, reused, strict=True)
+    ]
+    runs = iter(pipeline.translate([x for own in pieces for x in own if isinstance(x, Run)]))
+    branches = {
+        branch: line
+        for (segment, line), known in zip(numbered, reused, strict=True)
+        for branch in (() if known else segment.branches)
+    }
+    inner: dict[Segment, list[Translation]] = {}
+    if branches:
+        only_best = replace(pipeline, search=replace(pipeline.search, count=1))
+        found = translate_segments(only_best, list(branches), branches.values())
+        inner = dict(zip(branches, found, strict=True))
+
+    translations = []
+    for segment, own in zip(segments, pieces, strict=True):
+        choices = [next(runs) if isinstance(piece, Run) else [piece] for piece in own]
+        if any(best.origin for best, *_ in choices):
+            combinations = combine(choices, pipeline.search)
+        else:
+            combinations = [[best for best, *_ in choices]]
+        best = {branch: inner[branch][0] for branch in segment.branches if branch in inner}
+        translations.append([_joined(segment, each, best) for each in combinations])
+    return translations
+
+
+def _has_text(segment: Segment) -> bool:
+    return has_words(segment.parts) or bool(segment.branches)
+
+
+def _pieces(pipeline: Pipeline, segment: Segment, line: int) -> list[Run | Translation]:
+    """The segment's runs, and the finished translation of whatever stands between them."""
+    if not has_words(segment.parts):
+        return [Translation(segment.parts)]
+    at_breaks = pipeline.splits_sentences and not segment.is_prose
+    return [
+        Run(parts, segment, line) if has_words(parts) else Translation(parts)
+        for parts in layout.split(segment.parts, at_breaks)
+    ]
 
 
 def _joined(
-    translator: SegmentTranslator, line: _Line, choices: list[list[Result]]
-) -> list[Result]:
-    """The line's translations, given those of each of its segments and gaps."""
-    if not any(result.origin for results in choices for result in results):
-        combinations = [[best for best, *_ in choices]]
-    else:
-        combinations = combine(choices, translator.options)
-    found = []
-    for parts in combinations:
-        text, is_reordered = line.numbered.restore("".join(part.text for part in parts))
-        result = merged(text, parts, *[_REORDERED] * is_reordered)
-        hints = line.problems if result.origin not in ("", MEMORY) else []
-        found.append(merged(text, [result], *hints))
-    return found
-
-
-def _with_choices(
-    translator: SegmentTranslator, segments: Sequence[Segment]
-) -> Iterator[list[Result]]:
-    """Translate the segments, after the branches of any ICU plurals and selects in them."""
-    choices = [
-        {i: icu.parse(x.text) for i, x in enumerate(segment.text.items) if icu.is_choice(x.text)}
-        for segment in segments
-    ]
-    if not any(choices):
-        yield from translator.translate(segments)
-        return
-    branches = [
-        _prepare(translator, segment.line, branch)
-        for segment, own in zip(segments, choices, strict=True)
-        for choice in own.values()
-        for branch in choice.branches
-    ]
-    only_best = replace(translator, options=replace(translator.options, count=1))
-    found = (best for best, *_ in _translate(only_best, branches))
-    filled, inner = [], []
-    for segment, own in zip(segments, choices, strict=True):
-        items, results = list(segment.text.items), []
-        for index, choice in own.items():
-            results += (translated := [next(found) for _ in choice.branches])
-            text = choice.with_branches([each.text for each in translated])
-            items[index] = items[index]._replace(text=text)
-        filled.append(segment._replace(text=segment.text._replace(items=items)))
-        inner.append(results)
-    for segment, results, outer in zip(segments, inner, translator.translate(filled), strict=True):
-        texts = [x.text for x in outer]
-        if results:
-            texts = [icu.escape_apostrophes(text, str(segment.text)) for text in texts]
-        yield [merged(text, [x, *results]) for text, x in zip(texts, outer, strict=True)]
+    segment: Segment, pieces: list[Translation], branches: dict[Segment, Translation]
+) -> Translation:
+    parts = ungrouped(part for piece in pieces for part in piece.parts)
+    joined = made_of(parts, [*pieces, *branches.values()], *segment.problems)
+    joined.branches = {
+        branch: parts
+        for own, translation in branches.items()
+        for branch, parts in [(own, translation.parts), *translation.branches.items()]
+    }
+    return joined

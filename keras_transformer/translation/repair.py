@@ -12,8 +12,9 @@ from typing import NamedTuple
 import regex
 
 from keras_transformer.engines.search_options import SearchOptions
-from keras_transformer.text import clauses, markup, sentences
-from keras_transformer.text.problems import MODEL, Problem
+from keras_transformer.text import clauses, sentences
+from keras_transformer.text.segment import MODEL, Problem
+from keras_transformer.text.stand_ins import stand_in_words
 from keras_transformer.text.units import replace_units, units
 from keras_transformer.translation.checks import Pair
 from keras_transformer.translation.glossary import Term, missing_from
@@ -146,7 +147,7 @@ def _cut(text: str, cut: Callable[[str], list[str]]) -> list[str]:
 def _changed(plan: _Plan, pair: Pair) -> _Clause:
     """Write the plan's terms into the clause, and put stand-in words for what the plan hides."""
     source, restored = pair.source, {}
-    names, numbers = markup.stand_in_words(source)
+    names, numbers = stand_in_words(source)
     spans = [term for term in pair.terms if term.source in plan.written_in]
     for word in _WORD.finditer(source):
         if word[0] in plan.hidden and not set(units(word[0])) & set(pair.stand_ins):

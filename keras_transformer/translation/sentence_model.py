@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_transformer.core.tokens import UNKNOWN_ID
-from keras_transformer.engines.interface import Engine
+from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.search_options import BATCH_SIZE, Keys, SearchOptions, is_loop
 from keras_transformer.storage.published import t5_letters
 from keras_transformer.text import projection, shielding, unknowns
 from keras_transformer.text.capitals import ordinary_spelling
-from keras_transformer.text.problems import MODEL, Problem, Result
+from keras_transformer.text.segment import MODEL, Problem
 from keras_transformer.text.tokenizer import Ids, Tokenizer
 from keras_transformer.translation import checks
+from keras_transformer.translation.results import Result
 
 _MOST_HYPOTHESES_IN_A_BATCH = 1_024  # A wide beam gets a smaller batch, which bounds the memory.
 
@@ -136,11 +137,12 @@ class SentenceModel:
             sources = self.encode([sentence for sentence, _ in group])
             # The model has not written a repaired or a reused text, so it is made to read it.
             labels = [each.ids or tokenizer.encode([each.text])[0] for _, each in group]
-            fitting = [
-                i for i, ids in enumerate(labels) if 1 < len(ids) <= self.engine.longest_pair
-            ]
-            maps = self.engine.attention(*([x[i] for i in fitting] for x in (sources, labels)))
-            links = {fitting[i]: projection.links(cross[own_tokens]) for i, (*_, cross) in maps}
+            wanted = [index for index, ids in enumerate(labels) if len(ids) > 1]
+            maps = self.engine.cross_attention(*([x[i] for i in wanted] for x in (sources, labels)))
+            found = zip(wanted, maps, strict=True)
+            links = {
+                i: projection.links(cross[own_tokens]) for i, cross in found if cross is not None
+            }
             for index, (sentence, each) in enumerate(group):
                 source = self.source_tokens(sources[index], self.spelling(sentence))
                 if index not in links:

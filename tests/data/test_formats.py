@@ -210,4 +210,4 @@ def test_train_evaluate_and_translate_take_the_formats(run_cli, tmp_path):
     assert json.loads(run_cli("evaluate", MODEL, "--test", memory, "--json")[1])["sentences"] == 6
     plain = run_cli("translate", MODEL, stdin="\n".join(en for en, _ in PAIRS).encode())[1]
     assert run_cli("translate", MODEL, "--input", source)[1] == plain
-    assert "looks like XML" in run_cli("translate", MODEL, "--input", memory)[2]
+    assert "neither plain prose" in run_cli("translate", MODEL, "--input", memory)[2]

@@ -39,7 +39,7 @@ def plain_search(model, source, bans, count):
 
 @backend_free
 def test_results_are_those_of_a_search_without_a_cache(translator):
-    sources, engine = translator.tokenizer.encode(SOURCES[:3]), translator._engine
+    sources, engine = translator.tokenizer.encode(SOURCES[:3]), translator.engine
     bans = np.zeros(translator.tokenizer.vocabulary_size)
     bans[translator.tokenizer.banned_ids()] = -np.inf
     expected = [plain_search(translator.model, x, bans, 3) for x in sources]
@@ -50,7 +50,7 @@ def test_batches_that_shrink_and_caches_that_grow_score_as_the_paper(translator,
     """This is not marked as slow, so that CI runs it through XLA on both compiled backends."""
     monkeypatch.setattr("keras_transformer.engines.keras_search.first_entries", lambda *_: 1)
     monkeypatch.setattr("keras_transformer.engines.keras_search._SHORTEST_TO_SHRINK", 0)
-    engine, shapes = kt.Translator(translator.model, translator.tokenizer)._engine, []
+    engine, shapes = kt.Translator(translator.model, translator.tokenizer).engine, []
     regroup = engine.inference.regroup
 
     def spy(search, rows, entries):
@@ -97,28 +97,10 @@ def test_a_new_length_penalty_or_count_compiles_nothing(translator, monkeypatch)
 @pytest.mark.slow
 @pytest.mark.only_on("jax", "tensorflow")
 def test_lanes_find_what_one_batch_finds(translator, monkeypatch):
-    threads, run = set(), BatchSearch._run
+    threads, run = set(), BatchSearch.run
     monkeypatch.setattr(
-        BatchSearch, "_run", lambda *x: threads.add(threading.get_ident()) or run(*x)
+        BatchSearch, "run", lambda *x: threads.add(threading.get_ident()) or run(*x)
     )
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     assert translator.translate(SOURCES, batch_size=1) == expected_of_stored()["translations"]
     assert len(threads - {threading.get_ident()}) == 2
-
-
-@backend_free
-def test_an_error_in_one_lane_ends_the_others(translator, monkeypatch):
-    batches = []
-
-    def fail_on_the_longest(self, source_ids, *_):
-        batches.append(source_ids)
-        if source_ids[0, 2]:
-            raise MemoryError
-        threading.Event().wait(0.01)
-        return [[]]
-
-    monkeypatch.setattr(BatchSearch, "_run", fail_on_the_longest)
-    monkeypatch.setattr("keras_transformer.engines.keras_search._lane_count", lambda: 2)
-    with pytest.raises(MemoryError):
-        translator._engine.search([[9, 3]] * 999 + [[9, 9, 3]], SearchOptions(), 1)
-    assert len(batches) < 500

@@ -1,6 +1,7 @@
 """One translator serves many threads, and refuses to hang in a forked process."""
 
 import concurrent.futures
+import os
 import subprocess
 import sys
 
@@ -51,12 +52,20 @@ def test_many_threads_share_one_translator(engine, monkeypatch):
     assert scores == pytest.approx([work(index)[1] for index in indices], abs=1e-4)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_forked_process_translates_or_is_refused(engine):
+def in_a_fork(engine, threads):
     command = [sys.executable, "-c", FORKING, MODEL, engine]
-    lines = subprocess.check_output(command, encoding="utf-8").splitlines()
-    assert len(lines) == 2
-    assert all(x == "Ein Hund sieht eine Katze." or "in the worker" in x for x in lines)
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    return subprocess.check_output(command, encoding="utf-8", env=environment).splitlines()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_forked_process_is_refused(engine):
+    assert ["Load the Translator in the worker" in x for x in in_a_fork(engine, 2)] == [True] * 2
+
+
+@pytest.mark.only_on("torch")
+def test_a_forked_process_translates_where_torch_has_no_thread_pool():
+    assert in_a_fork("keras", 1) == ["Ein Hund sieht eine Katze."] * 2
 
 
 @pytest.mark.only_on("jax")

@@ -35,7 +35,7 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
     oracle = PaperModel(weights_of(translator.model), pre_norm=True)
     (source,) = translator.tokenizer.encode([DOG])
     options = SearchOptions(count=4)
-    hypotheses, scores = zip(*translator._engine.search([source], options, 1)[0], strict=True)
+    hypotheses, scores = zip(*translator.engine.search([source], options, 1)[0], strict=True)
     expected = [oracle.log_probability(source, h) / ((5 + len(h)) / 6) ** 0.6 for h in hypotheses]
     assert list(scores) == pytest.approx(expected, abs=1e-4)
     assert expected == sorted(expected, reverse=True) and len(set(map(tuple, hypotheses))) == 4
@@ -59,7 +59,7 @@ def test_cached_search_scores_are_the_papers_uncached_ones(translator):
 def test_each_sentence_has_its_own_length_cap(translator, options, lengths, monkeypatch):
     monkeypatch.setattr("keras_transformer.engines.loops.LOOP_TOKENS", [99] * 16)
     model = small_model(translator.tokenizer.vocabulary_size, **options)
-    engine = kt.Translator(model, translator.tokenizer)._engine
+    engine = kt.Translator(model, translator.tokenizer).engine
     found = engine.search([[9, 3], [9] * 9 + [3]], SearchOptions(1), 2)
     assert [len(ids) for ((ids, _),) in found] == lengths
 

@@ -1,5 +1,6 @@
 """Translators whose model is a simple function, and random text that is hard to write back."""
 
+import contextlib
 import functools
 import random
 import tempfile
@@ -7,12 +8,8 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-
 import keras_transformer as kt
-from keras_transformer.text.projection import Alignment
-from keras_transformer.text.units import units
-from keras_transformer.translation.sentence_model import SentenceModel
+from keras_transformer.translation import checks
 from tests.helpers import MODEL
 from tests.scripted import scripted
 
@@ -27,18 +24,6 @@ def shout(sentence):
 
 def backwards(sentence):
     return " ".join(sentence.upper().split()[::-1])
-
-
-def align_by_words(script):
-    """Attention that links each word to the word that `script` made of it."""
-
-    def align(_, pairs):
-        for sentence, hypothesis in pairs:
-            source, target = units(sentence), units(hypothesis.text)
-            links = np.eye(len(target), len(source)) + 1e-3
-            yield Alignment(source, target, links[::-1] if script is backwards else links)
-
-    return align
 
 
 def random_text(chance, signs=SIGNS, most_words=8):
@@ -72,28 +57,32 @@ def tokenizer():
 
 
 class Run:
-    """Translates one file. Has the `output` as bytes, its `text`, the `summary` and `warnings`."""
+    """Translates one file. Has the `output` as bytes, its `text`, the `summary` and `warnings`.
 
-    def __init__(self, name, content, script=shout, target="de", **options):
+    A simple function is no translator, so the checks would flag its output. They are off, and so is
+    repair, unless `defaults` is true.
+    """
+
+    def __init__(self, name, content, script=shout, target="de", defaults=False, **options):
         translator = scripted(tokenizer(), script, "en", target)
         spelling = "keras_transformer.translation.sentence_model.ordinary_spelling"
         with (
             tempfile.TemporaryDirectory() as folder,
             warnings.catch_warnings(record=True, action="always") as caught,
-            mock.patch.object(SentenceModel, "align", align_by_words(script)),
-            mock.patch(spelling, lambda sentence, _: sentence),
-            mock.patch(
-                "keras_transformer.translation.checks.FOR_TRANSLATION", options.pop("checks", ())
-            ),
+            contextlib.ExitStack() as patches,
         ):
+            if not defaults:
+                options["repair"] = False
+                patches.enter_context(mock.patch(spelling, lambda sentence, _: sentence))
+                patches.enter_context(mock.patch.object(checks, "FOR_TRANSLATION", ()))
             given, output = Path(folder, name), Path(folder, "out", name)
             given.write_bytes(content.encode() if isinstance(content, str) else content)
             try:
-                self.summary = translator.translate_file(given, output, repair=False, **options)
+                self.summary = translator.translate_file(given, output, **options)
             except kt.InputError:
                 assert not output.parent.exists()
                 raise
             self.output = output.read_bytes()
         self.text = self.output.decode(errors="replace")
         self.warnings = [str(each.message) for each in caught]
-        self.read = translator._engine.read
+        self.read = translator.engine.read

@@ -43,7 +43,7 @@ def test_a_folder_keeps_its_layout_and_equal_segments_are_translated_once(tmp_pa
     assert TARGET in found.pop("app/app.po")
     wanted = ("index.MD", "app/en.json", "notes.txt", "logo.svg")
     assert found == {name: FILES[name].replace(SOURCE, TARGET) for name in wanted}
-    assert translator._engine.read == [SOURCE] * 2
+    assert translator.engine.read == [SOURCE] * 2
     assert (summary.translated, summary.left_alone, summary.flagged) == (4, 1, [])
 
 

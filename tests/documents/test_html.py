@@ -70,7 +70,7 @@ def test_the_page_stays_readable_in_its_encoding():
     ],
 )
 def test_one_attribute_is_set(tag, expected):
-    assert with_attribute(tag, "alt", '<"') == expected
+    assert with_attribute(tag, "alt", "&lt;&quot;") == expected
 
 
 def random_html(chance, depth=0):
@@ -117,7 +117,7 @@ def test_markup_that_never_ends_is_refused(rest):
     [
         ("«add» 10<sup>3</sup> «of» H<sub>2</sub>SO<sub>4</sub>", ["add X of Y"]),
         ("«see this»<sup><a href=#f>1</a></sup> «and that.»<sup>[2]</sup>", ["see this and that."]),
-        ("<b>«w»</b>«ord for» $<b>5</b>", ["word for $5"]),
+        ("<b>«w»«|ORD»</b>«ord|» «for» $<b>5</b>", ["word for $5"]),
         ("{% if a > b %}«a dog»{% endif %}«sees» {{ a && b }}", ["a dog", "sees X"]),
         ("«a» <%= a.b %> «dog» <?php echo $a->b; ?> «waits»", ["a X dog waits"]),
     ],
@@ -126,8 +126,8 @@ def test_indices_and_template_tags_stay_whole(form, read):
     given, expected = marked(form)
     run = Run("a.html", given)
     assert run.read == read
-    assert run.text == expected or run.text.replace("</b>", "") == expected.replace("</b>", "")
+    assert run.text == expected
 
 
 def test_a_no_break_space_stays_between_copied_words():
-    assert Run("a.html", "add 10&nbsp;kg.", lambda _: "10 kg dazu").text == "10&#160;kg dazu"
+    assert Run("a.html", "add 10&nbsp;kg.", lambda _: "10 kg dazu").text == "10&nbsp;kg dazu"

@@ -7,7 +7,6 @@ import pytest
 from babel.messages import pofile
 
 import keras_transformer as kt
-from keras_transformer.translation import checks
 from tests.documents.engines import SIGNS, Run, chances, random_text, same_message
 from tests.helpers import backend_free
 
@@ -86,17 +85,19 @@ def test_only_an_exact_match_is_not_fuzzy(tmp_path):
     )
     sources = ["Open", "a\\nb", "Close", "Open. Shut.", "May"]
     given = GERMAN + "".join(f'msgid "{x}"\nmsgstr ""\n\n' for x in sources)
+    given += "".join(f'msgctxt "{x}"\nmsgid "May"\nmsgstr ""\n\n' for x in ("verb", "other"))
     run = Run("de.po", given, memory=memory)
     found = [(x.string, x.fuzzy) for x in by_babel(run.output) if x.id]
     assert found[:3] == [("Auf", False), ("x\ny", False), ("CLOSE", True)]
-    assert found[3][1] and found[4] == ("Darf", True)
-    assert run.summary.reused == 3 and "several translations" in run.warnings[0]
+    assert found[3][1] and found[4] == ("Mai", False)
+    assert found[5:] == [("Darf", False), ("Darf", True)]
+    assert run.summary.reused == 5 and "several translations" in run.warnings[0]
 
 
 def test_a_problem_becomes_a_comment_and_stays_fuzzy():
     given = GERMAN + '#: a.c:1\nmsgid "Wait 50 days"\nmsgstr ""\n\nmsgid "Go"\nmsgstr ""\n'
     script = {"Wait 50 days": "Warte Tage", "Go": "Los"}
-    run = Run("de.po", given, script, fuzzy=False, checks=[checks.lost_numbers])
+    run = Run("de.po", given, script, fuzzy=False, defaults=True)
     flagged, sound = (x for x in by_babel(run.output) if x.id)
     assert flagged.fuzzy and "the number 50" in flagged.user_comments[0] and not sound.fuzzy
     assert "de.po, line 6 ('Wait 50 days'): the number 50" in run.warnings[0]

@@ -5,7 +5,6 @@ from lxml import etree
 
 import keras_transformer as kt
 from keras_transformer.formats.file_corpus import FileCorpus
-from keras_transformer.translation import checks
 from tests.documents.engines import Run, backwards, chances, random_text, same_message, shout
 from tests.helpers import backend_free
 
@@ -95,7 +94,7 @@ def test_problems_become_notes_and_drafts_are_no_training_pairs(tmp_path):
         version_2(f"<unit><originalData/>{segment}{segment}</unit>"),
         version_2(f"<unit><notes><note>Hi</note></notes>{segment}</unit>"),
     ):
-        run = Run("a.xlf", given, lambda _: "Warte", checks=[checks.lost_numbers], fuzzy=False)
+        run = Run("a.xlf", given, lambda _: "Warte", defaults=True, fuzzy=False)
         root = etree.XML(run.output)
         assert "the number 50" in root.findall(".//{*}note")[-1].text
         assert all(x[0].tag.endswith("notes") for x in root.iter("{*}unit"))

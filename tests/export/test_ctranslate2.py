@@ -87,7 +87,7 @@ def test_translator_opens_an_export_with_the_whole_text_pipeline(converted, tran
 def test_its_attention_is_the_mean_of_one_layers_heads(converted, translator):
     pair = [translator.tokenizer.encode(side[:1]) for side in (SOURCES, TRANSLATIONS)]
     theirs, ours = (
-        next(each._engine.attention(*pair))[1][-1][..., :-1, :-1]
+        each.engine.cross_attention(*pair)[0][..., :-1, :-1]
         for each in (kt.Translator.load(converted), translator)
     )
     np.testing.assert_allclose(theirs[0, 0], ours[1].mean(axis=0), atol=1e-4)

@@ -127,7 +127,7 @@ def test_space_that_a_model_writes_around_a_sentence_is_dropped_alike(translator
     from keras_transformer.export.serving_text import GraphTokenizer
 
     (ids,) = translator.tokenizer.encode(["   Ein  Hund. \t"])
-    monkeypatch.setattr(translator._engine, "search", lambda *_: [[(ids, -1.0)]])
+    monkeypatch.setattr(translator.engine, "search", lambda *_: [[(ids, -1.0)]])
     served, _ = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"), None)
     assert translator.translate(["A dog."]) == [served[0, 0].numpy().decode()] == ["Ein  Hund."]
 

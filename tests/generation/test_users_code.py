@@ -122,7 +122,7 @@ def test_a_translator_searches_with_an_overridden_decode(kind, translator, caplo
     model = kind(
         translator.tokenizer.vocabulary_size, **sizes, learned_positions=True, max_length=6
     )
-    engine = kt.Translator(randomize(model), translator.tokenizer)._engine
+    engine = kt.Translator(randomize(model), translator.tokenizer).engine
     sources, options = [[9, 10, 3], [11, 3]], SearchOptions(2, 0.0, count=2)
     for source, hypotheses in zip(sources, engine.search(sources, options, 2), strict=True):
         labels, scores = map(list, zip(*hypotheses, strict=True))

@@ -38,13 +38,13 @@ def test_a_prefix_replaces_the_tasks_and_needs_no_languages(with_prefix, t5_fold
 
 @pytest.mark.filterwarnings("ignore::keras_transformer.InputWarning")
 def test_lines_are_split_only_on_request(with_prefix, monkeypatch):
-    counts, search = [], with_prefix._engine.search
+    counts, search = [], with_prefix.engine.search
 
     def spy(sources, *options):
         counts.append(len(sources))
         return search(sources, *options)
 
-    monkeypatch.setattr(with_prefix._engine, "search", spy)
+    monkeypatch.setattr(with_prefix.engine, "search", spy)
     for options in ({}, {"split_sentences": True}):
         with_prefix.translate([TWO], beam_size=1, **options)
     assert [count for count in counts if count] == [1, 2]

@@ -49,10 +49,9 @@ def test_the_expected_length_follows_the_languages():
     assert not kinds("Open the lid.", "Open the lid.", "en-US", "en-GB")
 
 
-def test_placeholders_are_copied_once_and_none_is_invented():
+def test_placeholders_are_copied_once():
     assert kinds("X is here.", "X ist X hier.", stand_ins=("X",)) == ["placeholder"]
     assert kinds("Buy 23 now.", "Kauf es jetzt.", stand_ins=("23",)) == ["placeholder"]
-    assert kinds("Say it.", "Sag {es}.", keeps_markup=True) == ["placeholder"]
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ import threading
 import time
 
 from keras_transformer.cli import serve, served_models
-from keras_transformer.engines.scheduler import Batcher
 from keras_transformer.server import listening
 from keras_transformer.server.access import Access
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.server.service import Service
-from keras_transformer.translation.translator import reviewer
+from keras_transformer.translation.options import TranslationOptions
+from keras_transformer.translation.translator import pipeline_of
 from tests.documents.engines import tokenizer
 from tests.scripted import scripted
 
@@ -69,16 +69,17 @@ class Client:
 def load_directions(*arguments):
     """The directions that `serve` opens for these arguments."""
     serve.add_arguments(parser := argparse.ArgumentParser())
-    return served_models.load(parser.parse_args(list(map(str, arguments))), {}, bool)
+    return served_models.load(
+        parser.parse_args(list(map(str, arguments))), TranslationOptions(), bool
+    )
 
 
 def scripted_directions(script, pairs=(("en", "de"),), batch_size=32, **options):
     directions = Directions()
     for source, target in pairs:
         translator = scripted(tokenizer(), script, source, target)
-        batcher = Batcher(translator._engine, batch_size)
-        pipeline = reviewer(translator, **{"repair": False, **options})
-        directions.append(Direction("toy", source, target, pipeline, batcher))
+        how = TranslationOptions(**{"repair": False, "batch_size": batch_size, **options})
+        directions.append(Direction("toy", source, target, pipeline_of(translator, how)))
     return directions
 
 

@@ -16,19 +16,16 @@ class Gate:
 
     def __init__(self, **options):
         self.directions = scripted_directions(self.script, batch_size=8)
-        self.batcher, self.allow, self.batches = (
-            self.directions[0].batcher,
-            threading.Semaphore(0),
-            [],
-        )
-        engine, search = self.batcher.engine, self.batcher.engine.search
+        self.allow, self.batches = threading.Semaphore(0), []
+        engine = self.directions[0].pipeline.model.engine
+        self.scheduler, search = engine.scheduler, engine._search
 
-        def gated(sources, *arguments):
-            self.batches.append(engine.tokenizer.decode(sources))
+        def gated(options, batch, size):
+            self.batches.append(engine.tokenizer.decode(ids for ids, _ in batch))
             assert self.allow.acquire(timeout=60)
-            return search(sources, *arguments)
+            return search(options, batch, size)
 
-        engine.search_one_batch = gated
+        engine._search = gated
         self.server = serving(self.directions, **options)
 
     def script(self, sentence):
@@ -47,7 +44,7 @@ class Gate:
     def send(self, q, waiting):
         """Start a request, and return once that many sentences wait behind a running batch."""
         connection = self.client.start("/translate", {"q": q, "source": "en", "target": "de"})
-        until(lambda: self.batches and self.batcher.waiting_sentences == waiting)
+        until(lambda: self.batches and self.scheduler.waiting == waiting)
         return connection
 
     def text(self, connection):
@@ -85,7 +82,7 @@ def test_a_failure_stays_with_its_request_and_its_text_is_not_logged(capfd):
 def test_the_work_of_a_client_that_has_gone_is_dropped():
     with Gate() as gate:
         gate.send(WORDS, 92).close()
-        until(lambda: gate.batcher._calls[0].client.is_gone)
+        until(lambda: gate.scheduler._calls[0].client.is_gone)
         gate.allow.release(100)
         until(
             lambda: gate.client.metric(

@@ -44,13 +44,11 @@ def test_the_directions_of_a_model_share_its_weights(t5, engine):
         ("t5", "fr"),
         ("model", "de"),
     ]
-    assert first.translator.model.engine is second.translator.model.engine is first.batcher.engine
+    assert first.pipeline.model.engine is second.pipeline.model.engine
     alone = kt.Translator.load(t5, source="en", target="fr", engine=engine)
-    (found,) = second.translator.model.translate(["A dog."], second.translator.options)
+    (found,) = second.pipeline.model.translate(["A dog."], second.pipeline.search)
     assert found[0].score == pytest.approx(alone.candidates(["A dog."])[0][0].score, abs=1e-4)
-    assert (
-        second.translator.model.tokenizer.prefix_ids != first.translator.model.tokenizer.prefix_ids
-    )
+    assert second.pipeline.model.tokenizer.prefix_ids != first.pipeline.model.tokenizer.prefix_ids
 
 
 def test_each_direction_gets_the_glossary_and_the_memory_in_its_languages(t5, tmp_path):
@@ -64,8 +62,7 @@ def test_each_direction_gets_the_glossary_and_the_memory_in_its_languages(t5, tm
     german, french, unnamed = (tmp_path / name for name in files)
     both = t5, "--target", "de", "fr", "--batch-size=2"
     first, second = (
-        x.translator
-        for x in load_directions(*both, "--glossary", german, french, "--memory", french)
+        x.pipeline for x in load_directions(*both, "--glossary", german, french, "--memory", french)
     )
     assert [x.glossary.find("dog")[0].targets[0] for x in (first, second)] == ["Hund", "chien"]
     assert [x.memory.find("dog") for x in (first, second)] == [None, "chien"]

@@ -58,7 +58,7 @@ def test_well_formed_xml_stays_well_formed(translator):
     def tags(line):
         return sorted(str(x.tag) for x in etree.fromstring(f"<r>{line}</r>").iter())
 
-    lines = [element(random.Random(seed), 0) for seed in range(250)]
+    lines = [f"<p>{element(random.Random(seed), 0)}</p>" for seed in range(250)]
     for line, result in zip(lines, through(translator, lines), strict=True):
         assert tags(result) == tags(line), (line, result)
 
@@ -104,7 +104,7 @@ def backwards(sentence):
         ("%s to %s 5%off", "5%OFF %2$s TO %1$s"),
         ("%s or www.a.de/%d0 %s", "%2$s www.a.de/%d0 OR %1$s"),
         ("{n, select, a {%s b %s} c {%s}}", "{n, select, a {%2$s B %1$s} c {%s}}"),
-        ("a <?b c>d ?>e", "E <?b c>d ?>A"),
+        ("a <?b c>d ?>e", "<?b c>d ?>E A"),
         ("we play rock&roll.", "ROCK&ROLL. PLAY WE"),
         ("our R&D", "R&D OUR"),
         ("run `show tables`", "`show tables` RUN"),

@@ -1,6 +1,5 @@
 import random
 import re
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -8,9 +7,14 @@ import pytest
 from lxml import etree
 
 import keras_transformer as kt
-from keras_transformer.text import markup, projection
-from keras_transformer.text.markup_items import mask
-from tests.helpers import MODEL, backend_free, synthetic
+from keras_transformer.text import projection
+from keras_transformer.text.grouping import grouped
+from keras_transformer.text.parsing import parse_line
+from keras_transformer.text.segment import WORDS, codes_in, spelled
+from keras_transformer.text.stand_ins import reading_of
+from tests.documents.engines import backwards, tokenizer
+from tests.helpers import MODEL, backend_free, synthetic, write_corpus
+from tests.scripted import scripted
 
 pytestmark = backend_free
 PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f %@ %{who}
@@ -20,31 +24,43 @@ PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f 
 
 
 @pytest.mark.parametrize(
-    "span", [*PLACEHOLDERS, "<code>a b</code>", "{n, plural, one {x} other {y}}"]
+    "span", [*PLACEHOLDERS, "<code>a b</code>", "{n, plural, one {x} other {y}}", "<file>"]
 )
 def test_a_placeholder_or_an_address_is_taken_whole(span):
-    line = markup.parse(mask(f"See ({span}), or {span}."), use_stand_ins=True)
-    assert [text for _, text in line.stand_ins.values()] == [span, span]
+    parts = grouped(parse_line(f"See ({span}), or {span}.", keeps_markup=True).parts)
+    assert [code.text for code in codes_in(parts) if code.kind in WORDS] == [span, span]
 
 
 @pytest.mark.parametrize(
     "text",
-    ["a < b and c > d", "100% sure", "`a' and `b'", "'{' or '}'", "<3 you>", "at 9:30", "50 %ig"],
+    [
+        *("a < b and c > d", "a<b and c>d", "100% sure", "`a' and `b'", "'{' or '}'", "<3 you>"),
+        *(
+            "at 9:30",
+            "50 %ig",
+            "I love rock&roll",
+            "Bed&breakfast",
+            "R&D",
+            "f**k and s**t",
+            "a | b",
+        ),
+        *(
+            "the set {apples and pears}",
+            "it costs $1",
+            "2 * 3 * 4",
+            "snake_case_name",
+            "MM/dd/yyyy",
+        ),
+    ],
 )
 def test_ordinary_text_is_no_markup(text):
-    assert not mask(text).items
+    segment = parse_line(text, keeps_markup=True)
+    assert segment.parts == [text] and not segment.escapes
 
 
 def in_reverse(line):
-    """Through a model that writes each block's words backwards, and attends to just those."""
-    marked, sentences = markup.parse(mask(line), use_stand_ins=True), []
-    for text, space_before in marked.blocks:
-        words = text.split()
-        written = [x if x in marked.stand_ins else x.upper() for x in words[::-1]]
-        links = np.eye(len(words))[::-1]
-        alignment = projection.Alignment(words, written, links)
-        sentences.append(projection.Sentence(text, " ".join(written), space_before, alignment))
-    return projection.project(marked, sentences)
+    """Through a model that writes each sentence's words backwards, and attends to just those."""
+    return scripted(tokenizer(), backwards).review([line], repair=False)[0].text
 
 
 @pytest.mark.parametrize(
@@ -53,7 +69,7 @@ def in_reverse(line):
         ("a <b>b c</b> d e", "E D <b>C B</b> A"),
         ("<a href='x>y'>a <i>b</i></a> c", "C <a href='x>y'><i>B</i> A</a>"),
         ("<p>a b</p><p><b>c</b> d</p>", "<p>B A</p><p>D <b>C</b></p>"),
-        ("<ul> <li>a b</li> <li>c</li> </ul>", "<ul><li>B A</li> <li>C</li></ul>"),
+        ("<ul> <li>a b</li> <li>c</li> </ul>", "<ul> <li>B A</li> <li>C</li> </ul>"),
         ("a b<br>c d", "B A<br>D C"),
         ("a b <br/> c d", "B A <br/> D C"),
         ("<t>a b</t><u>c d</u>", "<t>B A</t><u>D C</u>"),
@@ -91,7 +107,7 @@ def test_all_markup_comes_out_once_and_nested_as_it_was(translator):
     chance, sources = random.Random(0), [source for source, _ in synthetic().test.pairs]
     plain = [" ".join(chance.sample(sources, chance.randint(1, 2))) for _ in range(60)]
     lines = [with_markup(x.split(), chance, iter(range(999))) for x in plain]
-    found = translator.candidates(lines, count=2, keep_markup=True)
+    found = translator.candidates(lines, count=2)
     for line, candidates in zip(lines, found, strict=True):
         for result in (in_reverse(line), *(each.text for each in candidates)):
             spans = (Counter(re.findall(r"<.*?>|\{.*?\}", each)) for each in (line, result))
@@ -108,32 +124,31 @@ def test_tags_leave_a_real_models_words_alone_and_go_with_them(translator, run_c
     ]
     expected = ["Der <b>Hund</b> sieht eine <a href='x'>Katze</a>.", "<p>42</p>", "{name}"]
     expected += translator.translate(lines[3:])
-    assert translator.translate(lines, keep_markup=True) == expected
-    _, output, errors = run_cli(
-        "translate", MODEL, "--keep-markup", stdin="\n".join(lines).encode()
-    )
+    assert translator.translate(lines) == expected
+    _, output, errors = run_cli("translate", MODEL, stdin="\n".join(lines).encode())
     assert output.splitlines() == expected and "markup" not in errors
 
 
-def test_without_the_option_there_is_one_hint(translator, run_cli):
-    assert (
-        run_cli("translate", MODEL, stdin=b"A <b>dog</b>.\nA {cat}.\n")[2].count("--keep-markup")
-        == 1
-    )
-    with warnings.catch_warnings(action="error", category=kt.InputWarning):
-        translator.translate(["A dog."])
+def test_on_request_and_in_evaluate_the_model_reads_markup_as_text(run_cli, tmp_path, monkeypatch):
+    model = scripted(tokenizer(), str)
+    model.review(["A <b>dog</b> &amp; {cat}."], keep_markup=False)
+    assert model.engine.read == ["A <b>dog</b> &amp; {cat}."]
+    monkeypatch.setattr("keras_transformer.cli.opening.load_translator", lambda *_, **__: model)
+    run_cli("translate", MODEL, "--no-keep-markup", stdin=b"A <i>cat</i>.")
+    run_cli("evaluate", MODEL, "--test", *write_corpus(tmp_path, "a", [("A <u>cow</u>.", "Kuh.")]))
+    assert model.engine.read[1:] == ["A <i>cat</i>.", "A <u>cow</u>."]
 
 
 def test_a_line_with_too_much_markup_is_refused(translator):
     with pytest.raises(kt.InputError, match="Line 2 has over 2,000"):
-        translator.translate(["", "<b>a</b>" * 1001], keep_markup=True)
+        translator.translate(["", "<b>a</b>" * 1001])
 
 
 def test_a_tag_around_a_last_word_does_not_shrink_to_its_stop():
-    line = markup.parse(mask("We want <a>one.</a>"), use_stand_ins=True)
+    line = reading_of(parse_line("We want <a>one.</a>", True).parts, use_stand_ins=True)
     links = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0.7, 0.3, 0], [0, 0, 0, 1]]) + 1e-3
     links[:2, 2] = 0.28
     pieces = ["▁We", "▁want", "▁one", "."], ["▁Wir", "▁wollen", "▁eins", "."]
     alignment = projection.Alignment(*pieces, links)
     sentence = projection.Sentence("We want one.", "Wir wollen eins.", False, alignment)
-    assert "<a>eins" in projection.project(line, [sentence])
+    assert "<a>eins" in spelled(projection.project(line, [sentence]))

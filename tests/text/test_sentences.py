@@ -77,7 +77,7 @@ def test_a_search_that_loops_is_ended_and_named(translator):
     with pytest.warns(kt.InputWarning, match="Line 2: the translation kept repeating"):
         looping.translate(["", DOG], beam_size=1, repair=False)
     sources = [[9, 8, 7, 3], [9] * 6 + [3]]  # The second gives cause for more repeats.
-    found = [ids for ((ids, _),) in looping._engine.search(sources, SearchOptions(1), 2)]
+    found = [ids for ((ids, _),) in looping.engine.search(sources, SearchOptions(1), 2)]
     for ids, source in zip(found, sources, strict=True):
         assert is_loop(ids[:-1], source) and not is_loop(ids[:-2], source)
     assert len(found[0]) < len(found[1]) < 50

@@ -7,17 +7,13 @@ import zlib
 from lxml import etree
 
 from keras_transformer.core.errors import InputError, warn
-from keras_transformer.formats.document import (
-    Direction,
-    Document,
-    Segment,
-    Translations,
-    is_changed,
-)
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.docx.paragraph import Paragraph
 from keras_transformer.formats.lines import decode_whole
 from keras_transformer.formats.xml import xml_stream
 from keras_transformer.formats.xml.xml_stream import Element
+from keras_transformer.text.parsing import is_changed, spell
+from keras_transformer.text.segment import Segment
 
 MAX_UNPACKED_BYTES, MAX_XML_BYTES = 500_000_000, 100_000_000
 # The end of the content type of each part with text, and what a user calls that part.
@@ -105,8 +101,8 @@ class WordDocument(Document):
         """The archive with the parts whose text has changed."""
         changed = set()
         for part, paragraph in self._paragraphs:
-            if is_changed(paragraph.segment, translations):
-                paragraph.write(translations[paragraph.segment].parts)
+            if is_changed(paragraph.segment, translation := translations[paragraph.segment]):
+                paragraph.write(spell(paragraph.segment, translation))
                 changed.add(part)
         output = io.BytesIO()
         with zipfile.ZipFile(output, "w") as archive:

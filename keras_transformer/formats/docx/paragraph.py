@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from keras_transformer.formats.document import LINK, Code, Part, Segment
 from keras_transformer.formats.docx import runs
 from keras_transformer.formats.docx.runs import Container, InRun, Item
-from keras_transformer.formats.xml.xml_stream import Element, name_of
-from keras_transformer.text.markup_items import JOINER
+from keras_transformer.formats.xml.xml_stream import Element, name_of, without_controls
+from keras_transformer.text.parsing import parse_prose
+from keras_transformer.text.segment import LINK, Code, Part, is_code
 
 # Runs that differ only in these properties count as looking the same.
 _MINOR_FORMATTING = ("lang", "noProof", "kern", "spacing", "szCs", "bCs", "iCs", "webHidden")
@@ -43,14 +43,14 @@ class Paragraph:
             lengths[_look(text)] += len(text.text.strip())
         main = max(lengths, key=lengths.__getitem__, default="")
         self._main = next((text.properties for text in texts if _look(text) == main), None)
-        self.segment = Segment(list(_with_joiners(_parts(items, main))), place)
+        self.segment = parse_prose(list(_with_joiners(_parts(items, main))), place)
 
     def write(self, parts: Sequence[Part]) -> None:
         """Replace the paragraph's content."""
         parents, formatting = [_emptied(self._element)], self._main
         for part in parts:
             if isinstance(part, str):
-                self._add_text(parents[-1], part.replace(JOINER, ""), formatting)
+                self._add_text(parents[-1], without_controls(part), formatting)
             elif isinstance(part.value, _Formatting):
                 formatting = part.value.properties if part.kind == "open" else self._main
             elif not isinstance(part.value, Container):
@@ -110,21 +110,21 @@ def _parts(items: list[Item], main: str) -> Iterator[Part]:
         texts = [item for item in own if isinstance(item, InRun)]
         text = "".join(each.text for each in texts)
         if key == "word":
-            yield Code("word", runs.elements_of(own))
+            yield Code("word", value=runs.elements_of(own))
         elif not texts:
             yield from (item for item in own if isinstance(item, Code))
         elif key == main:
             yield text
         elif text.isspace() and len(text) > 1:  # This may be an underlined blank in a form.
-            yield Code("break", runs.elements_of(own))
+            yield Code("break", " ", value=runs.elements_of(own))
         else:
             value = _Formatting(texts[0].properties)
-            yield from (Code("open", value, "r"), text, Code("close", value, "r"))
+            yield from (Code("open", "", "r", value), text, Code("close", "", "r", value))
 
 
 def _with_joiners(parts: Iterator[Part]) -> Iterator[Part]:
-    """Put a joiner between codes that touch, so that the sentence does not end there."""
+    """Put an empty code between two pairs that touch, so that the sentence does not end there."""
     for before, part in itertools.pairwise(["", *parts]):
-        if isinstance(before, Code) and before.kind == "close" and isinstance(part, Code):
-            yield JOINER
+        if is_code(before, "close") and is_code(part, "open"):
+            yield Code("void", value=[])
         yield part

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from keras_transformer.formats.document import LINK, VISIBLE, Code
 from keras_transformer.formats.xml.xml_stream import Element, name_of
+from keras_transformer.text.segment import LINK, Code
 
 PROPERTIES = ("pPr", "rPr", "sdtPr", "sdtEndPr", "smartTagPr", "customXmlPr")
 _CONTAINERS = "ins moveTo smartTag customXml sdt sdtContent dir bdo".split()
@@ -76,14 +76,14 @@ def _items(parent: Element) -> Iterator[Item]:
         if name == "r":
             yield from _run_items(child)
         elif is_link or name in _CONTAINERS:
-            yield Code("open", Container(child), LINK if is_link else name)
+            yield Code("open", "", LINK if is_link else name, Container(child))
             yield from _items(child)
-            yield Code("close", Container(child), LINK if is_link else name)
+            yield Code("close", "", LINK if is_link else name, Container(child))
         elif name.endswith(("Start", "End")):  # These enclose a bookmark or a comment's range.
             key = name.removesuffix("Start").removesuffix("End") + _attribute(child, "id")
-            yield Code("open" if name.endswith("Start") else "close", [child], key)
+            yield Code("open" if name.endswith("Start") else "close", "", key, [child])
         else:
-            yield Code("word" if name in _WORDS else "void", [child])
+            yield Code("word" if name in _WORDS else "void", value=[child])
 
 
 def _run_items(run: Element) -> Iterator[Item]:
@@ -92,15 +92,15 @@ def _run_items(run: Element) -> Iterator[Item]:
     for child in _content(run):
         name, content = name_of(child), InRun(child, properties)
         if name == "fldChar":  # The code's name is "begin", "separate" or "end".
-            yield Code("break", [content], _attribute(child, "fldCharType"))
+            yield Code("break", " ", _attribute(child, "fldCharType"), [content])
         elif name in _BREAKS:
-            yield Code("break", [content], name)
+            yield Code("break", " ", name, [content])
         elif name in ("t", "noBreakHyphen") and not (is_hidden or has_code_style(properties)):
             yield content
         elif name in _VISIBLE and not is_hidden:
-            yield Code("void", [content], VISIBLE)
+            yield Code("picture", value=[content])
         else:
-            yield Code("word" if name in _WORDS and not is_hidden else "void", [content])
+            yield Code("word" if name in _WORDS and not is_hidden else "void", value=[content])
 
 
 def _with_fields(items: list[Item]) -> list[Item]:
@@ -129,5 +129,5 @@ def _field(items: list[Item]) -> list[Item]:
     middle = next((items.index(code) + 1 for code in codes if code.name == "separate"), 0)
     if middle and _is_link(instruction):
         start, end = elements_of(items[:middle]), elements_of(items[-1:])
-        return [Code("open", start, LINK), *items[middle:-1], Code("close", end, LINK)]
-    return [Code("word", elements_of(items))]
+        return [Code("open", "", LINK, start), *items[middle:-1], Code("close", "", LINK, end)]
+    return [Code("word", value=elements_of(items))]

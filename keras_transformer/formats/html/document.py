@@ -9,30 +9,33 @@ import babel
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import base_language
-from keras_transformer.formats.document import (
-    VISIBLE,
-    Code,
-    Direction,
-    Document,
-    Part,
-    Segment,
-    Translations,
-    is_changed,
-    text_of,
-)
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.html.html_tokens import (
-    INLINE,
     OpenElements,
     Token,
     UnreadableError,
     tokenize,
 )
-from keras_transformer.formats.html.start_tags import with_attribute
+from keras_transformer.formats.html.start_tags import spelled_value, with_attribute
 from keras_transformer.formats.source_text import SourceText
 from keras_transformer.formats.xml.xml_stream import declared_encoding
+from keras_transformer.text.parsing import is_changed, parse, spell, spell_text
+from keras_transformer.text.segment import (
+    Code,
+    Kind,
+    Part,
+    Segment,
+    codes_in,
+    has_words,
+    is_code,
+    partners,
+    text_of,
+)
+from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.syntaxes.syntax import Syntaxes
+from keras_transformer.text.syntaxes.tags import INLINE, PICTURES
 
 _TEXT_ATTRIBUTES = ("alt", "title", "placeholder", "label", "aria-label", "aria-description")
-_PICTURES = ("img", "picture", "svg")
 _TEXT_IN_META = ("title", "description", "keywords", "alt")  # Also after og: or twitter:.
 
 
@@ -52,13 +55,15 @@ class Piece:
         self.is_kept, is_marked = elements.read(token)
         is_marked = is_marked or (is_within_kept and self.is_kept)
         names = [] if is_marked else filter(token.attributes.get, _text_attributes(token))
-        self.segments = {name: Segment([token.attributes[name]], place) for name in names}
+        values = {name: spelled_value(token.spelling, name) for name in names}
+        syntaxes = dialects.HTML_ATTRIBUTE
+        self.segments = {x: parse(y, syntaxes, place, is_prose=True) for x, y in values.items()}
         self._values = dict(_language_attributes(token, direction)) if not is_marked else {}
 
     def spelling(self, translations: Translations) -> str:
         """The token for the translated page."""
-        changed = (each for each in self.segments.items() if is_changed(each[1], translations))
-        values = {name: text_of(translations[segment].parts) for name, segment in changed}
+        found = ((name, segment, translations[segment]) for name, segment in self.segments.items())
+        values = {name: spell_text(x, y) for name, x, y in found if is_changed(x, y)}
         tag = self.token.spelling
         for name, value in (values | self._values).items():
             tag = with_attribute(tag, name, value)
@@ -66,19 +71,43 @@ class Piece:
 
     def code(self, value: object) -> Code:
         """The code for this tag or comment within a sentence."""
-        kind, name = self.token.kind, self.token.name
-        if name == "br" or (name and name not in INLINE):
-            return Code("break", value)
-        if kind == "template":  # Only a tag that prints a value may move within its sentence.
-            is_value = self.token.spelling.startswith(("{{", "<%="))
-            return Code("word" if is_value else "break", value, self.token.spelling)
-        if kind in ("start", "end"):
-            return Code("open" if kind == "start" else "close", value, name)
-        return _void(self.token, value)
+        token = self.token
+        kinds: dict[str, Kind] = {"start": "open", "end": "close"}
+        kind = kinds.get(token.kind, _void(token)) if _is_inline(token) else "break"
+        return Code(kind, token.spelling, token.name, value)
 
 
-def _void(token: Token, value: object) -> Code:
-    return Code("void", value, VISIBLE if token.name in _PICTURES else "")
+def _void(token: Token) -> Kind:
+    return "picture" if token.name in PICTURES else "void"
+
+
+def _is_inline(token: Token) -> bool:
+    return token.kind == "other" or token.name in INLINE or _is_a_control(token.name)
+
+
+def _is_a_control(name: str) -> bool:
+    return name in ("button", "label", "output") or "-" in name  # A custom element has a hyphen.
+
+
+def with_labels_apart(parts: list[Part]) -> list[Part]:
+    """Make breaks of the tags of each button or custom element that is no part of a sentence.
+
+    It is part of one if there are words outside such elements, and if text follows it or its own
+    text starts in lower case.
+    """
+    pairs, controls, outside, end = partners(parts), [], [], -1
+    for index, part in enumerate(parts):
+        if index > end and is_code(part, "open") and _is_a_control(part.name) and index in pairs:
+            controls.append((index, end := pairs[index]))
+        elif index > end:
+            outside.append(part)
+    is_a_sentence = has_words(outside)
+    for start, stop in controls:
+        is_followed = text_of(parts[stop + 1 : stop + 2]).strip()
+        if not (is_a_sentence and (is_followed or text_of(parts[start:stop])[:1].islower())):
+            for code in codes_in([parts[start], parts[stop]]):
+                code.kind = "break"
+    return parts
 
 
 def _text_attributes(tag: Token) -> Iterator[str]:
@@ -96,7 +125,7 @@ def _language_attributes(tag: Token, direction: Direction) -> Iterator[tuple[str
         return
     for name in ("lang", "xml:lang"):
         if name in tag.attributes or (tag.name, name) == ("html", "lang"):
-            yield name, direction.target.replace("_", "-")
+            yield name, html.escape(direction.target.replace("_", "-"))
     language = base_language(direction.target)
     if tag.name == "html" and babel.localedata.exists(language):
         writing = babel.Locale(language).text_direction
@@ -114,30 +143,33 @@ class HtmlFragment:
     """The segments of some HTML, which starts on `first_line` of its file, within `elements`."""
 
     def __init__(
-        self, tokens: list[Token], elements: OpenElements, direction: Direction, first_line: int = 1
+        self,
+        tokens: list[Token],
+        elements: OpenElements,
+        direction: Direction,
+        first_line: int = 1,
+        syntaxes: Syntaxes = dialects.HTML_TEXT,
     ) -> None:
         pieces = [Piece(x, elements, direction, f"line {first_line + x.line - 1}") for x in tokens]
-        self._runs = list(_runs(pieces))
+        self._runs = list(_runs(pieces, syntaxes))
         self.segments = [run.segment for run in self._runs if run.segment]
         self.segments += [segment for piece in pieces for segment in piece.segments.values()]
 
     def spelling(self, translations: Translations) -> str:
         """The translated HTML."""
 
-        def spell(part: Part) -> str:
+        def spelled(part: Part) -> str:
             if isinstance(part, str):
-                return html.escape(part, quote=False).replace("\xa0", "&#160;")
+                return part
             return "".join(piece.spelling(translations) for piece in part.value)
 
         return "".join(
-            "".join(map(spell, translations[segment].parts))
-            if segment and is_changed(segment, translations)
-            else spell(Code("void", pieces))
-            for pieces, segment in self._runs
+            "".join(map(spelled, spell(x, translations[x]) if x else [Code("void", value=pieces)]))
+            for pieces, x in self._runs
         )
 
 
-def _runs(pieces: list[Piece]) -> Iterator[_Run]:
+def _runs(pieces: list[Piece], syntaxes: Syntaxes) -> Iterator[_Run]:
     """Group the pieces into the runs between block tags."""
     run: list[tuple[Part, list[Piece]]] = []
     for part, own in [*_parts(pieces), (None, [])]:
@@ -145,7 +177,9 @@ def _runs(pieces: list[Piece]) -> Iterator[_Run]:
             run.append((part, own))
             continue
         texts = [own[0] for part, own in run if isinstance(part, str) and part.strip()]
-        segment = Segment([part for part, _ in run], texts[0].place) if texts else None
+        parts, segment = with_labels_apart([part for part, _ in run]), None
+        if texts:
+            segment = parse(parts, syntaxes, texts[0].place, is_prose=True)
         yield _Run([piece for _, group in run for piece in group], segment)
         yield _Run(own, None)
         run = []
@@ -157,18 +191,17 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[tuple[Part | None, list[Piece]]]
         own = list(group)
         if is_kept:
             first, last = own[0].token, own[-1].token
-            has_text = any(x.token.text.strip() for x in own)
-            is_inline = first.name in INLINE and last.name in INLINE
-            code = Code("word", own) if has_text else _void(first, own)
-            yield code if is_inline else None, own
+            has_text = any(x.token.kind == "text" and x.token.spelling.strip() for x in own)
+            text = "".join(piece.token.spelling for piece in own)
+            code = Code("word" if has_text else _void(first), text, value=own)
+            yield code if _is_inline(first) and _is_inline(last) else None, own
             continue
         for piece in own:
-            token = piece.token
-            if token.kind == "text":
-                yield token.text, [piece]
+            if piece.token.kind == "text":
+                yield piece.token.spelling, [piece]
             else:
-                is_inline = token.name in INLINE or token.kind in ("template", "other")
-                yield piece.code([piece]) if is_inline else None, [piece]
+                is_in_a_run = _is_inline(piece.token) or piece.token.name == "br"
+                yield piece.code([piece]) if is_in_a_run else None, [piece]
 
 
 class HtmlText(Document):

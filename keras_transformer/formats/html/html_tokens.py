@@ -3,33 +3,25 @@
 import html.parser
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from keras_transformer.core.languages import base_language
-from keras_transformer.text.markup_items import BLOCK_TAGS
+from keras_transformer.text.syntaxes.tags import BLOCKS, NOT_PROSE, VOID
 
-VOID = frozenset("area base br col embed hr img input link meta param source track wbr".split())
-# A sentence continues across the tags of these elements.
-INLINE = frozenset(
-    """a abbr acronym b bdi bdo big br cite code data del dfn em font i img ins kbd mark math
-    picture q s samp small source span strike strong sub sup svg time tt u var wbr""".split()
-)
-_NOT_PROSE = frozenset("code kbd math pre samp script style svg textarea tt var".split())
 # The end tag of each of these elements is optional, and these start tags imply it.
 _ENDED_BY = {"li": {"li"}, "option": {"option"}, "tr": {"tr"}}
 _ENDED_BY |= {name: {"dt", "dd"} for name in ("dt", "dd")}
 _ENDED_BY |= {name: {"td", "th", "tr"} for name in ("td", "th")}
-_ENDED_BY["p"] = set(BLOCK_TAGS) - {"br"}
-_TEMPLATE_TAGS = {"{{": "}}", "{%": "%}", "{#": "#}", "<%": "%>"}
+_ENDED_BY["p"] = set(BLOCKS) - {"br"}
 
 
-Kind = Literal["start", "end", "void", "text", "template", "other"]
+Kind = Literal["start", "end", "void", "text", "other"]
 _Attributes = Sequence[tuple[str, str | None]]
 
 
 class Token(NamedTuple):
-    """A tag, a text, a template's tag, or something else, such as a comment.
+    """A tag, a text, or something else, such as a comment.
 
     A void tag has no end tag.
     """
@@ -39,11 +31,6 @@ class Token(NamedTuple):
     line: int  # Counted from 1.
     name: str = ""  # A tag's name in lower case.
     attributes: Mapping[str, str] = {}
-
-    @property
-    def text(self) -> str:
-        """The text with its entities resolved. It is empty for a token that is no text."""
-        return html.unescape(self.spelling) if self.kind == "text" else ""
 
 
 class UnreadableError(ValueError):
@@ -99,10 +86,9 @@ def tokenize(text: str) -> list[Token]:
             parser.found[-1][1].line if not parser.rawdata else parser.getpos()[0]
         )
     spans = itertools.pairwise([0, *starts[1:]])
-    tokens = (
+    return [
         x._replace(spelling=text[a:b]) for (_, x), (a, b) in zip(parser.found, spans, strict=False)
-    )
-    return [each for token in tokens for each in _split_at_template_tags(token)]
+    ]
 
 
 def _with_php_blanked(text: str) -> str:
@@ -110,23 +96,6 @@ def _with_php_blanked(text: str) -> str:
     first, *rest = text.split("<?")
     parts = (each.partition("?>") for each in rest)
     return "<?".join([first, *(x.replace(">", " ") + y + z if y else x for x, y, z in parts)])
-
-
-def _split_at_template_tags(token: Token) -> Iterator[Token]:
-    """Cut tags such as `{{ name }}` out of a text, so that they keep their spelling."""
-    text, done, line = token.spelling, 0, token.line
-    tags = {x: y for x, y in _TEMPLATE_TAGS.items() if token.kind == "text" and x in text}
-    for start in range(len(text)) if tags else ():
-        if start < done or (opening := text[start : start + 2]) not in tags:
-            continue
-        if (end := text.find(tags[opening], start + 2)) < 0:
-            del tags[opening]
-            continue
-        yield token._replace(spelling=text[done:start], line=line)
-        yield Token("template", text[start : end + 2], line)
-        line += text.count("\n", done, end)
-        done = end + 2
-    yield token._replace(spelling=text[done:], line=line)
 
 
 class _Element(NamedTuple):
@@ -181,4 +150,4 @@ class OpenElements:
             or bool(language and self._language and base_language(language) != self._language)
             or (parent.is_marked and translate not in ("yes", ""))
         )
-        return _Element(tag.name, is_marked, parent.is_code or tag.name in _NOT_PROSE)
+        return _Element(tag.name, is_marked, parent.is_code or tag.name in NOT_PROSE)

@@ -1,6 +1,5 @@
 """Changing one attribute of a start tag of XML or HTML, and no other character of that tag."""
 
-import html
 import string
 from collections.abc import Iterator
 
@@ -8,13 +7,22 @@ _ENDS_A_NAME = string.whitespace + "=/>"
 
 
 def with_attribute(tag: str, name: str, value: str) -> str:
-    """The start tag with this attribute, which is added at the end if the tag lacks it."""
-    quoted = '"{}"'.format(html.escape(value, quote=False).replace('"', "&quot;"))
-    end = _skip_until(tag, 1, _ENDS_A_NAME)
+    """The start tag with this attribute, which is added at the end if the tag lacks it.
+
+    The value must already be escaped.
+    """
+    quoted, end = f'"{value}"', _skip_until(tag, 1, _ENDS_A_NAME)
     for start, name_end, end in _attributes(tag):
         if tag[start:name_end].lower() == name.lower():
             return f"{tag[:name_end]}={quoted}{tag[end:]}"
     return f"{tag[:end]} {name}={quoted}{tag[end:]}"
+
+
+def spelled_value(tag: str, name: str) -> str:
+    """The attribute's value as the tag spells it, without its quotes."""
+    found = (tag[x:end] for start, x, end in _attributes(tag) if tag[start:x].lower() == name)
+    value = next(found, "").partition("=")[2].lstrip()
+    return value[1:-1] if value.startswith(("'", '"')) else value
 
 
 def _attributes(tag: str) -> Iterator[tuple[int, int, int]]:

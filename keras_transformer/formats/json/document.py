@@ -1,7 +1,7 @@
 """JSON catalogues, such as i18next's and Flutter's ARB. Only the strings that are values change."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,16 @@ import regex
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language, names_a_language
 from keras_transformer.formats import prose
-from keras_transformer.formats.document import (
-    Code,
-    Direction,
-    Document,
-    Part,
-    Segment,
-    Translations,
-    is_changed,
-)
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.limits import MAX_NESTING
 from keras_transformer.formats.source_text import Edit, SourceText
-from keras_transformer.text import icu, identifiers
+from keras_transformer.text.parsing import is_changed, parse, spell_text
+from keras_transformer.text.segment import Segment
+from keras_transformer.text.syntaxes import dialects, printf
+from keras_transformer.text.syntaxes.syntax import Syntaxes, set_count
 
 _EXTENSION_KEYS = {"message", "description", "placeholders"}  # In a browser extension's entry.
-_PLURAL_BAR = " | "  # vue-i18n separates a message's plural forms with this.
+_STRING_OR_COMMENT = regex.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<comment>//.*+|/\*(?s:.*?)(?:\*/|$))')
 _KEYS_OF_SETTINGS = {"compilerOptions", "dependencies", "devDependencies", "nbformat", "openapi"}
 _NAMES_OF_CATALOGUES = regex.compile(
     r"(?i)i18n|l10n|locale|lang|messages|strings|translation|\.arb"
@@ -49,9 +44,8 @@ class JsonCatalogue(Document):
         super().__init__(data, name)
         self._source = SourceText(data, name)
         try:
-            self._content = json.loads(
-                self._source.text, object_pairs_hook=_Object, parse_int=float
-            )
+            text = _STRING_OR_COMMENT.sub(_without_comment, self._source.text)
+            self._content = json.loads(text, object_pairs_hook=_Object, parse_int=float)
             self._values = list(_values(self._content, ()))
         except json.JSONDecodeError as error:
             raise InputError(
@@ -91,10 +85,14 @@ class JsonCatalogue(Document):
         # FormatJS and browser extensions keep each text beside its metadata, under a fixed key.
         text_key = "message" if _is_of_an_extension(self._content) else "defaultMessage"
         entries = {keys[:-1] for keys, _ in self._strings if keys and keys[-1] == text_key}
-        for (keys, text), span in zip(self._strings, _string_spans(self._source.text), strict=True):
+        syntaxes = self._syntaxes(text_key if entries else None)
+        tokens = _STRING_OR_COMMENT.finditer(self._source.text)
+        spans = (token.span() for token in tokens if not token["comment"])
+        for (keys, text), span in zip(self._strings, spans, strict=True):
             if keys == ("@@locale",) and direction.target:
                 direction.check(self.name, text or None, None)
-                self._edits.append(Edit(*span, json.dumps(direction.target.replace("-", "_"))))
+                locale = json.dumps(direction.target.replace("-", "_"))
+                self._edits.append(Edit(span[0], span[1], locale))
             elif keys is None or not text or _is_metadata(keys):
                 continue
             elif keys[-1] != text_key and (
@@ -102,11 +100,29 @@ class JsonCatalogue(Document):
             ):
                 self.left_alone += 1
             else:
-                count = 1 if keys[-1].endswith("_one") and "count" in text else None
-                self._spans[Segment(_parts(text), self._source.place(span[0]), True, count)] = span
+                place = self._source.place(span[0])
+                if regex.search(r"\p{Cs}", text):
+                    raise InputError(
+                        f"{self.name}, {place}, is not valid Unicode. Remove the lone surrogate."
+                    )
+                self._spans[segment := parse(text, syntaxes, place)] = span
+                if keys[-1].endswith("_one"):  # This is i18next's singular.
+                    set_count(segment.parts, 1, is_certain=False)
         if direction.target and (missing := min(self._missing_keys(direction.target), default="")):
             warn(f"{self.name}: {direction.target} has more plural forms, such as {missing}.")
         return list(self._spans)
+
+    def _syntaxes(self, text_key: str | None) -> Syntaxes:
+        """The syntaxes of the messages, by the file's suffix and its shape."""
+        texts = [text for keys, text in self._strings if keys]
+        names = {keys[0] for keys, _ in self._strings if keys}
+        if self.name.lower().endswith(".arb") or "@@locale" in names:
+            return dialects.of_a_catalogue(texts, is_icu=False)  # Flutter escapes no apostrophe.
+        if text_key == "defaultMessage":
+            return dialects.of_a_catalogue(texts, is_icu=True)
+        has_dollars = text_key == "message" or "@metadata" in names  # The second is MediaWiki's.
+        usual = dialects.with_plural_bars(dialects.of_a_catalogue(texts))
+        return (*[printf.DOLLAR_NUMBERS] * has_dollars, *usual)
 
     def _missing_keys(self, target: str) -> Iterator[str]:
         """i18next has a key for each plural form, and the target language may need more keys."""
@@ -122,9 +138,9 @@ class JsonCatalogue(Document):
     def write(self, translations: Translations) -> bytes:
         """The file with its values translated."""
         edits = [
-            Edit(*span, json.dumps(_text(translations[segment].parts), ensure_ascii=False))
+            Edit(*span, json.dumps(spell_text(segment, translations[segment]), ensure_ascii=False))
             for segment, span in self._spans.items()
-            if is_changed(segment, translations)
+            if is_changed(segment, translations[segment])
         ]
         return self._source.with_edits([*self._edits, *edits])
 
@@ -134,21 +150,15 @@ def _is_metadata(keys: Keys) -> bool:
 
 
 def _is_a_name(key: str, value: str) -> bool:
-    """Whether the value is an identifier or a path. A value that spells out its key is a label."""
-    words = [regex.sub(r"[\W_]", "", text.lower()) for text in (key, value)]
-    is_lower_case = regex.fullmatch(r"[a-z][a-z\d]*+(?P<hyphens>(?:-[a-z\d]++)++)?", value)
-    if is_lower_case and words[0] != words[1]:
-        return bool(is_lower_case["hyphens"] or _TECHNICAL_KEY.fullmatch(key))
-    return identifiers.is_identifier(value)
+    """Whether a lower-case value is a name, such as "arrow-right", and not its key's label."""
+    found = regex.fullmatch(r"[a-z][a-z\d]*+(?P<hyphens>(?:-[a-z\d]++)++)?", value)
+    is_a_label = regex.sub(r"[\W_]", "", key.lower()).endswith(value.replace("-", ""))
+    return bool(found and not is_a_label and (found["hyphens"] or _TECHNICAL_KEY.fullmatch(key)))
 
 
-def _parts(text: str) -> list[Part]:
-    forms = [text] if "<" in text or icu.has_choice(text) else text.split(_PLURAL_BAR)
-    return [part for form in forms for part in (" ", Code("break", "|"), " ", form)][3:]
-
-
-def _text(parts: Sequence[Part]) -> str:
-    return "".join(part if isinstance(part, str) else part.value for part in parts)
+def _without_comment(token: regex.Match[str]) -> str:
+    """A comment leaves its line breaks, so that an error names the right line."""
+    return " " + "\n" * token[0].count("\n") if token["comment"] else token[0]
 
 
 def _values(value: Any, keys: Keys) -> Iterator[tuple[Keys | None, Any]]:
@@ -164,14 +174,6 @@ def _values(value: Any, keys: Keys) -> Iterator[tuple[Keys | None, Any]]:
             yield from _values(item, (*keys, ""))
     elif value is not None:
         yield keys or ("",), value
-
-
-def _string_spans(text: str) -> Iterator[tuple[int, int]]:
-    """The start and the end of each string in valid JSON, with its quotes."""
-    decoder, stop = json.JSONDecoder(), 0
-    while (start := text.find('"', stop)) >= 0:
-        _, stop = decoder.raw_decode(text, start)
-        yield start, stop
 
 
 def _is_of_an_extension(content: Any) -> bool:

@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 from markdown_it.token import Token
 
-from keras_transformer.core.errors import warn
-from keras_transformer.formats.document import Direction, Document, Segment, Translations
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.html import html_tokens
 from keras_transformer.formats.html.document import HtmlFragment
+from keras_transformer.formats.limits import MAX_NESTING
 from keras_transformer.formats.markdown.directives import Directives
 from keras_transformer.formats.markdown.front_matter import FrontMatter
 from keras_transformer.formats.markdown.inline import Context, InlineText, html_token
 from keras_transformer.formats.markdown.parser import make_parser
 from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.text.segment import Segment
+from keras_transformer.text.syntaxes.dialects import HTML_IN_MARKDOWN
 
 _ENDS_OF_RAW_TEXT = {"<script": "</script", "<style": "</style", "<!--": "-->"}
 _STARTS_OF_ANCHORS = ("{#", "{ #", "{: #", 'id="', 'name="')
@@ -43,8 +46,12 @@ class MarkdownPage(Document):
         if marks[:1] == ["+++"] and "+++" in marks[1:]:  # Hugo's front matter in TOML stays whole.
             lines[: marks.index("+++", 1) + 1] = [""] * (marks.index("+++", 1) + 1)
         anchors = _explicit_anchors(self._source.text)
-        self._context = Context(make_parser(), {}, Direction(None, None), anchors, name)
+        self._context = Context(make_parser(), {}, Direction(None, None), anchors)
         self._tokens = self._context.parser.parse("\n".join(lines), self._context.definitions)
+        # The parser would skip such a block without a word.
+        for token in (x for x in self._tokens if x.level > MAX_NESTING and x.map):
+            place = f"{name}, line {(token.map or [0])[0] + 1}"
+            raise InputError(f"{place}: nested more than {MAX_NESTING} deep. Flatten it.")
         self._front_matter = [
             FrontMatter(self._source, token.map[1] - 1, name)
             for token in self._tokens[:1]
@@ -88,7 +95,7 @@ class MarkdownPage(Document):
                 if content.rfind(start) > content.rfind(end):
                     self._directives.end = end
             return
-        text = HtmlFragment(tokens, elements, self._context.direction, first + 1)
+        text = HtmlFragment(tokens, elements, self._context.direction, first + 1, HTML_IN_MARKDOWN)
         yield self._block_in_lines(text, content, first)
 
     def _inline_blocks(self, opening: Token, token: Token) -> Iterator[_Block]:

@@ -5,8 +5,10 @@ import json
 import yaml
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.document import Segment, Translations, is_changed, text_of
+from keras_transformer.formats.document import Translations
 from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.text.parsing import is_changed, parse_prose, spell_text
+from keras_transformer.text.segment import Segment
 
 _KEYS = "title subtitle description summary abstract excerpt linktitle sidebar_label".split()
 
@@ -31,7 +33,7 @@ class FrontMatter:
             # A value with an anchor (&) may be used elsewhere too, so it stays.
             is_text = value.tag.endswith(":str") and spelling[:1] not in "&!"
             if str(key.value).lower() in _KEYS and is_text:
-                segment = Segment([value.value], source.place(offset + start))
+                segment = parse_prose(value.value, source.place(offset + start))
                 self._values[segment] = Edit(
                     offset + start, offset + start + len(spelling), spelling
                 )
@@ -41,9 +43,11 @@ class FrontMatter:
         """Replace each translated value. It gets quotes if it had some, or if it needs them."""
         found = []
         for segment, edit in self._values.items():
-            text = text_of(translations[segment].parts).strip()
+            text = spell_text(segment, translations[segment]).strip()
             is_plain = yaml.safe_dump(text, allow_unicode=True, width=2**30) == f"{text}\n...\n"
             if not is_plain or edit.text[0] in "\"'" or "," in text:
                 text = json.dumps(text, ensure_ascii=False)
-            found += [edit._replace(text=text)] if is_changed(segment, translations) else []
+            found += (
+                [edit._replace(text=text)] if is_changed(segment, translations[segment]) else []
+            )
         return found

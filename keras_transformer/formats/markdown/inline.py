@@ -3,31 +3,33 @@
 import itertools
 import string
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from keras_transformer.core.errors import warn
-from keras_transformer.formats.document import (
+from keras_transformer.formats.document import Direction, Translations
+from keras_transformer.formats.html import html_tokens
+from keras_transformer.formats.html.document import Piece, with_labels_apart
+from keras_transformer.text.parsing import is_changed, parse_prose, spell
+from keras_transformer.text.segment import (
     LINK,
-    VISIBLE,
     Code,
-    Direction,
+    Kind,
     Part,
+    Problem,
     Segment,
-    Translations,
-    is_changed,
+    is_code,
+    spelled,
     text_of,
 )
-from keras_transformer.formats.html import html_tokens
-from keras_transformer.formats.html.document import Piece
-from keras_transformer.text.problems import Problem
 
 _EMPHASIS = ("em", "strong", "s")
 _TEXTS = ("text", "text_special", "softbreak")
-_ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]{~$#!"} | {"&": "&amp;", "<": "&lt;"})
+_ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]~$#!"} | {"&": "&amp;", "<": "&lt;"})
+_ESCAPES[ord("{")] = "&#123;"  # A template engine would not heed a backslash.
 Spell = Callable[[Translations], str]
 
 
@@ -38,7 +40,6 @@ class Context(NamedTuple):
     definitions: dict[str, Any]  # markdown-it's `env`, with the links and footnotes of the file.
     direction: Direction
     anchors: set[str]  # The anchors that the page sets explicitly, which translating keeps.
-    name: str
 
 
 class _Markup(NamedTuple):
@@ -58,7 +59,12 @@ class InlineText:
         self._inner: list[Segment] = []
         tokens = context.parser.parseInline(content, context.definitions)[0].children or []
         self._types = _types(tokens)
-        self._segment = Segment([*self._parts(tokens)], place, problems=self._problems(tokens))
+        parts = with_labels_apart([*self._parts(tokens)])
+        self._text = text_of(parts)
+        self._segment = replace(parse_prose(parts, place), problems=self._problems(tokens))
+        # A brace that the source has escaped stays so, or a template engine would run it.
+        escaped = (x for x in tokens if x.type == "text_special" and x.content in ("{", "}"))
+        self._escapes = {ord("\xa0"): "&nbsp;"} | {ord(x.content): x.markup for x in escaped}
         self.segments = [self._segment, *self._inner]
 
     def _problems(self, tokens: list[Token]) -> tuple[Problem, ...]:
@@ -72,9 +78,9 @@ class InlineText:
     def _parts(self, tokens: list[Token]) -> Iterator[Part]:
         """The tokens' parts, with one word for each run of words and kept elements."""
         found = self._single_parts(tokens)
-        for is_word, group in itertools.groupby(found, lambda x: x[1] or _is_word(x[0])):
+        for is_word, group in itertools.groupby(found, lambda x: x[1] or is_code(x[0], "word")):
             parts = [part for part, _ in group]
-            yield from [Code("word", _joined(parts))] if is_word else parts
+            yield from [Code("word", spelled(parts), value=_joined(parts))] if is_word else parts
 
     def _single_parts(self, tokens: list[Token]) -> Iterator[tuple[Part, bool]]:
         """Each token's part, and whether the token is within an element such as `<code>`."""
@@ -90,7 +96,7 @@ class InlineText:
                 yield " " if token.type == "softbreak" else token.content, False
             elif token.markup == "autolink":
                 _, last = itertools.islice(remaining, 2)
-                yield Code("word", _fixed(last.meta["spelling"], token.type)), elements.is_kept
+                yield _fixed("word", last.meta["spelling"], token.type), elements.is_kept
             else:
                 yield self._code(token, spelling), elements.is_kept
 
@@ -99,38 +105,33 @@ class InlineText:
             text = InlineText(self._context, token.content, self._place, is_paragraph=False)
             self._inner += text.segments
 
-            def spell(translations: Translations) -> str:
+            def write(translations: Translations) -> str:
                 return f"![{text.spelling(translations, is_in_brackets=True)}{token.meta['tail']}"
 
-            return Code("void", _Markup(spell, token.type), VISIBLE)
+            return Code("picture", spelling, value=_Markup(write, token.type))
         if token.nesting:
             spelling = token.meta.get("tail", "[") if token.tag == LINK else spelling
-            kind = "open" if token.nesting > 0 else "close"
-            return Code(kind, _fixed(spelling, token.type), token.tag)  # type: ignore[arg-type]
-        if token.type == "template_statement":
-            return Code("break", _fixed(spelling, token.type))
+            return _fixed("open" if token.nesting > 0 else "close", spelling, token.type, token.tag)
         if token.type == "hardbreak":
-            return Code("break", _fixed("\\\n" if spelling[0] == "\\" else "  \n", token.type))
-        if token.type == "footnote_ref":
-            return Code("void", _fixed(spelling, token.type), VISIBLE)
-        return Code("word", _fixed(spelling, token.type))
+            return _fixed("break", "\\\n" if spelling[0] == "\\" else "  \n", token.type)
+        kinds: dict[str, Kind] = {"template_statement": "break", "footnote_ref": "picture"}
+        return _fixed(kinds.get(token.type, "word"), spelling, token.type)
 
     def spelling(self, translations: Translations, is_in_brackets: bool = False) -> str:
         """The translation as Markdown, with no more escapes than it needs."""
-        if not any(is_changed(segment, translations) for segment in self.segments):
+        if not any(is_changed(segment, translations[segment]) for segment in self.segments):
             return self._content
-        parts = translations[self._segment].parts
+        parts = spell(self._segment, translations[self._segment])
         could_end_brackets = is_in_brackets and not set(text_of(parts)).isdisjoint("[]`<\\")
         # Try plain text, then escaped text, and then emphasis as HTML tags. Markdown cannot write
         # some emphasis, such as **"this"**one.
         for escapes, as_html in ((could_end_brackets, False), (True, False), (True, True)):
-            text = "".join(_spell(parts, translations, escapes, as_html)).strip(" ")
+            table = (_ESCAPES if escapes else {}) | self._escapes
+            text = "".join(_spell(parts, translations, table, as_html)).strip(" ")
             if self._reads_as(text, parts, as_html):
                 return text
-        warn(
-            f"{self._context.name}, {self._place}: the source was kept, because its translation "
-            f"would change the page's markup. The translation is: {text_of(parts)}"
-        )
+        message = f"the source was kept, because its translation would change its markup: {text!r}"
+        translations[self._segment].problems += (Problem("placeholder", message),)
         return self._content
 
     def _reads_as(self, text: str, parts: Sequence[Part], as_html: bool) -> bool:
@@ -147,17 +148,13 @@ class InlineText:
         translated = self._context._replace(
             direction=Direction(self._context.direction.target, None)
         )
-        found = InlineText(translated, blocks[0].content, "", False).segments[0].text
+        found = InlineText(translated, blocks[0].content, "", False)._text  # noqa: SLF001
         expected = (
             "html_inline" if as_html and kind.partition("_")[0] in _EMPHASIS else kind
             for kind in self._types
         )
         has_the_words = "".join(found.split()) == "".join(text_of(parts).split())
         return has_the_words and _types(tokens) == sorted(expected)
-
-
-def _is_word(part: Part) -> bool:
-    return isinstance(part, Code) and part.kind == "word"
 
 
 def _types(tokens: list[Token]) -> list[str]:
@@ -173,8 +170,8 @@ def html_token(spelling: str) -> html_tokens.Token:
         return html_tokens.Token("start" if name else "other", spelling, 1, name)
 
 
-def _fixed(spelling: str, type: str) -> _Markup:
-    return _Markup(lambda _: spelling, type)
+def _fixed(kind: Kind, spelling: str, type: str, name: str = "") -> Code:
+    return Code(kind, spelling, name, _Markup(lambda _: spelling, type))
 
 
 def _joined(codes: list[Any]) -> _Markup:
@@ -182,7 +179,7 @@ def _joined(codes: list[Any]) -> _Markup:
 
 
 def _spell(
-    parts: Sequence[Part], translations: Translations, escapes: bool, as_html: bool
+    parts: Sequence[Part], translations: Translations, escapes: dict[int, str], as_html: bool
 ) -> Iterator[str]:
     for before, part in zip([None, *parts], parts, strict=False):
         if isinstance(part, Code):
@@ -194,13 +191,13 @@ def _spell(
                 else part.value.spell(translations)
             )
             continue
-        text = part.translate(_ESCAPES) if escapes else part
+        text = part.translate(escapes)
         if before is None or (isinstance(before, Code) and before.value.type == "hardbreak"):
             text = text.lstrip(" ")
             rest = text.lstrip(string.digits)
             starts_a_block = rest[:1] in tuple(
                 ".)" if rest != text else "-+>=:|"
             )  # As 1. and - do.
-            if escapes and starts_a_block:
+            if ord("*") in escapes and starts_a_block:
                 text = f"{text.removesuffix(rest)}\\{rest}"
-        yield text.replace("\xa0", "&nbsp;")
+        yield text

@@ -9,6 +9,8 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
+from keras_transformer.formats.limits import MAX_NESTING
+
 Rule = Callable[[StateInline, bool], bool]
 # The delimiters of what site generators read within a line: template tags, wiki links, citations
 # and LaTeX. A tag that starts with `{%` controls the page, so it must also keep its order.
@@ -18,7 +20,9 @@ _LONGEST_TAG = 1_000
 
 def make_parser() -> MarkdownIt:
     """A parser for CommonMark and its usual extensions."""
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
+    parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 2}).enable(
+        ["table", "strikethrough"]
+    )
     parser.use(front_matter_plugin).use(admon_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_blank_lines=False)

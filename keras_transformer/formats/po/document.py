@@ -1,7 +1,9 @@
 """gettext's PO and POT files. Only the lines of empty entries and of the header are changed."""
 
 import codecs
+import functools
 import io
+from collections.abc import Callable
 
 import babel
 import polib
@@ -9,16 +11,20 @@ from babel.messages.plurals import get_plural
 
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language
-from keras_transformer.formats.document import Direction, Document, Segment, Translations, text_of
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.po.entries import Catalogue, Entry, PluralRule
+from keras_transformer.formats.po.flags import QT, WITHOUT_NUMBERS, syntaxes_of
 from keras_transformer.formats.source_text import newline_of
-from keras_transformer.text import markup_items, printf
+from keras_transformer.text.parsing import parse, spell_text
+from keras_transformer.text.segment import MEMORY, Segment, codes_in
+from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.syntaxes.arguments import REORDERED
+from keras_transformer.text.syntaxes.syntax import set_count
 
 # Each plural form is translated with the first number in this list that selects that form. Models
 # copy larger numbers more reliably than small ones, which they like to spell out.
 _COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
-_FORMATS_WITHOUT_NUMBERS = {"python-format", "lua-format"}  # These do not accept %2$s.
 _COMMENT = "# keras-transformer: "
 
 
@@ -38,15 +44,19 @@ class PoFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """A segment for each empty translation, and for each empty plural form."""
         rule, keys = self._complete_header(direction), KeyCounter()
-        for entry in self._catalogue.entries:
+        entries = self._catalogue.entries
+        has_menus = any(QT.intersection(entry.flags) for entry in entries)
+        usual = dialects.of_a_catalogue([x.message.msgid for x in entries], has_menus=has_menus)
+        for entry in entries:
             message, place = entry.message, f"line {entry.msgid + 1}"
             keys.add(message.msgid)
+            syntaxes, context = syntaxes_of(entry.flags, usual), message.msgctxt or ""
+            read = functools.partial(parse, syntaxes=syntaxes, place=place, context=context)
             if not message.msgid_plural:
-                segment = Segment([message.msgid], place, is_message=True)
-                empty = {} if message.msgstr else {0: segment}
+                empty = {} if message.msgstr else {0: read(message.msgid)}
             else:
                 forms = (form for form in range(rule.forms) if not message.msgstr_plural.get(form))
-                empty = {form: _plural_form(message, place, rule, form) for form in forms}
+                empty = {form: _plural_form(message, read, rule, form) for form in forms}
             if empty and self._has_rare_escape(entry):
                 warn(f"{self.name}, {place}: left empty, because it has an escape such as \\033.")
                 empty = {}
@@ -133,15 +143,21 @@ def _plural_forms_of(language: str, name: str) -> str:
     raise InputError(f"The plural rule of {language} is unknown. Add Plural-Forms to {name}.")
 
 
-def _plural_form(message: polib.POEntry, place: str, rule: PluralRule, form: int) -> Segment:
+def _plural_form(
+    message: polib.POEntry, read: Callable[[str], Segment], rule: PluralRule, form: int
+) -> Segment:
     """The source from which one plural form is translated, with a number that takes this form."""
     count = next((number for number in _COUNTS if rule.form_of(number) == form), None)
-    # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.
-    items = [len(markup_items.mask(x).items) for x in (message.msgid, message.msgid_plural)]
-    has_the_number = items[0] >= items[1]
-    if rule.forms > 1 and form == rule.form_of(1) and (has_the_number or count in (0, 1)):
-        return Segment([message.msgid], place, is_message=True, count=1 if has_the_number else None)
-    return Segment([message.msgid_plural], place, is_message=True, count=count)
+    segment = read(message.msgid_plural)
+    if rule.forms > 1 and form == rule.form_of(1):
+        # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.
+        singular = read(message.msgid)
+        has_the_number = len(codes_in(singular.parts)) >= len(codes_in(segment.parts))
+        if has_the_number or count in (0, 1):
+            segment, count = singular, 1 if has_the_number else None
+    if count is not None:
+        set_count(segment.parts, count)
+    return segment
 
 
 def _filled(
@@ -149,27 +165,20 @@ def _filled(
 ) -> tuple[list[str], bool, list[str]]:
     """The entry's new msgstr lines, whether the entry is fuzzy, and the notes for its reviewer."""
     message, found = entry.message, {form: translations[x] for form, x in forms.items()}
-    texts = {form: text_of(each.parts) for form, each in found.items()}
+    texts = {form: spell_text(forms[form], each) for form, each in found.items()}
     notes = [problem.message for each in found.values() for problem in each.problems]
-    has_numbered_arguments = any(
-        _numbers_in(x) > _numbers_in(forms[form].text) for form, x in texts.items()
-    )
-    if has_numbered_arguments and _FORMATS_WITHOUT_NUMBERS & set(entry.flags):
+    if REORDERED.message in notes and WITHOUT_NUMBERS.intersection(entry.flags):
         notes += [f"this would crash the program, and was left out: {x!r}" for x in texts.values()]
         texts = dict.fromkeys(texts, "")
-    # French has a third form only for millions, which has no `count` and is like the plural.
-    plurals = [x for x in forms.values() if x.count is not None and x.text == message.msgid_plural]
-    if len(plurals) > 1 and any(each.is_reused for each in found.values()):
+    # French has a third form only for millions, which has no example and is like the plural.
+    plurals = [x for x in forms.values() if x.text == message.msgid_plural]
+    plurals = [x for x in plurals if any(code.example for code in codes_in(x.parts))]
+    if len(plurals) > 1 and any(each.origin == MEMORY for each in found.values()):
         notes.append("the memory has only one singular and one plural, so check each form.")
     existing = {form: text for form, text in message.msgstr_plural.items() if text}
     is_fuzzy = any(each.needs_review for each in found.values()) or bool(notes)
     is_fuzzy = is_fuzzy or (bool(existing) and "fuzzy" in entry.flags)
     return _msgstr(texts | existing, bool(message.msgid_plural)), is_fuzzy, notes
-
-
-def _numbers_in(text: str) -> int:
-    """How many arguments have a number, as in %2$s."""
-    return text.count("$") - printf.without_numbers(text).count("$")
 
 
 def _msgstr(texts: dict[int, str], is_plural: bool) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages
+from keras_transformer.formats.corpus import Entry
 from keras_transformer.formats.lines import read_bytes
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.po.entries import Catalogue
@@ -12,7 +13,7 @@ from keras_transformer.formats.po.entries import Catalogue
 MAX_BYTES = 64_000_000  # polib reads the whole file into memory.
 
 
-def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[str, str]]:
+def read(path: Path, languages: Languages, _columns: object) -> Iterator[Entry]:
     """Yield a pair for each message, and two for a message with plural forms.
 
     A fuzzy or untranslated message has an empty translation.
@@ -36,5 +37,5 @@ def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[s
         keys.add(message.msgid)
         for source, target in pairs:
             pair = source, "" if "fuzzy" in entry.flags else target
-            yield pair if side == 1 else (pair[1], pair[0])
+            yield Entry(pair[1 - side], pair[side], message.msgctxt or "")
     keys.warn_if_most(path)

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from keras_transformer.formats.document import Code, Part, partners, text_of
+from keras_transformer.text.segment import Code, Part, codes_in, partners, text_of
 from keras_transformer.text.units import UNIT
 
 # A dash or >> starts a speaker's turn, and notes enclose lyrics.
@@ -79,7 +79,7 @@ def _code(tag: str) -> Code:
 def spelling(parts: Sequence[Part], has_entities: bool) -> str:
     """The parts as they are written in the file. Only WebVTT has entities."""
     texts = (
-        x.value if isinstance(x, Code) else html.escape(x, False) if has_entities else x
+        x.text if isinstance(x, Code) else html.escape(x, False) if has_entities else x
         for x in parts
     )
     return "".join(texts)
@@ -114,7 +114,7 @@ def share_out(parts: Sequence[Part], sources: Sequence[str]) -> list[list[Part]]
         own = [part for word in words[start:stop] for part in word]
         starts_with_a_space = bool(own) and isinstance(own[0], str) and own[0].isspace()
         share = [*opened, *(own[1:] if starts_with_a_space else own)]
-        for code in (part for part in own if isinstance(part, Code)):
+        for code in codes_in(own):
             opened = (
                 [*opened, code]
                 if code in closing

@@ -10,25 +10,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.document import (
-    Code,
-    Direction,
-    Document,
-    Part,
-    Segment,
-    Translations,
-    is_changed,
-    partners,
-    text_of,
-)
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.source_text import Edit, SourceText
 from keras_transformer.formats.subtitles import cue_lines
 from keras_transformer.formats.subtitles.cue_lines import CueLine
+from keras_transformer.text.parsing import is_changed, parse, spell
+from keras_transformer.text.segment import Part, Segment, codes_in, is_code, partners, text_of
+from keras_transformer.text.syntaxes import dialects, tags
+from keras_transformer.text.syntaxes.syntax import Syntax, as_code
 
 _LONGEST_PAUSE = 2.0  # In seconds. No sentence continues after a longer gap between two cues.
 _MOST_LINES = 12  # Text without punctuation is translated in groups of at most this many lines.
 _STARTS_A_TURN = ("-", "–", "—", "♪", "♫", "<v", ">>", "&gt;&gt;")
 _ENDS_A_SENTENCE, _CLOSERS = tuple(".!?…])。！？"), "\"'”’» "
+# SRT cannot escape a tag, so the writer must notice one that a translation makes of text.
+_SRT = (*dialects.PROSE, Syntax(rf"{tags.TAG} | \{{\\", as_code("void")))
 
 
 class _Cue(NamedTuple):
@@ -100,7 +96,8 @@ class Subtitles(Document):
                 runs.append([line])
         for run in runs:
             parts = [part for line in run for part in (" ", *line.content.parts)][1:]
-            self._sentences[Segment(parts, f"line {run[0].index + 1}")] = run
+            syntaxes = dialects.PROSE if self._is_vtt else _SRT
+            self._sentences[parse(parts, syntaxes, f"line {run[0].index + 1}", is_prose=True)] = run
         return list(self._sentences)
 
     def _lines(self) -> Iterator[_Line]:
@@ -113,8 +110,8 @@ class Subtitles(Document):
         """The file with each sentence shared out among the lines that its source had."""
         edits: list[Edit] = []
         for segment, run in self._sentences.items():
-            if is_changed(segment, translations):
-                parts = _with_times_in_order(segment, list(translations[segment].parts))
+            if is_changed(segment, translations[segment]):
+                parts = _with_times_in_order(segment, spell(segment, translations[segment]))
                 edits += self._edits(run, parts)
         return self._source.with_edits(edits)
 
@@ -153,16 +150,12 @@ def _continues(above: _Line, line: _Line) -> bool:
     )
     is_close = line.cue.start - above.cue.end <= _LONGEST_PAUSE
     has_lone_tags = any(
-        len(partners(x.content.parts)) < len(_codes(x.content.parts)) for x in (above, line)
+        len(partners(x.content.parts)) < len(codes_in(x.content.parts)) for x in (above, line)
     )
     return is_close and not has_lone_tags and (breaks_off or text[:1].islower())
 
 
-def _codes(parts: list[Part]) -> list[Code]:
-    return [part for part in parts if isinstance(part, Code)]
-
-
 def _with_times_in_order(segment: Segment, parts: list[Part]) -> list[Part]:
     """Put the tags that stand alone in their first order, as karaoke times must ascend."""
-    voids = (code for code in _codes(list(segment.parts)) if code.kind == "void")
-    return [next(voids) if isinstance(x, Code) and x.kind == "void" else x for x in parts]
+    voids = (code for code in segment.inline if code.kind == "void")
+    return [next(voids) if is_code(x, "void") else x for x in parts]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import Languages
-from keras_transformer.formats.limits import one_line
 from keras_transformer.text.tokenizer import check_sentences
 
 # The value of `--columns`: two names, or two numbers counted from 1.
@@ -107,6 +106,6 @@ def read_records(
         found = found or (None not in fields.texts and bool(source or target or not codes))
         if not found and len(seen) < 12:
             seen |= dict.fromkeys(codes if codes and None not in fields.texts else record)
-        yield one_line(source), one_line(target)
+        yield source, target
     if seen and not found:
         raise not_found(name, seen, languages, columns)

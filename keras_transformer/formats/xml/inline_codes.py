@@ -1,10 +1,20 @@
-"""What an inline code of TMX or XLIFF stands for: a line break, a placeholder or formatting."""
+"""The inline elements of TMX and XLIFF as codes, for documents, corpora and memories alike."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
 
-# In TMX and XLIFF, these elements hold the original document's markup, which is not text.
-NATIVE_CODE = frozenset({"bpt", "ept", "ph", "it", "ut", "x"})
+import regex
+
+from keras_transformer.formats.xml.xml_source import XmlSource
+from keras_transformer.formats.xml.xml_stream import Element, name_of
+from keras_transformer.text.segment import Code, Part, Text, merged, plain
+from keras_transformer.text.syntaxes import tags
+from keras_transformer.text.syntaxes.syntax import placeholder
+
+_STARTS, _ENDS = ("bx", "bpt", "sc", "sm"), ("ex", "ept", "ec", "em")
+# These elements hold the original document's markup, or nothing. Any other element encloses text.
+_CODES = frozenset({*_STARTS, *_ENDS, "cp", "it", "ph", "ut", "x"})
+_TAG = regex.compile(tags.TAG, regex.VERBOSE)
 # Matches the content or attribute value of an inline code that stands for a line break or a tab.
 _BREAK = re.compile(
     r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
@@ -14,34 +24,83 @@ _VISIBLE_TYPES = ("image", "fnote", "enote")
 _TYPES_OF_FORMATTING = ("fmt", "link", "index", *_VISIBLE_TYPES)
 
 
-def is_break(code: Any) -> bool:
+def content_of(element: Element, source: XmlSource | None = None) -> Text:
+    """The element's text and codes. Given the `source`, each code's value is its spelling there."""
+    return merged(_parts(element, source)) if len(element) else element.text or ""
+
+
+def text_of(element: Element) -> str:
+    """The element's text with its placeholders, but without formatting or tracked deletions."""
+    return plain(content_of(element))
+
+
+def _parts(element: Element, source: XmlSource | None) -> Iterator[Part]:
+    yield element.text or ""
+    for child in element:
+        name, spelling = name_of(child), source.whole(child) if source else None
+        if name in _CODES:
+            yield _code(child, spelling)
+        elif child.get("mtype") == "x-sdl-deleted":
+            yield Code("void", value=spelling)
+        elif child.get("mtype") == "protected" or child.get("translate") == "no":
+            yield Code("word", text_of(child), value=spelling)
+        else:
+            start_tag, end_tag = source.tags(child) if source else ("", "")
+            yield Code("open", "", name + _key(child), start_tag)
+            yield from _parts(child, source)
+            yield Code("close", "", name + _key(child), end_tag)
+        yield child.tail or ""
+
+
+def _key(element: Element) -> str:
+    """What the start and the end of a pair share, and its copy in the translation too."""
+    return "#" + next(filter(None, map(element.get, ("startRef", "rid", "id", "i"))), "")
+
+
+def _code(element: Element, spelling: str | None) -> Code:
+    name, original = name_of(element), _original_text(element)
+    if _is_break(element):
+        return Code("break", "\n", value=spelling)
+    if name in _STARTS + _ENDS:
+        return Code("open" if name in _STARTS else "close", "", _key(element), spelling)
+    if name in ("it", "ut"):
+        return Code("break", value=spelling)
+    # Angular writes each start tag and end tag of the original HTML as a placeholder of its own.
+    tag = _TAG.fullmatch(original)
+    if tag and tag["name"].lower() not in tags.VOID and not original.endswith("/>"):
+        return Code("close" if tag["closes"] else "open", "", tag["name"].lower(), spelling)
+    if name != "cp" and (text := _placeholder_text(element)):
+        return placeholder(text, spelling)
+    # XLIFF 2's `cp` is a character that XML forbids.
+    is_visible = (
+        name == "cp" or _type(element) in _VISIBLE_TYPES or original.lower().startswith("<img")
+    )
+    return Code("picture" if is_visible else "void", "", _key(element), spelling)
+
+
+def _is_break(code: Element) -> bool:
     """Whether the code stands for a line break or a tab."""
     return any(map(_BREAK.fullmatch, filter(None, (code.text, *map(code.get, _BREAK_ATTRIBUTES)))))
 
 
-def separates_words(code: Any) -> bool:
-    """Whether the code stands for a picture, a footnote mark or an endnote mark."""
-    return _type(code) in _VISIBLE_TYPES or original_text(code).lower().startswith("<img")
-
-
-def _type(code: Any) -> str | None:
+def _type(code: Element) -> str | None:
     return code.get("ctype") or code.get("type")
 
 
-def original_text(code: Any) -> str:
+def _original_text(code: Element) -> str:
     """What the original document has in the code's place, or "" if the file does not say."""
     return (
         code.text or code.get("equiv-text") or code.get("disp") or code.get("equiv", "")
     ).strip()
 
 
-def placeholder_text(code: Any) -> str | None:
+def _placeholder_text(code: Element) -> str | None:
     """The text for an `x` or `ph` that takes the place of a word, or None for any other code.
 
     A placeholder whose original text is unknown is written as its id in braces.
     """
-    original, kind = original_text(code), _type(code)
-    if original.startswith(("<", "\\", "{\\")) or kind in _TYPES_OF_FORMATTING or is_break(code):
+    original, kind = _original_text(code), _type(code)
+    if original.startswith(("<", "\\", "{\\")) or kind in _TYPES_OF_FORMATTING:
         return None
     previous = code.getprevious()
     before = (code.getparent().text if previous is None else previous.tail) or ""

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_transformer.core.languages import Languages
+from keras_transformer.formats.corpus import Entry
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.xml import xliff_units, xml_stream
-from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children, name_of, text_of
+from keras_transformer.formats.xml.inline_codes import content_of, text_of
+from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children, name_of
+from keras_transformer.text.segment import Text, plain
 
 # For each language version of a unit: the language code, and the sentences by their ids.
-Versions = list[tuple[str, dict[str, str]]]
+Versions = list[tuple[str, dict[str, Text]]]
 _UNITS = {"tmx": {"tu"}, "xliff": xliff_units.NAMES, "dataset": {"doc"}}
 
 
-def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[str, str]]:
+def read(path: Path, languages: Languages, _columns: object) -> Iterator[Entry]:
     """The file's pairs. A missing side is an empty string."""
     seen: dict[str, None] = {}
     found, keys = False, KeyCounter()
@@ -25,10 +28,10 @@ def read(path: Path, languages: Languages, _columns: object) -> Iterator[tuple[s
         if not found:
             seen |= dict.fromkeys(codes)
         for source in versions[0][1].values() if root == "xliff" else ():
-            keys.add(source)
+            keys.add(plain(source))
         sources, targets = ({} if index is None else versions[index][1] for index in indices)
         for key in sources | targets:
-            yield sources.get(key, ""), targets.get(key, "")
+            yield Entry(sources.get(key, ""), targets.get(key, ""), unit.get("resname", ""))
     if seen and not found:
         raise languages.not_found(path, seen)
     keys.warn_if_most(path)
@@ -50,13 +53,13 @@ def _xliff(unit: Element, languages: Languages) -> Versions:
     if not xliff_units.is_translatable(unit):
         return [(source, {}), (target, {})]
     sources, targets = (
-        {key: text_of(element) for key, element in side.items()}
+        {key: content_of(element) for key, element in side.items()}
         for side in xliff_units.sides_of(unit)
     )
     if xliff_units.is_unreviewed_machine_output(unit):
         targets = {}
     elif xliff_units.is_new(unit):
-        targets = {key: text for key, text in targets.items() if text != sources.get(key)}
+        targets = {x: y for x, y in targets.items() if plain(y) != plain(sources.get(x, ""))}
     return [(source, sources), (target, targets)]
 
 
@@ -66,11 +69,11 @@ def _wmt(document: Element, _: Languages) -> Versions:
     If a language has several references, the caller takes the first.
     """
 
-    def sentences(version: Element) -> dict[str, str]:
+    def sentences(version: Element) -> dict[str, Text]:
         return {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(version.iter("{*}seg"))}
 
     return [(x.get("lang", ""), sentences(x)) for x in document if name_of(x) in ("src", "ref")]
 
 
-def _text_in(element: Element, name: str) -> str:
-    return "".join(map(text_of, children(element, name)[:1]))
+def _text_in(element: Element, name: str) -> Text:
+    return next(map(content_of, children(element, name)), "")

@@ -7,7 +7,8 @@ from pathlib import Path
 from keras_transformer.core.languages import Languages
 from keras_transformer.formats.limits import one_line
 from keras_transformer.formats.xml import xml_stream
-from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, name_of, text_of
+from keras_transformer.formats.xml.inline_codes import text_of
+from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, name_of
 
 _ENTRIES = dict.fromkeys(("martif", "tbx"), frozenset({"termEntry", "conceptEntry"}))
 _REJECTED = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidden")

@@ -1,24 +1,23 @@
 """XLIFF 1.2 and 2. Targets, states and notes are inserted, and all else keeps its spelling."""
 
+import html
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 from xml.sax import saxutils
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.document import (
-    Direction,
-    Document,
-    Segment,
-    Translation,
-    Translations,
-)
+from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.html.start_tags import with_attribute
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.source_text import Edit, edited
-from keras_transformer.formats.xml import xliff_codes, xliff_units
+from keras_transformer.formats.xml import xliff_units
+from keras_transformer.formats.xml.inline_codes import content_of, text_of
 from keras_transformer.formats.xml.xml_source import XmlSource
-from keras_transformer.formats.xml.xml_stream import Element, children, name_of, text_of
+from keras_transformer.formats.xml.xml_stream import Element, children, name_of, without_controls
+from keras_transformer.text.parsing import parse, spell
+from keras_transformer.text.segment import MEMORY, Segment, Translation
+from keras_transformer.text.syntaxes import dialects
 
 _FINISHED = frozenset({"final", "signed-off", "reviewed"})
 _AUTHOR = "keras-transformer"
@@ -49,7 +48,11 @@ class XliffFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """The sources whose target is missing or empty, or is a new unit's copy of the source."""
         self._language = direction.target.replace("_", "-") if direction.target else None
-        keys = KeyCounter()
+        keys, texts = (
+            KeyCounter(),
+            ["".join(x.itertext()) for x in self._xml.root.iter("{*}source")],
+        )
+        syntaxes = dialects.with_plural_bars(dialects.of_a_catalogue(texts))
         for unit in self._xml.root.iter("{*}segment" if self._is_version_2 else "{*}trans-unit"):
             place = f"line {unit.sourceline}"
             source_language, target_language = xliff_units.languages_of(unit)
@@ -66,7 +69,8 @@ class XliffFile(Document):
                 if is_left_out or _is_locked(unit, key) or _is_translated(unit, source, target):
                     self.left_alone += 1
                     continue
-                segment = Segment([*xliff_codes.parts_of(source, self._xml)], place, True)
+                content, context = content_of(source, self._xml), unit.get("resname", "")
+                segment = parse(content, syntaxes, place, context=context)
                 self._wanted.setdefault(unit, []).append(_Sentence(segment, source, target))
         keys.warn_if_most(self.name)
         return [each.segment for sentences in self._wanted.values() for each in sentences]
@@ -76,8 +80,9 @@ class XliffFile(Document):
         edits, notes = list(self._language_edits()), defaultdict[Element, list[str]](list)
         for unit, sentences in self._wanted.items():
             found = [translations[each.segment] for each in sentences]
+            texts = [self._spelling(x.segment, y) for x, y in zip(sentences, found, strict=True)]
             state = self._state(found)
-            edits += self._target_edits(unit, sentences, found, {} if self._is_version_2 else state)
+            edits += self._target_edits(unit, sentences, texts, {} if self._is_version_2 else state)
             if self._is_version_2:
                 edits.append(self._attribute_edit(unit, state))
             owner = unit.getparent() if self._is_version_2 else unit
@@ -102,7 +107,7 @@ class XliffFile(Document):
         return {
             "state": "needs-review-translation" if needs_review else "translated",
             "state-qualifier": "exact-match"
-            if all(x.is_reused for x in found)
+            if all(x.origin == MEMORY for x in found)
             else "mt-suggestion",
         }
 
@@ -114,7 +119,7 @@ class XliffFile(Document):
         self,
         unit: Element,
         sentences: list[_Sentence],
-        found: list[Translation],
+        texts: list[str],
         state: dict[str, str],
     ) -> Iterator[Edit]:
         xml, targets = self._xml, children(unit, "target")
@@ -125,9 +130,9 @@ class XliffFile(Document):
         template = targets[0] if has_targets else last_source
         _, start, stop, _ = xml.spans[template]
         edits = []
-        for sentence, translation in zip(sentences, found, strict=True):
+        for sentence, text in zip(sentences, texts, strict=True):
             element = sentence.target if has_targets else sentence.source
-            text, span = self._spelling(translation), xml.spans[element]
+            span = xml.spans[element]
             if name_of(element) == "mrk":
                 start_tag, end_tag = xml.tags(element)
                 edits.append(
@@ -146,18 +151,20 @@ class XliffFile(Document):
             place, new = xml.spans[last_source].stop, _element(unit, "target", content, state)
             yield Edit(place, place, xml.space_before(last_source) + new)
 
-    def _spelling(self, translation: Translation) -> str:
+    def _spelling(self, segment: Segment, translation: Translation) -> str:
         escapes = {"\r": "&#13;", "\n": self._xml.newline}
-        parts = translation.parts
+        parts = spell(segment, translation)
         return "".join(
-            saxutils.escape(x, escapes) if isinstance(x, str) else x.value for x in parts
+            saxutils.escape(without_controls(x), escapes) if isinstance(x, str) else x.value
+            for x in parts
         )
 
     def _notes_edit(self, unit: Element, messages: list[str]) -> Edit:
         """Insert notes where the schema wants them, in a `trans-unit` or in XLIFF 2's `unit`."""
         xml, author = self._xml, {"category" if self._is_version_2 else "from": _AUTHOR}
         notes = [
-            _element(unit, "note", saxutils.escape(x), author) for x in dict.fromkeys(messages)
+            _element(unit, "note", saxutils.escape(without_controls(x)), author)
+            for x in dict.fromkeys(messages)
         ]
         if self._is_version_2 and not children(unit, "notes"):
             first = next(x for x in unit if name_of(x) in ("originalData", "segment", "ignorable"))
@@ -195,7 +202,7 @@ def _is_translated(unit: Element, source: Element, target: Element | None) -> bo
 
 def _with_attributes(tag: str, attributes: dict[str, str]) -> str:
     for name, value in attributes.items():
-        tag = with_attribute(tag, name, value)
+        tag = with_attribute(tag, name, html.escape(value))
     return tag
 
 

@@ -1,6 +1,7 @@
 """The units of XLIFF 1 and 2: their languages, their states, and their sources and targets."""
 
-from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children, text_of
+from keras_transformer.formats.xml.inline_codes import text_of
+from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children
 
 NAMES = frozenset({"trans-unit", "segment"})  # A unit's tag in XLIFF 1, and in XLIFF 2.
 # XLIFF 2 has no state of its own for "needs review", and leaves that to each tool's `subState`.

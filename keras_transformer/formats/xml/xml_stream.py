@@ -15,9 +15,7 @@ from keras_transformer.formats.lines import (
     first_bytes,
     is_in_older_encoding,
     read_bytes,
-    resolve_word_boundaries,
 )
-from keras_transformer.formats.xml import inline_codes
 
 Element = Any
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -32,8 +30,6 @@ _SAFE_PARSING = {
 }
 # Trados embeds the whole original document in an SDLXLIFF file, so that element may be larger.
 MAX_EMBEDDED_SIZE = 500_000_000
-# This character, which XML cannot hold, marks where a picture or a footnote mark stood.
-_BOUNDARY = "\0"
 
 
 def name_of(element: Element) -> str:
@@ -46,24 +42,9 @@ def children(element: Element, name: str) -> list[Element]:
     return [child for child in element if name_of(child) == name]
 
 
-def text_of(element: Element) -> str:
-    """The element's text with its placeholders, but without formatting or tracked deletions."""
-
-    def parts(element: Element) -> Iterator[str]:
-        if name_of(element) == "cp":  # XLIFF 2's form of a character that XML forbids.
-            yield " "
-        yield element.text or ""
-        for child in element:
-            if name_of(child) not in inline_codes.NATIVE_CODE:
-                yield from parts(child) if child.get("mtype") != "x-sdl-deleted" else ()
-            elif inline_codes.is_break(child):
-                yield "\n"
-            elif name_of(child) in ("x", "ph"):
-                boundary = _BOUNDARY if inline_codes.separates_words(child) else ""
-                yield inline_codes.placeholder_text(child) or boundary
-            yield child.tail or ""
-
-    return resolve_word_boundaries("".join(parts(element)), _BOUNDARY)
+def without_controls(text: str) -> str:
+    """The text with a space for each character that XML cannot hold, which a model may write."""
+    return re.sub("[\0-\x08\v\f\x0e-\x1f\ufffe\uffff]", " ", text)
 
 
 def declared_encoding(data: bytes) -> str | None:

@@ -1,27 +1,20 @@
-"""A line's translation, and what may be wrong with it."""
+"""A line's translation as a user gets it, and the warnings about its problems."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from keras_transformer.core.errors import warn
+from keras_transformer.text.segment import Part, Problem, Translation, merged
 
-MODEL, MEMORY, GLOSSARY = "model", "memory", "glossary"
 _MOST_WARNINGS_FOR_A_TEST_SET = 5
 
 
-class Problem(NamedTuple):
-    """Something to check in a translation. docs/checking.md lists the kinds."""
+class Candidate(NamedTuple):
+    """A translation, and its log-probability divided by the length penalty."""
 
-    kind: str
-    message: str
-
-
-UNKEPT_MARKUP = Problem(
-    "markup",
-    "The text has tags, placeholders or addresses, which a model may lose. To keep them, "
-    "pass --keep-markup, or in Python keep_markup=True.",
-)
+    text: str
+    score: float
 
 
 @dataclass(frozen=True)
@@ -43,25 +36,21 @@ class Result:
     origin: str = ""
 
 
-def merged(text: str, parts: Sequence[Result], *problems: Problem) -> Result:
-    """The result for a text that was put together from `parts`, with any further problems."""
-    origin = " and ".join(sorted({x for part in parts for x in part.origin.split(" and ") if x}))
-    found = dict.fromkeys([*(each for part in parts for each in part.problems), *problems])
-    return Result(text, sum((part.score for part in parts), 0.0), tuple(found), origin)
+def made_of(
+    parts: Iterable[Part], pieces: Sequence[Result | Translation], *problems: Problem
+) -> Translation:
+    """The translation with these parts, and with the scores, problems and origins of its pieces."""
+    origin = " and ".join(sorted({x for each in pieces for x in each.origin.split(" and ") if x}))
+    found = dict.fromkeys([*(problem for each in pieces for problem in each.problems), *problems])
+    return Translation(merged(parts), sum((x.score for x in pieces), 0.0), tuple(found), origin)
 
 
 def warnings_for(results: Iterable[Result], first_line: int = 1) -> Iterator[str]:
-    """A warning for each problem, which names its line. The hint about markup comes only once."""
-    has_hinted = False
+    """A warning for each problem, which names its line."""
     for line, result in enumerate(results, first_line):
-        for problem in result.problems:
-            if problem == UNKEPT_MARKUP:
-                yield from () if has_hinted else [problem.message]
-                has_hinted = True
-            elif problem.message.startswith("the line "):
-                yield f"Line {line} {problem.message.removeprefix('the line ')}"
-            else:
-                yield f"Line {line}: {problem.message}"
+        for _, message in result.problems:
+            rest = message.removeprefix("the line ")
+            yield f"Line {line}: {message}" if rest == message else f"Line {line} {rest}"
 
 
 def warn_briefly(results: Sequence[Result]) -> None:

@@ -1,0 +1,125 @@
+"""Opening whatever a user names as a model, on the engine that suits the model and the job."""
+
+import functools
+import importlib.util
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from keras_transformer.core import gpus, progress
+from keras_transformer.core.backend import PRECISIONS
+from keras_transformer.core.config import SearchSettings
+from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.files import PathLike
+from keras_transformer.engines import conversion, forks
+from keras_transformer.engines.ctranslate2_engine import CTranslate2Engine
+from keras_transformer.engines.ctranslate2_model import inexpressible
+from keras_transformer.engines.engine import Engine, needs_keras_error
+from keras_transformer.storage.converted_folder import TOKENIZER, ConvertedModel
+from keras_transformer.storage.loading import open_ensemble, open_model, with_languages
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from keras_transformer.engines.keras_engine import KerasEngine
+
+ENGINES = ("auto", "keras", "ctranslate2")
+
+
+class Opened(NamedTuple):
+    """An engine, with the tokenizer and the description of the model that it runs."""
+
+    engine: Engine
+    tokenizer: Tokenizer
+    model: StoredModel | ConvertedModel
+
+
+def open_engine(
+    name: PathLike,
+    source: str | None = None,
+    target: str | None = None,
+    *,
+    precision: str = "float32",
+    ensemble: Sequence[PathLike] = (),
+    prefix: str | None = None,
+    engine: str = "keras",
+    samples: bool = False,
+    check: Callable[[SearchSettings], object] = lambda _: None,
+    start_keras: Callable[[], object] = lambda: None,
+) -> Opened:
+    """Open a model. The arguments up to `engine` are those of `Translator.load`.
+
+    `samples` says whether the job will sample, which CTranslate2 cannot do. `check` may refuse the
+    model's search settings before any weights are read. `start_keras` is called just before Keras
+    is first needed.
+    """
+    for option, value, choices in (
+        ("precision", precision, PRECISIONS[1:]),
+        ("engine", engine, ENGINES),
+    ):
+        if value not in choices:
+            raise InputError(f"{option} is {value!r}. Choose one of {choices}.")
+    if ConvertedModel.is_in(name) and not ensemble:
+        if samples or precision != "float32":
+            raise needs_keras_error("Sampling" if samples else f"The precision {precision}")
+        return _open_export(Path(name), source, target, prefix)
+
+    def with_keras() -> "KerasEngine":
+        with progress.announce_if_slow(f"Reading the weights of {name}"):
+            models = open_ensemble([name, *ensemble], source, target, prefix)
+        start_keras()
+        return keras_engine(models, precision)
+
+    model = open_model(name, source, target, prefix, with_weights=False)
+    check(model.search)
+    obstacles = {
+        "is not installed. Run: pip install ctranslate2": not _is_installed(),
+        f"cannot run {inexpressible(model)}. Use --engine keras.": inexpressible(model),
+        f"cannot compute in {precision}. Use --engine keras.": precision != "float32",
+        "cannot run an ensemble. Use --engine keras.": ensemble,
+        "cannot sample. Use --engine keras.": samples,
+    }
+    obstacle = next((text for text, applies in obstacles.items() if applies), None)
+    if obstacle and engine == "ctranslate2":
+        raise InputError(f"The engine ctranslate2 {obstacle}")
+    if obstacle or engine == "keras" or (engine == "auto" and gpus.is_offered()):
+        return Opened(with_keras(), model.tokenizer, model)
+    converted = conversion.converted_engine(name, model)
+    if engine == "auto":
+        converted.load_with_keras = functools.cache(with_keras)
+        progress.announce("Translating with CTranslate2 in float32 on the CPU (see --engine)")
+    return Opened(converted, model.tokenizer, model)
+
+
+def _is_installed() -> bool:
+    return importlib.util.find_spec("ctranslate2") is not None
+
+
+def _open_export(
+    folder: Path, source: str | None, target: str | None, prefix: str | None
+) -> Opened:
+    model = with_languages(folder, ConvertedModel.read(folder), source, target)
+    try:
+        tokenizer = Tokenizer.load(folder / TOKENIZER)
+    except InputError as error:
+        raise ConvertedModel.damage_error(folder, f"{TOKENIZER} is damaged") from error
+    tokenizer = tokenizer.with_prefix(prefix)
+    return Opened(CTranslate2Engine(folder, model, tokenizer), tokenizer, model)
+
+
+def keras_engine(
+    models: Sequence[tuple[PathLike, StoredModel]], precision: str = "float32"
+) -> "KerasEngine":
+    """An engine for an ensemble of these models. Each comes with its name, for errors."""
+    gpus.let_memory_grow()
+    import keras
+
+    from keras_transformer.engines.keras_engine import KerasEngine
+    from keras_transformer.storage.stored_keras_model import build
+
+    forks.check_not_forked(keras.backend.backend())
+    for name, each in models:
+        if precision == "mixed_float16" and each.config.overflows_in_float16:
+            warn(f"{name} may overflow in float16. Use mixed_bfloat16 or float32.")
+    built = [build(each, precision, name) for name, each in models]
+    return KerasEngine(built, models[0][1].tokenizer)

@@ -1,0 +1,64 @@
+"""Placeholders and template tags in braces."""
+
+from keras_transformer.text.segment import Code, Part
+from keras_transformer.text.syntaxes.syntax import (
+    LITERAL,
+    Match,
+    Syntax,
+    as_code,
+    as_pair,
+    as_placeholder,
+    placeholder,
+)
+
+_CONTROLS_THE_PAGE = ("{%", "{#", "{{#", "{{/", "{{else", "<%", "%}", "#}")
+
+
+def balanced(depth: int) -> str:
+    """A pattern for balanced braces. Limiting their depth keeps a search's time linear."""
+    inner = f"|{balanced(depth - 1)}" if depth > 1 else ""
+    return rf"\{{(?:'[{{}}]'|[^{{}}]{inner})*+\}}"
+
+
+def _template_tag(match: Match, _: object) -> list[Part]:
+    """Only a tag that prints a value may move within its sentence."""
+    tag = match[0]
+    is_fixed = len(tag) == 2 or (tag.startswith(_CONTROLS_THE_PAGE) and not tag.startswith("<%="))
+    return [Code("break", tag) if is_fixed else placeholder(tag)]
+
+
+_TAG = r"""\{\{\{[^{}]++\}\}\} | \{\{(?:(?!\{\{|\}\}).)*+\}\} | \{%(?:(?!\{%|%\}).)*+%\}
+    | \{\#(?:(?!\{\#|\#\}).)*+\#\} | <%(?:(?!<%|%>).)*+%>"""
+# These are the tags of Jinja, Liquid, Handlebars and ERB, and i18next's {{name}}.
+TEMPLATE_TAGS = Syntax(_TAG, _template_tag)
+# In a page, a tag may enclose whole blocks, so each of its delimiters is a code too.
+PAGE_TEMPLATE_TAGS = Syntax(
+    rf"{_TAG} | \{{[{{%\#] | [%\#]\}}", _template_tag, {r"\{(?=[{%#])": "&#123;"}, is_declared=True
+)
+_OPEN, _CLOSE = (
+    r"(?:&\#123;|&\#x7[bB];|&lbrace;|&lcub;)",
+    r"(?:&\#125;|&\#x7[dD];|&rbrace;|&rcub;|\})",
+)
+# A page shows a tag to its readers by escaping a brace. Such a tag is code too.
+ESCAPED_TEMPLATE_TAGS = Syntax(
+    rf"(?:{_OPEN}(?:{_OPEN}|[{{%])|\{{{_OPEN})\P{{Cs}}{{0,200}}?(?:{_CLOSE}|%){_CLOSE}",
+    as_code("word", LITERAL),
+)
+# A message's braces are a placeholder, whatever they hold.
+BRACES = Syntax(rf"[$%\#]?(?!(?<=')\{{'){balanced(4)}", as_placeholder)
+# In a line, braces around several words or around a tag are text.
+BRACES_WITHOUT_PROSE = Syntax(
+    rf"""(?!\{{(?!\s*+\w++,\s*+(?:number|date|time)\b)[\w,.'’-]++\ ++\w[\w\ ,.'’!?-]*+\}})
+    (?![$%\#]?\{{[^{{}}<]*+<) {BRACES.pattern}""",
+    as_placeholder,
+)
+NAME_IN_BRACES = Syntax(r"\{[A-Za-z_][\w.]*+\}", as_code("word", LITERAL))  # It cannot be prose.
+# A model that has no piece for a brace tends to copy whatever stands between two.
+WORDS_IN_BRACES = Syntax(r"\{(?P<inner>\w++(?:,?\ \w++)++)\}", as_pair(LITERAL))
+# Python, C#, C++ and Rust double a brace that is text.
+FORMAT_FIELDS = Syntax(
+    rf"\{{\{{ | \}}\}} | {balanced(2)}",
+    as_placeholder,
+    {r"\{": "{{", r"\}": "}}"},
+    is_declared=True,
+)
