@@ -23,6 +23,7 @@ _LETTERS = r"[\p{Latin}\p{Greek}\p{Cyrillic}\d_]*"
 _AT_THE_START, _AT_THE_END = regex.compile(_LETTERS), regex.compile(_LETTERS, regex.REVERSE)
 _WORD_AND_STOP = regex.compile(rf"({_LETTERS})(?:(?<=\w)[.,;:!?)”’]{{1,3}})?", regex.REVERSE)
 _ORDINARY_WORD = regex.compile(r"\p{L}\p{Ll}{2,}|\p{Lu}\p{Ll}")
+_REST_OF_A_NAME = regex.compile(r"(?:[./]\w++)++|[_\d]\w*+")  # As in page%d.txt.
 _JOINERS = tuple("×:/.,*+-")
 _LONGEST_INDEX = 12
 
@@ -107,9 +108,11 @@ def _with_affixes(parts: list[Part]) -> list[Part]:
             continue
         before, after = _texts_around(found, parts[index + 1 : index + 2])
         left, right = _AT_THE_END.match(before)[0], _AT_THE_START.match(after)[0]
-        is_opaque, is_in_a_name = part.name == OPAQUE, regex.match(r"[./]\w|_|\d", after)
+        is_opaque = part.name == OPAQUE
+        rest_of_a_name = _REST_OF_A_NAME.match(after) if left and not is_opaque else None
+        right = rest_of_a_name[0] if rest_of_a_name else right
         is_unit = part.kind == "number" and right.islower()
-        trails = left and (is_opaque or (_ORDINARY_WORD.fullmatch(left) and not is_in_a_name))
+        trails = left and (is_opaque or (_ORDINARY_WORD.fullmatch(left) and not rest_of_a_name))
         leads = right and (is_opaque or (_ORDINARY_WORD.fullmatch(right) and not is_unit))
         if opening is not None and not right and regex.search(r"\p{L}[.!?]?$", before):
             found[opening] = group("open", [found[opening]], OPAQUE)

@@ -28,13 +28,13 @@ def at_gaps(text: str) -> list[str]:
     return [text[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
-def split(given: Sequence[Part], at_breaks: bool) -> list[list[Part]]:
+def split(given: Sequence[Part], at_breaks: bool, unwraps: bool) -> list[list[Part]]:
     """Cut the parts into pieces that together are all of them. Each piece with words is a run.
 
-    No sentence continues from one run into the next. With `at_breaks`, a gap ends a run too, unless
-    a sentence is wrapped there.
+    No sentence continues from one run into the next. With `at_breaks`, a gap ends a run too. With
+    `unwraps`, it does not if a sentence is wrapped there.
     """
-    parts = grouped(_with_gaps(given) if at_breaks else given)
+    parts = grouped(_with_gaps(given, unwraps) if at_breaks else given)
     cuts, pieces = {0, len(parts)}, []
     for index in _breaks(parts):
         cuts |= {index, index + 1}
@@ -47,7 +47,7 @@ def split(given: Sequence[Part], at_breaks: bool) -> list[list[Part]]:
     return [piece for piece in pieces if piece]
 
 
-def _with_gaps(parts: Sequence[Part]) -> list[Part]:
+def _with_gaps(parts: Sequence[Part], unwraps: bool) -> list[Part]:
     """The parts with a break in the place of each gap at which no sentence is wrapped."""
     lines: list[list[Part]] = [[]]
     gaps: list[str] = []
@@ -58,7 +58,7 @@ def _with_gaps(parts: Sequence[Part]) -> list[Part]:
         lines += ([text] for text in rest[1::2])
     found = lines[0]
     for gap, line, is_wrap in zip(gaps, lines[1:], wrapping.wraps(lines, gaps), strict=True):
-        found += [gap if is_wrap else group("break", [gap]), *line]
+        found += [gap if unwraps and is_wrap else group("break", [gap]), *line]
     return merged(found)
 
 

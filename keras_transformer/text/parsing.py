@@ -67,7 +67,7 @@ def parse_line(line: str, keeps_markup: bool, place: str = "") -> Segment:
     """The segment for a plain line. One without markup has no syntaxes, so nothing is escaped."""
     if keeps_markup:
         syntaxes = dialects.ICU_LINE if choices.has_icu_choice(line) else dialects.LINE
-        if (segment := parse(line, syntaxes, place)).parts != [line]:
+        if (segment := parse(line, syntaxes, place)).parts != merged([line]):
             return segment
     return Segment(merged([line]), place, spelling=line)
 

@@ -9,6 +9,7 @@ import regex
 from keras_transformer.text.segment import Part, merged, plain, spelled
 
 _LONG_LINE, _VERY_LONG_LINE, _TERMINAL_WIDTH = 30, 50, 79  # In characters.
+_DEEPEST_INDENT = 8  # A deeper one lines up with the first line's text, as in a help text.
 _WRAP = regex.compile(r"[ ]*+\r?\n[ ]*+")
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?]["'”’»)]?$""")
 _ENDS_IN_A_SMALL_WORD = regex.compile(r".{12} \p{Ll}{1,3}$")  # Such as "the" or "on".
@@ -54,18 +55,21 @@ def wrapped_like(source: Sequence[Part], translation: Sequence[Part]) -> list[Pa
         words += ([word] for word in rest)
     lengths = [len(spelled(word)) for word in words]
 
+    indent = len(gaps[-1].partition("\n")[2])
+    start = indent if indent > _DEEPEST_INDENT else 0
+
     def line_starts(width: int) -> list[int]:
-        starts, column = [], lengths[0]
+        starts, column = [], start + lengths[0]
         for index, length in enumerate(lengths[1:], 1):
             is_full = column + 1 + length > width
             starts += [index] * is_full
-            column = len(gaps[-1].partition("\n")[2]) + length if is_full else column + 1 + length
+            column = indent + length if is_full else column + 1 + length
         return starts
 
-    width = max(map(len, spelled(source).splitlines()))
+    width = max(map(len, (" " * start + spelled(source)).splitlines()))
     if len(line_starts(width)) != len(gaps):
         widths = range(max(width, _TERMINAL_WIDTH))
         width = bisect.bisect(widths, False, key=lambda each: len(line_starts(each)) <= len(gaps))
-    between = {start: gaps[min(i, len(gaps) - 1)] for i, start in enumerate(line_starts(width))}
+    between = {word: gaps[min(i, len(gaps) - 1)] for i, word in enumerate(line_starts(width))}
     spaced = ([between.get(index, " ") * bool(index), *word] for index, word in enumerate(words))
     return merged(part for word in spaced for part in word)

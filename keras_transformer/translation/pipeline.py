@@ -100,9 +100,10 @@ def _pieces(pipeline: Pipeline, segment: Segment, line: int) -> list[Run | Trans
     if not has_words(segment.parts):
         return [Translation(segment.parts)]
     at_breaks = pipeline.splits_sentences and not segment.is_prose
+    unwraps = pipeline.keeps_markup or bool(segment.syntaxes)
     return [
         Run(parts, segment, line) if has_words(parts) else Translation(parts)
-        for parts in layout.split(segment.parts, at_breaks)
+        for parts in layout.split(segment.parts, at_breaks, unwraps)
     ]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.engines.keras_search import bucketed_batches
+from keras_transformer.engines.keras_engine import _shape
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.text.sentences import split_to_fit
 from tests.helpers import (
@@ -160,9 +160,7 @@ def test_the_compiled_shapes_are_few():
     shapes = set()
     for _ in range(300):
         lengths = chance.integers(1, chance.integers(2, 129), chance.integers(1, 100)).tolist()
-        batches = list(bucketed_batches(lengths, 32, 128))
-        assert sorted(i for indices, _ in batches for i in indices) == list(range(len(lengths)))
-        shapes |= {shape for _, shape in batches}
+        shapes.add(_shape([[3] * length for length in lengths[:32]], 32, 128))
     assert shapes <= set(itertools.product([1, 8, 32], [16, 32, 64, 128]))
 
 

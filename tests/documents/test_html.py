@@ -131,3 +131,17 @@ def test_indices_and_template_tags_stay_whole(form, read):
 
 def test_a_no_break_space_stays_between_copied_words():
     assert Run("a.html", "add 10&nbsp;kg.", lambda _: "10 kg dazu").text == "10&nbsp;kg dazu"
+
+
+def test_a_sentence_continues_across_a_button_but_a_label_stands_alone():
+    given = (
+        "<p>press <button>the button</button> or <x-key>Q</x-key>.<p>a cart <button>Empty</button>"
+    )
+    given += "<p><button>save</button> <button>quit</button>"
+    assert Run("a.html", given).read == [
+        "press the button or Q.",
+        "a cart",
+        "Empty",
+        "save",
+        "quit",
+    ]

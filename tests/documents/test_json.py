@@ -19,6 +19,7 @@ pytestmark = backend_free
         '{"hi": {"message": "«hello» $USER$", "description": "keep", "placeholders": {"a": "b"}}}',
         '[{"id": "a.b", "defaultMessage": "«hi»", "file": "src/app.js"}]',
         '{"a": "«no dogs» | «one dog» @:a.b", "b": "\\u001b[1m«dog»\\u001b[0m «cat»"}',
+        '{// a "note"\n"a": /* "b": "c" */ "«see // this»"}',
         '{"error": {"message": "«oh»", "description": "«no»"}, "title": "«page»"}',
     ],
 )

@@ -167,3 +167,14 @@ def test_faulty_front_matter_is_refused():
 def test_the_markup_of_site_generators_stays(form):
     given, expected = marked(form)
     assert Run("a.md", given).text == expected
+
+
+def test_a_page_that_the_parser_would_cut_short_is_refused():
+    assert Run("a.md", "> " * 60 + "a dog").read == ["a dog"]
+    with pytest.raises(kt.InputError, match="line 3: nested more than 64 deep"):
+        Run("a.md", "a\n\n" + "> " * 99 + "a dog")
+
+
+def test_markdown_within_a_component_keeps_its_code_and_its_targets():
+    given, expected = marked("<Hint>\n  «type» `a b` «or see» [«this»](/new)\n</Hint>\n")
+    assert Run("a.md", given).text == expected

@@ -1,6 +1,7 @@
 """The inline content of one Markdown block as a segment, and its translation as Markdown."""
 
 import itertools
+import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,7 @@ _EMPHASIS = ("em", "strong", "s")
 _TEXTS = ("text", "text_special", "softbreak")
 _ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]~$#!"} | {"&": "&amp;", "<": "&lt;"})
 _ESCAPES[ord("{")] = "&#123;"  # A template engine would not heed a backslash.
+_STARTS_A_TAG = re.compile(r"\{(?=[{%#])")
 Spell = Callable[[Translations], str]
 
 
@@ -128,7 +130,8 @@ class InlineText:
         for escapes, as_html in ((could_end_brackets, False), (True, False), (True, True)):
             table = (_ESCAPES if escapes else {}) | self._escapes
             text = "".join(_spell(parts, translations, table, as_html)).strip(" ")
-            if self._reads_as(text, parts, as_html):
+            tags = [len(_STARTS_A_TAG.findall(each)) for each in (text, self._content)]
+            if tags[0] <= tags[1] and self._reads_as(text, parts, as_html):
                 return text
         message = f"the source was kept, because its translation would change its markup: {text!r}"
         translations[self._segment].problems += (Problem("placeholder", message),)

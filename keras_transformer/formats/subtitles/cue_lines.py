@@ -5,9 +5,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import regex
+
 from keras_transformer.text.segment import Code, Part, codes_in, partners, text_of
 from keras_transformer.text.units import UNIT
 
+TAG = r"<[\w/][^<>]*+>|\{\\[^{}]*+\}"
+_TAG = regex.compile(f"({TAG})")
 # A dash or >> starts a speaker's turn, and notes enclose lyrics.
 _SIGNS_AT_THE_END = "♪♫ \t"
 _SIGNS_AT_EDGES = "-–—>" + _SIGNS_AT_THE_END
@@ -49,24 +53,15 @@ def parse_cue(lines: Sequence[str], has_entities: bool) -> list[CueLine]:
 
 def _parts(line: str, has_entities: bool) -> Iterator[Part]:
     r"""Split a line into tags such as `<i>` and `{\an8}`, words, and the signs around the words."""
-    done = position = 0
-    last = {"<": line.rfind(">"), "{": line.rfind("}")}
-    while position <= len(line):
-        sign, following = line[position : position + 1], line[position + 1 : position + 2]
-        is_tag = (
-            sign == "<" and (following.isalnum() or following == "/")
-        ) or sign + following == "{\\"
-        if (is_tag and position < last[sign]) or position == len(line):
-            text = html.unescape(line[done:position]) if has_entities else line[done:position]
-            words = text.lstrip(_SIGNS_AT_EDGES).rstrip(_SIGNS_AT_THE_END)
-            if words[:1].isdigit() and f"-{words}" in text:  # This dash is a minus sign.
-                words = f"-{words}"
-            yield from filter(None, text.partition(words) if words else [text])
-            if is_tag:
-                done = line.index(">" if sign == "<" else "}", position) + 1
-                yield _code(line[position:done])
-                position = done - 1
-        position += 1
+    for index, piece in enumerate(_TAG.split(line)):
+        if index % 2:
+            yield _code(piece)
+            continue
+        text = html.unescape(piece) if has_entities else piece
+        words = text.lstrip(_SIGNS_AT_EDGES).rstrip(_SIGNS_AT_THE_END)
+        if words[:1].isdigit() and f"-{words}" in text:  # This dash is a minus sign.
+            words = f"-{words}"
+        yield from filter(None, text.partition(words) if words else [text])
 
 
 def _code(tag: str) -> Code:

@@ -16,7 +16,7 @@ from keras_transformer.formats.subtitles import cue_lines
 from keras_transformer.formats.subtitles.cue_lines import CueLine
 from keras_transformer.text.parsing import is_changed, parse, spell
 from keras_transformer.text.segment import Part, Segment, codes_in, is_code, partners, text_of
-from keras_transformer.text.syntaxes import dialects, tags
+from keras_transformer.text.syntaxes import dialects
 from keras_transformer.text.syntaxes.syntax import Syntax, as_code
 
 _LONGEST_PAUSE = 2.0  # In seconds. No sentence continues after a longer gap between two cues.
@@ -24,7 +24,7 @@ _MOST_LINES = 12  # Text without punctuation is translated in groups of at most 
 _STARTS_A_TURN = ("-", "–", "—", "♪", "♫", "<v", ">>", "&gt;&gt;")
 _ENDS_A_SENTENCE, _CLOSERS = tuple(".!?…])。！？"), "\"'”’» "
 # SRT cannot escape a tag, so the writer must notice one that a translation makes of text.
-_SRT = (*dialects.PROSE, Syntax(rf"{tags.TAG} | \{{\\", as_code("void")))
+_SRT = (*dialects.PROSE, Syntax(cue_lines.TAG, as_code("void")))
 
 
 class _Cue(NamedTuple):

@@ -52,7 +52,8 @@ BRACES_WITHOUT_PROSE = Syntax(
     (?![$%\#]?\{{[^{{}}<]*+<) {BRACES.pattern}""",
     as_placeholder,
 )
-NAME_IN_BRACES = Syntax(r"\{[A-Za-z_][\w.]*+\}", as_code("word", LITERAL))  # It cannot be prose.
+# A template's tag, or one name in braces, cannot be prose wherever it stands.
+TAGS_AND_NAMES = Syntax(rf"{_TAG} | \{{[A-Za-z_][\w.]*+\}}", as_code("word", LITERAL))
 # A model that has no piece for a brace tends to copy whatever stands between two.
 WORDS_IN_BRACES = Syntax(r"\{(?P<inner>\w++(?:,?\ \w++)++)\}", as_pair(LITERAL))
 # Python, C#, C++ and Rust double a brace that is text.

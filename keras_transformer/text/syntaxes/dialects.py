@@ -7,8 +7,7 @@ from keras_transformer.text.syntaxes import light_markup as light
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 # In the prose of a page, only what cannot be prose is protected.
-PROSE: Syntaxes = (braces.TEMPLATE_TAGS, braces.NAME_IN_BRACES, braces.WORDS_IN_BRACES)
-PROSE += (verbatim.ADDRESSES, verbatim.CONTROLS)
+PROSE = (braces.TAGS_AND_NAMES, braces.WORDS_IN_BRACES, verbatim.ADDRESSES, verbatim.CONTROLS)
 _IN_HTML = (braces.PAGE_TEMPLATE_TAGS, braces.ESCAPED_TEMPLATE_TAGS, *PROSE)
 HTML_TEXT, HTML_ATTRIBUTE = (*_IN_HTML, tags.PAGE_ENTITIES), (*_IN_HTML, tags.ATTRIBUTE_ENTITIES)
 # Site generators read Markdown within a component's tags.

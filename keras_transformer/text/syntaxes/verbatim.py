@@ -23,10 +23,11 @@ IDENTIFIERS = Syntax(
     _AS_LITERAL,
 )
 # A field of a date pattern is a run of one letter. Fields that touch have several letters each.
-_RUN = r"(?P<letter>[aAbBcdDeEFGhHjkKLmMnNPqQsSuvVwWxXyYzZ])(?P=letter)"
-_FIELD = rf"(?:(?:{_RUN}++)++|Do|{_RUN}{{0}}[gi]?|[gi]|'[^']*+'|\[[^\]]*+\])(?!\p{{L}})"
+_LETTER = "[aAbBcdDeEFgGhHijkKLmMnNPqQsSuvVwWxXyYzZ]"
+_RUNS = rf"(?:(?P<letter>{_LETTER})(?P=letter)++)++"
+_FIELD = rf"(?:(?:{_RUNS}|Do|{_LETTER})(?!\p{{L}})|'[^']*+'|\[[^\]]*+\])"
 DATE_PATTERNS = Syntax(
-    rf"^(?=.*[dDhHjmMsyY])(?:{_FIELD}(?:[\s,./:-]*+{_FIELD})++\.?|(?:{_RUN}++)++)$", _AS_LITERAL
+    rf"^(?=.*[dDhHjmMsyY])(?:{_FIELD}(?:[\s,./:-]*+{_FIELD})++\.?|{_RUNS})$", _AS_LITERAL
 )
 # A help text lists each option at the start of a line, with a gap before its description.
 HELP_COLUMNS = Syntax(
