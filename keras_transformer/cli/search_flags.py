@@ -29,7 +29,8 @@ def add_options(add_argument: Callable[..., object], *names: str, **defaults: An
         elif metavar == "FILE":
             how |= {"type": Path, "nargs": "+", "action": "extend"}
         shown = ("no", "yes")[default] if isinstance(default, bool) else default
-        help = field.metadata["help"] + ("" if default is None else f" ({shown})")
+        help = field.metadata["help"]
+        help = help if default is None else f"{help.partition(' (')[0]} ({shown})"
         add_argument(flag(field.name), default=default, help=help, **how)
 
 

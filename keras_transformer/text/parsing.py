@@ -100,10 +100,8 @@ def _spelling(segment: Segment, parts: Sequence[Part], translation: Translation)
     if parts == segment.parts and not segment.branches:
         return segment.spelling
     spellings = _marks(segment.inline)
-    if numbers := arguments.numbered(segment, segment.parts, parts):
-        translation.problems += (arguments.REORDERED,) * (
-            arguments.REORDERED not in translation.problems
-        )
+    if numbers := arguments.numbered(segment, parts):
+        translation.add(arguments.REORDERED)
     for code in codes_in(parts):
         pieces = (
             x
@@ -119,9 +117,15 @@ def _spelling(segment: Segment, parts: Sequence[Part], translation: Translation)
         text = _escaped(parts, spellings, escapes)
         if _reads_as(text, parts, spellings, segment):
             return text
-    message = f"the source was kept, because its translation would change its markup: {text!r}"
-    translation.problems += (Problem("placeholder", message.encode(errors="ignore").decode()),)
+    translation.add(changes_markup(text))
     return segment.spelling
+
+
+def changes_markup(text: str) -> Problem:
+    """The problem of a translation that cannot be written without turning text into markup."""
+    shown = text.encode(errors="ignore").decode()  # This drops the marks of inline codes.
+    message = f"the source was kept, because its translation would change its markup: {shown!r}"
+    return Problem("placeholder", message)
 
 
 def _escaped(parts: Sequence[Part], spellings: dict[Code, str], escapes: Mapping[str, str]) -> str:

@@ -94,7 +94,7 @@ class Segment:
 
 @dataclass
 class Translation:
-    """A segment's translation. A writer adds any problem that it meets to `problems`.
+    """A segment's translation.
 
     Attributes:
         branches: The translated parts of each branch of the segment's choices, at any depth.
@@ -107,6 +107,10 @@ class Translation:
     origin: str = ""
     branches: Mapping[Segment, Sequence[Part]] = field(default_factory=dict)
     is_draft: bool = False
+
+    def add(self, problem: Problem) -> None:
+        """Note a problem that the format's writer has met."""
+        self.problems = tuple(dict.fromkeys([*self.problems, problem]))
 
     @property
     def needs_review(self) -> bool:

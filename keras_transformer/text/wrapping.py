@@ -10,7 +10,7 @@ from keras_transformer.text.segment import Part, merged, plain, spelled
 
 _LONG_LINE, _VERY_LONG_LINE, _TERMINAL_WIDTH = 30, 50, 79  # In characters.
 _DEEPEST_INDENT = 8  # A deeper one lines up with the first line's text, as in a help text.
-_WRAP = regex.compile(r"[ ]*+\r?\n[ ]*+")
+_WRAP = regex.compile(r"(?<! ) *+\r?\n *+")
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?]["'”’»)]?$""")
 _ENDS_IN_A_SMALL_WORD = regex.compile(r".{12} \p{Ll}{1,3}$")  # Such as "the" or "on".
 

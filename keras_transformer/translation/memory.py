@@ -27,13 +27,14 @@ from keras_transformer.text.segment import (
     partners,
     plain,
 )
-from keras_transformer.text.sentences import tidy
+from keras_transformer.text.sentences import has_letters, tidy
 from keras_transformer.text.syntaxes import arguments, dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 AMBIGUOUS = Problem("memory", "the memory has several translations, and the last one was taken.")
 _HAS_NO_MARKUP = regex.compile(r"""[\p{L}\p{M}\d ,.;!?()"]*""")  # In any syntax.
 _Index = dict[str, list[Entry]]
+_MOST_RIVALS = 100  # Of the entries for one source, only so many of the last are compared.
 
 
 class Match(NamedTuple):
@@ -145,7 +146,9 @@ class Memory:
         syntaxes, key = dialects.LINE if segment.is_prose else segment.syntaxes, _key(parts)
         is_plural_form = any(code.example for code in codes_in(parts))
         ranked = defaultdict(list)
-        for entry in [*self._index(syntaxes).get(key, ()), *self._plain.get(key, ())]:
+        for entry in [*self._index(syntaxes).get(key, ()), *self._plain.get(key, ())][
+            -_MOST_RIVALS:
+        ]:
             source, target = _read(entry.source, syntaxes), _read(entry.target, syntaxes)
             wanted, names = arguments.names_in(source), arguments.names_in(target)
             if names == wanted or (is_plural_form and names < wanted):  # As in "One file".
@@ -159,7 +162,9 @@ class Memory:
 
     def whole(self, segment: Segment) -> tuple[list[Part], tuple[Problem, ...]] | None:
         """The translation of the whole segment, if an entry has its codes and its line breaks."""
-        before, core, after = layout.stripped(segment.parts) if self else [[]] * 3
+        if not self or not has_letters(segment.text):
+            return None
+        before, core, after = layout.stripped(segment.parts)
         if not (match := self.find(core, segment)):
             return None
         lost = set(plain(core)).intersection(layout.BREAKS) - set(plain(match.target.parts))

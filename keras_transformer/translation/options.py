@@ -32,7 +32,9 @@ class TranslationOptions:
         None, "", "translate each sentence of a line on its own (yes, unless there is a --prefix)"
     )
     batch_size: int = _option(BATCH_SIZE, "N", "sentences in a batch (32, or 64 with CTranslate2)")
-    keep_markup: bool = _option(True, "", "carry a line's tags, placeholders and addresses over")
+    keep_markup: bool | None = _option(
+        None, "", "carry tags and placeholders over (yes, unless there is a --prefix)"
+    )
     glossary: Any = _option(None, "FILE", "terms and their translations, as a table or TBX")
     memory: Any = _option(None, "FILE", "finished translations to reuse, in any corpus format")
     repair: bool = _option(True, "", "try other translations when a check finds a problem")

@@ -62,7 +62,7 @@ def translate_segments(
 ) -> list[list[Translation]]:
     """Each segment's translations, best first. The number of its line seeds its samples."""
     numbered = list(zip(segments, lines, strict=False))
-    reused = [pipeline.memory.whole(x) if _has_text(x) else None for x in segments]
+    reused = list(map(pipeline.memory.whole, segments))
     pieces = [
         [Translation(known[0], 0.0, known[1], MEMORY)] if known else _pieces(pipeline, *each)
         for each, known in zip(numbered, reused, strict=True)
@@ -89,10 +89,6 @@ def translate_segments(
         best = {branch: inner[branch][0] for branch in segment.branches if branch in inner}
         translations.append([_joined(segment, each, best) for each in combinations])
     return translations
-
-
-def _has_text(segment: Segment) -> bool:
-    return has_words(segment.parts) or bool(segment.branches)
 
 
 def _pieces(pipeline: Pipeline, segment: Segment, line: int) -> list[Run | Translation]:

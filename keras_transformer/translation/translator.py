@@ -138,9 +138,9 @@ class Translator:
         """One translation for each sentence or paragraph, in order, and a warning for each problem.
 
         A line without letters is copied. The others are translated sentence by sentence, and keep
-        their layout. `split_sentences=False` translates each line whole, which is the default only
-        if you have set a `prefix`. Tags, placeholders and addresses are carried over. With
-        `keep_markup=False`, the model reads them as text.
+        their layout. Tags, placeholders and addresses are carried over. `split_sentences=False`
+        translates each line whole, and with `keep_markup=False` the model reads markup as text.
+        Those are the defaults only if you have set a `prefix`.
 
         Each translation is checked. With `repair`, one that has a problem is replaced by a sounder
         one if that can be found. `glossary` is a mapping from terms to their translations, or a
@@ -332,11 +332,12 @@ def pipeline_of(
     languages = Languages(
         translator.source or NO_LANGUAGES[0], translator.target or NO_LANGUAGES[1]
     )
+    is_translation = not translator.tokenizer.extension.keeps_lines_whole
     return Pipeline(
         model,
         search,
         translator.tokenizer.splits_sentences(options.split_sentences),
-        options.keep_markup,
+        is_translation if options.keep_markup is None else options.keep_markup,
         repairs=options.repair and not search.is_sampling,
         glossary=Glossary.load(options.glossary, languages),
         memory=Memory.load(options.memory, languages),

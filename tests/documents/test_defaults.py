@@ -100,11 +100,12 @@ def test_a_memorys_entry_is_trusted_only_with_its_sources_placeholders():
         "Hi {name}": "Hallo",
         "%s of %d": "%2$d: %1$s",
         "Go <a href='/en'>home</a>&nbsp;now": "<a href='/de'>Heim</a>&#160;<b>jetzt</b>",
+        "MMMM d, yyyy": "d. MMMM yyyy",
         "{n} dogs": "{n, plural, one {ein Hund} other {# Hunde}}",
     }
     entries = "".join(f'msgid "{source}"\nmsgstr ""\n\n' for source in memory)
     found = polib.pofile(Run("a.pot", entries, memory=memory).text)
-    assert [x.msgstr == memory[x.msgid] for x in found] == [False] * 3 + [True] * 3
+    assert [x.msgstr == memory[x.msgid] for x in found] == [False] * 3 + [True] * 4
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -60,10 +60,10 @@ def test_a_folder_copies_settings_and_data_and_what_is_excluded(tmp_path):
         "package.json": NOT_PROSE["package.json"],
         "tsconfig.json": "{a: 1,}",
         "people.json": '[{"name": "Ann Smith"}]',
-        "sizes.json": '{"label": "Large page", "width": 12}',
+        "en/sizes.json": '{"label": "Large page", "width": 12}',
     }
     excluded = dict.fromkeys(["drafts/old/a.md", "b/LICENSE.txt", "b/c.md"], SOURCE)
-    translated = {"a.txt": SOURCE, "c.md": SOURCE, "en/a.json": f'["{SOURCE}", 1]'}
+    translated = {"a.txt": SOURCE, "c.md": SOURCE, "b/en.json": f'["{SOURCE}", 1]'}
     given = write(tmp_path / "in", copied | excluded | translated)
     with pytest.warns(kt.InputWarning, match="so it is copied") as caught:
         scripted(tokenizer(), {SOURCE: TARGET}).translate_file(

@@ -152,3 +152,9 @@ def test_a_tag_around_a_last_word_does_not_shrink_to_its_stop():
     alignment = projection.Alignment(*pieces, links)
     sentence = projection.Sentence("We want one.", "Wir wollen eins.", False, alignment)
     assert "<a>eins" in spelled(projection.project(line, [sentence]))
+
+
+def test_with_a_prefix_of_ones_own_markup_is_kept_only_on_request():
+    model = scripted(tokenizer().with_prefix("A"), lambda _: "Kurz")
+    assert model.review(["See <b>it</b>"])[0].text == "Kurz"
+    assert "<b>" in model.review(["See <b>it</b>"], keep_markup=True)[0].text

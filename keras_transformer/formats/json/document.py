@@ -22,9 +22,6 @@ from keras_transformer.text.syntaxes.syntax import Syntaxes, set_count
 _EXTENSION_KEYS = {"message", "description", "placeholders"}  # In a browser extension's entry.
 _STRING_OR_COMMENT = regex.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<comment>//.*+|/\*(?s:.*?)(?:\*/|$))')
 _KEYS_OF_SETTINGS = {"compilerOptions", "dependencies", "devDependencies", "nbformat", "openapi"}
-_NAMES_OF_CATALOGUES = regex.compile(
-    r"(?i)i18n|l10n|locale|lang|messages|strings|translation|\.arb"
-)
 # Under these keys, a lower-case word is a name in the program.
 _TECHNICAL_KEY = regex.compile(
     r"(?i:id|class(name)?|color|href|icon|key|layout|path|slug|src|style|type|url|variant)"
@@ -69,16 +66,13 @@ class JsonCatalogue(Document):
         )
         if prose.is_settings(path) or has_settings:
             return False
-        words = [path.stem, path.suffixes[0][1:] if path.suffixes else "", path.parent.name]
-        if is_named_by_user or any(map(names_a_language, words)):
-            return True
-        if _NAMES_OF_CATALOGUES.search("/".join(path.parts[-3:])):
-            return True
-        if any(keys[-1] == "defaultMessage" for keys, _ in values):
+        is_of_formatjs = any(keys[-1] == "defaultMessage" for keys, _ in values)
+        is_named = path.suffix.lower() == ".arb" or names_a_language(path.stem)
+        if is_named_by_user or is_named or is_of_formatjs:
             return True
         texts = [value for _, value in values if isinstance(value, str)]
-        is_data = len(texts) < len(values) or not isinstance(self._content, _Object)
-        return not is_data and 2 * len(list(filter(_IS_PROSE.search, texts))) >= len(texts)
+        has_only_texts = len(texts) == len(values) and isinstance(self._content, _Object)
+        return has_only_texts and 2 * len(list(filter(_IS_PROSE.search, texts))) >= len(texts)
 
     def segments(self, direction: Direction) -> list[Segment]:
         """Each string value that is not metadata."""

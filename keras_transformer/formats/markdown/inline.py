@@ -14,7 +14,7 @@ from markdown_it.token import Token
 from keras_transformer.formats.document import Direction, Translations
 from keras_transformer.formats.html import html_tokens
 from keras_transformer.formats.html.document import Piece, with_labels_apart
-from keras_transformer.text.parsing import is_changed, parse_prose, spell
+from keras_transformer.text.parsing import changes_markup, is_changed, parse_prose, spell
 from keras_transformer.text.segment import (
     LINK,
     Code,
@@ -133,8 +133,7 @@ class InlineText:
             tags = [len(_STARTS_A_TAG.findall(each)) for each in (text, self._content)]
             if tags[0] <= tags[1] and self._reads_as(text, parts, as_html):
                 return text
-        message = f"the source was kept, because its translation would change its markup: {text!r}"
-        translations[self._segment].problems += (Problem("placeholder", message),)
+        translations[self._segment].add(changes_markup(text))
         return self._content
 
     def _reads_as(self, text: str, parts: Sequence[Part], as_html: bool) -> bool:

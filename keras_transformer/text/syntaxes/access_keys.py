@@ -57,7 +57,12 @@ def put_back(sign: Code, key: str, parts: Sequence[Part]) -> list[Part]:
     """
     texts = {index: part for index, part in enumerate(parts) if isinstance(part, str)}
     places = [
-        (not is_key, is_key and text[: found.start()][-1:].isalnum(), index, found.start())
+        (
+            not is_key,
+            is_key and text[found.start() - 1 : found.start()].isalnum(),
+            index,
+            found.start(),
+        )
         for index, text in texts.items()
         for found in _CAN_BE_A_KEY.finditer(text)
         for is_key in [found[0].lower() == key.lower()]

@@ -29,9 +29,11 @@ def _printf_pattern(code: Code, is_declared: bool) -> regex.Pattern[str]:
     return _DIRECTIVE if is_declared and _DIRECTIVE.match(code.text) else _PRINTF
 
 
-def numbered(segment: Segment, source: Sequence[Part], target: Sequence[Part]) -> dict[Code, str]:
-    """New spellings with numbers for the source's unnamed arguments, if their order has changed."""
-    codes = [code for code in codes_in(source) if not code.branches and code not in segment.inline]
+def numbered(segment: Segment, target: Sequence[Part]) -> dict[Code, str]:
+    """Spellings with numbers for the segment's unnamed arguments, if their order has changed."""
+    codes = [
+        code for code in codes_in(segment.parts) if not code.branches and code not in segment.inline
+    ]
     is_declared, counter = printf.FORMAT_STRING in segment.syntaxes, itertools.count(1)
 
     def with_number(match: regex.Match[str]) -> str:
