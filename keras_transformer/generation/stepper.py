@@ -14,7 +14,7 @@ from keras_transformer.layers.cache import Cache, History, KeysValues
 from keras_transformer.layers.common import State, Tensor
 from keras_transformer.layers.kernels import select
 
-# `decode(inputs, positions, context)` runs a decoder on whole sequences. With the further argument
+# `decode(ids, positions, context)` runs a decoder on whole sequences. With the further argument
 # `cache`, it runs on the newest tokens alone.
 Decode = Callable[..., Tensor]
 # Two passes agree if their outputs differ by less than this share of their norm.
@@ -32,7 +32,7 @@ class Sources(NamedTuple):
 class Stepper(NamedTuple):
     """Runs `decode` over prompts, and then over one new token of each hypothesis at a time.
 
-    Without `uses_cache`, the history holds the inputs, and each step runs on all tokens so far.
+    Without `uses_cache`, the history holds the ids, and each step runs on all tokens so far.
     """
 
     decode: Decode
@@ -48,9 +48,8 @@ class Stepper(NamedTuple):
         uses_cache = all(accepts(part, "cache") for part in parts)
         if uses_cache:
             with eagerly():
-                inputs = ops.array([[1, 2, 1, 2]], "int32")
                 made_up = map_tensors(_made_up_row, context)
-                uses_cache = _cache_changes_nothing(decode, inputs, made_up, _tolerance(parts))
+                uses_cache = _cache_changes_nothing(decode, made_up, _tolerance(parts))
         if not uses_cache:
             logging.getLogger("keras_transformer").warning(
                 "This decoder does not take `cache`, or gives other outputs with it. So each step "
@@ -58,31 +57,8 @@ class Stepper(NamedTuple):
             )
         return cls(decode, uses_cache)
 
-    def prefill(
-        self, inputs: Tensor, is_real: Tensor, context: State, beam_size: int
-    ) -> tuple[Tensor, Sources, History]:
-        """Run whole prompts. `is_real`, `(batch, length)`, is false at their padding."""
-        cache = Cache.for_prompts(is_real)
-        outputs = self._run(inputs, context, cache, None)
-        history = cache.history
-        history = history._replace(ancestors=ops.tile(history.ancestors, (1, beam_size, 1)))
-        return outputs, Sources(context, cache.sources), history
-
-    def step(
-        self,
-        inputs: Tensor,
-        parents: Tensor,
-        position: Tensor,
-        sources: Sources,
-        history: History,
-        longest: Tensor | int | None = None,
-    ) -> tuple[Tensor, History]:
-        """Run one token for each hypothesis. No hypothesis has more than `longest` tokens."""
-        cache = Cache.for_step(history, sources.keys_values, parents, position)
-        return self._run(inputs, sources.context, cache, longest), cache.history
-
     def start(self, prompts: Tensor, context: State, beam_size: int) -> tuple[Sources, History]:
-        """Run `prefill` on left-padded prompts, except for the last token of each.
+        """Fill the history with left-padded prompts, except for the last token of each.
 
         The first step of the search runs that last token.
         """
@@ -90,21 +66,29 @@ class Stepper(NamedTuple):
         is_real = ops.logical_and(
             prompts > NO_TOKEN, ops.arange(length, dtype="int32") < length - 1
         )
-        return self.prefill(ops.maximum(prompts, 0), is_real, context, beam_size)[1:]
+        ids, cache = ops.maximum(prompts, 0), Cache.for_prompts(is_real)
+        if self.uses_cache:
+            self.decode(ids, cache.positions, context, cache=cache)
+        else:
+            cache.append_numbers(ids)
+        history = cache.history
+        history = history._replace(ancestors=ops.tile(history.ancestors, (1, beam_size, 1)))
+        return Sources(context, cache.sources), history
 
     def next_token(
         self, beams: Beams, sources: Sources, history: History
     ) -> tuple[Tensor, History]:
-        """`step` for the newest token of each live hypothesis."""
+        """Run the newest token of each live hypothesis."""
         ids = beams.live.ids
         position = ops.sum(ops.cast(ids[:, 0] > NO_TOKEN, "int32"), axis=1, keepdims=True) - 1
-        return self.step(beams.tokens, beams.parents, position, sources, history, ops.shape(ids)[2])
+        cache = Cache.for_step(history, sources.keys_values, beams.parents, position)
+        return self._run(beams.tokens, sources.context, cache, ops.shape(ids)[2]), cache.history
 
-    def _run(self, inputs: Tensor, context: State, cache: Cache, longest: Tensor | None) -> Tensor:
+    def _run(self, ids: Tensor, context: State, cache: Cache, longest: Tensor | int) -> Tensor:
         if self.uses_cache:
-            positions = ops.broadcast_to(cache.positions, ops.shape(inputs)[:2])
-            return self.decode(inputs, positions, context, cache=cache)
-        sequences, lengths = cache.append_and_gather(inputs, longest)
+            positions = ops.broadcast_to(cache.positions, ops.shape(ids))
+            return self.decode(ids, positions, context, cache=cache)
+        sequences, lengths = cache.append_and_gather(ids, longest)
         rows = lengths.shape[1]
         # Positions stop at a sequence's last token, as a table of learned ones may end there.
         indices = ops.arange(ops.shape(sequences)[1], dtype="int32")
@@ -112,7 +96,7 @@ class Stepper(NamedTuple):
         context = map_tensors(lambda tensor: ops.repeat(tensor, rows, axis=0), context)
         outputs = self.decode(sequences, positions, context)
         newest = select(outputs, ops.repeat(cache.positions, rows, axis=0))
-        return ops.reshape(newest, (*ops.shape(inputs)[:2], *outputs.shape[2:]))
+        return ops.reshape(newest, (*ops.shape(ids), *outputs.shape[2:]))
 
 
 def accepts(function: Any, argument: str) -> bool:
@@ -122,14 +106,14 @@ def accepts(function: Any, argument: str) -> bool:
     return any(each.name == argument or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
-def _cache_changes_nothing(
-    decode: Decode, inputs: Tensor, context: State, tolerance: float
-) -> bool:
+def _cache_changes_nothing(decode: Decode, context: State, tolerance: float) -> bool:
+    ids = ops.array([[[1, 2, 1], [1, 2, 2]]], "int32")  # Two hypotheses continue the prompt 1, 2.
+    beams = Beams.start(ids[:, 0], ops.ones((1,), "int32"), beam_size=2, room=0)
+    beams = beams._replace(live=beams.live._replace(ids=ids))
+
     def outputs(stepper: Stepper) -> Tensor:
-        """Two tokens are a prompt, and the other two are a beam of two that continues it."""
-        _, sources, history = stepper.prefill(inputs[:, :2], ops.ones((1, 2), "bool"), context, 2)
-        parents, position = ops.zeros((1, 2), "int32"), ops.full((1, 1), 2, "int32")
-        found, _ = stepper.step(inputs[:, 2:], parents, position, sources, history.resized(4), 3)
+        sources, history = stepper.start(ids[:, 0], context, beam_size=2)
+        found, _ = stepper.next_token(beams, sources, history.resized(4))
         return ops.cast(found, "float32")
 
     expected = outputs(Stepper(decode, uses_cache=False))

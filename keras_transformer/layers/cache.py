@@ -6,7 +6,6 @@ the ancestors of which hypothesis. An entry that no hypothesis continues is over
 beam fills barely more entries than one hypothesis does.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -113,20 +112,18 @@ class Cache:
         """Like `append`, but for one number per token. `new` has shape `(batch, new tokens)`."""
         return self.append(new[:, None, :, None])[:, 0, :, 0]
 
-    def append_and_gather(self, new: Tensor, longest: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Store a decoder's inputs, `(batch, new tokens, ...)`, for a decoder that takes no cache.
+    def append_and_gather(self, ids: Tensor, longest: Tensor | int) -> tuple[Tensor, Tensor]:
+        """Store the newest ids, `(batch, beam)`, for a decoder that takes no cache.
 
-        Returns each hypothesis's inputs so far, padded with zeros to `(batch * beam, length, ...)`,
-        and their lengths, `(batch, beam)`. The length is at most `longest`.
+        Returns each hypothesis's ids so far, padded with zeros to `(batch * beam, length)`, and
+        their lengths, `(batch, beam)`. The length is at most `longest`.
         """
-        ancestors, trailing = self._history.ancestors, new.shape[2:]
-        stored = self.append(ops.reshape(new, (ops.shape(new)[0], 1, -1, math.prod(trailing))))
+        ancestors = self._history.ancestors
         ranks = ops.where(ancestors, self.key_positions[:, None], ops.shape(ancestors)[2])
-        in_order = select(stored[:, 0], ops.argsort(ranks, axis=-1)[:, :, :longest])
+        in_order = select(self.append_numbers(ids), ops.argsort(ranks, axis=-1)[:, :, :longest])
         length, lengths = ops.shape(in_order)[2], ops.sum(ops.cast(ancestors, "int32"), axis=-1)
         is_real = ops.arange(length, dtype="int32") < lengths[:, :, None]
-        padded = ops.where(is_real[..., None], in_order, ops.zeros((), in_order.dtype))
-        return ops.reshape(padded, (-1, length, *trailing)), lengths
+        return ops.reshape(ops.where(is_real, in_order, 0), (-1, length)), lengths
 
     def count_earlier(self, segments: Tensor) -> Tensor:
         """For each new token, the number of earlier tokens that have the same segment id."""

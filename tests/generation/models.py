@@ -4,7 +4,7 @@ import keras
 import numpy as np
 
 import keras_transformer as kt
-from keras_transformer.generation.stepper import Stepper
+from keras_transformer.layers.cache import Cache
 from tests.helpers import array, randomize
 from tests.paper import log_softmax
 
@@ -45,15 +45,17 @@ class Steps:
     """Runs `decode(inputs, cache)` over embedded prompts, and then a token at a time."""
 
     def __init__(self, decode, prompts, is_real, beam_size, entries):
-        self.stepper = Stepper(lambda inputs, *_, cache: decode(inputs, cache), uses_cache=True)
-        given = map(keras.ops.convert_to_tensor, (prompts, is_real))
-        self.outputs, self.sources, history = self.stepper.prefill(*given, (), beam_size)
-        self.history, self.position = history.resized(entries), is_real.sum(1, keepdims=True) - 1
+        cache = Cache.for_prompts(keras.ops.convert_to_tensor(is_real))
+        self.outputs = decode(keras.ops.convert_to_tensor(prompts), cache)
+        self.decode, self.sources = decode, cache.sources
+        ancestors = keras.ops.tile(cache.history.ancestors, (1, beam_size, 1))
+        self.history = cache.history._replace(ancestors=ancestors).resized(entries)
+        self.position = is_real.sum(1, keepdims=True) - 1
 
     def __call__(self, inputs, parents):
         self.position += 1
         indices = (keras.ops.array(x, "int32") for x in (parents, self.position))
-        outputs, self.history = self.stepper.step(
-            keras.ops.convert_to_tensor(inputs), *indices, self.sources, self.history
-        )
+        cache = Cache.for_step(self.history, self.sources, *indices)
+        outputs = self.decode(keras.ops.convert_to_tensor(inputs), cache)
+        self.history = cache.history
         return outputs
