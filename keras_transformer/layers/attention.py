@@ -272,13 +272,13 @@ class MultiHeadAttention(Adaptable):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = f"""num_heads key_dim value_dim dropout attention_axes sliding_window use_gate seed
-            num_key_value_heads attention_scale rotary {_WEIGHT_OPTIONS}
-            output_dims projection_regularizer"""
-        config = super().get_config() | common.saved_options(self, names)
-        config["output_shape"] = config.pop("output_dims")
-        config["activity_regularizer"] = config.pop("projection_regularizer")
-        return config
+        return super().get_config() | common.saved_options(
+            self,
+            MultiHeadAttention.__init__,
+            output_shape=self.output_dims,
+            activity_regularizer=self.projection_regularizer,
+            flash_attention=None,
+        )
 
 
 def _as_list(sizes: int | Sequence[int] | None) -> list[int] | None:

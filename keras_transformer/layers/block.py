@@ -170,8 +170,5 @@ class Block(Adaptable):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = """intermediate_dim num_heads key_dim value_dim dropout attention_dropout
-            layer_norm_epsilon kernel_initializer bias_initializer normalize_first normalization
-            gated use_bias attention_scale num_key_value_heads sliding_window rotary"""
-        activation = {"activation": keras.activations.serialize(self.activation)}
-        return super().get_config() | saved_options(self, names) | activation
+        activation = keras.activations.serialize(self.activation)
+        return super().get_config() | saved_options(self, Block.__init__, activation=activation)

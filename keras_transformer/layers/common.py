@@ -2,7 +2,8 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -38,9 +39,10 @@ def fresh_copy(initializer: keras.Initializer) -> keras.Initializer:
     return type(initializer).from_config(initializer.get_config())
 
 
-def saved_options(owner: object, names: str) -> dict[str, Any]:
-    """The named attributes, in the form that `get_config` returns."""
-    values = {name: getattr(owner, name) for name in names.split()}
+def saved_options(owner: object, constructor: Callable[..., None], **others: Any) -> dict[str, Any]:
+    """The constructor's arguments, for `get_config`: attributes of `owner`, or else `others`."""
+    _, *names = (name for name in inspect.signature(constructor).parameters if name != "kwargs")
+    values = {name: getattr(owner, name) for name in names if name not in others} | others
     serialize = keras.saving.serialize_keras_object
     return {n: list(x) if isinstance(x, list) else serialize(x) for n, x in values.items()}
 

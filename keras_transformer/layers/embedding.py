@@ -183,10 +183,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = """vocabulary_size embedding_dim learned_positions max_length mask_zero
-            embeddings_initializer embeddings_regularizer embeddings_constraint add_positions
-            logit_bias"""
-        config = keras.layers.Layer.get_config(self) | common.saved_options(self, names)
+        options = common.saved_options(self, PositionalEmbedding.__init__)
+        config = keras.layers.Layer.get_config(self) | options
         if self.quantization_mode:  # On loading, the build config quantises the layer again.
             config["dtype"] = self.dtype_policy.name.rpartition("_from_")[2]
         return config

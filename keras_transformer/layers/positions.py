@@ -135,5 +135,4 @@ class PositionalEncoding(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = "learned_positions max_length initializer"
-        return super().get_config() | common.saved_options(self, names)
+        return super().get_config() | common.saved_options(self, PositionalEncoding.__init__)

@@ -92,8 +92,7 @@ class RelativePositionBias(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        names = "num_heads num_buckets max_distance bidirectional initializer"
-        return super().get_config() | saved_options(self, names)
+        return super().get_config() | saved_options(self, RelativePositionBias.__init__)
 
 
 def bias_between(by_distance: Tensor, distances: Tensor) -> Tensor:

@@ -44,4 +44,4 @@ class TransformerSchedule(keras.optimizers.schedules.LearningRateSchedule):
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        return saved_options(self, "hidden_dim warmup_steps peak_rate")
+        return saved_options(self, TransformerSchedule.__init__)
