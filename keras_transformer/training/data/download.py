@@ -1,10 +1,9 @@
 """Fetching published files from hosts that are often busy."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
-
-import tenacity
 
 from keras_transformer.core.errors import InputError, require
 from keras_transformer.core.progress import say
@@ -26,25 +25,15 @@ def download(files: Iterable[File]) -> None:
     """Download the missing files. A finished file is kept even if other files fail."""
     waiting = list(files)
     failures: dict[File, Exception | None] = {}
-
-    def try_waiting_files() -> bool:
-        failures.update({file: _try(file) for file in waiting})
-        waiting[:] = [file for file in waiting if _is_temporary(failures[file])]
-        return bool(waiting)
-
-    def announce(state: tenacity.RetryCallState) -> None:
-        causes = ", ".join(f"{file.path.name} ({_cause(failures[file])})" for file in waiting)
-        pause = state.upcoming_sleep
-        say(f"Could not get {causes}. Trying again in {pause:g} s; Ctrl-C keeps the rest")
-
     # Retrying in rounds keeps one busy host from delaying the files on other hosts.
-    tenacity.Retrying(
-        retry=tenacity.retry_if_result(bool),
-        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
-        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES or [0])),
-        before_sleep=announce,
-        retry_error_callback=lambda _: None,  # The error below names every missing file.
-    )(try_waiting_files)
+    for pause in (*_PAUSES, None):
+        failures.update({file: _try(file) for file in waiting})
+        waiting = [file for file in waiting if _is_temporary(failures[file])]
+        if not waiting or pause is None:
+            break
+        causes = ", ".join(f"{file.path.name} ({_cause(failures[file])})" for file in waiting)
+        say(f"Could not get {causes}. Trying again in {pause:g} s; Ctrl-C keeps the rest")
+        time.sleep(pause)
     if missing := {file: error for file, error in failures.items() if error}:
         raise InputError(
             "Could not download all files. The same command goes on from here. Or pass --data-dir "
