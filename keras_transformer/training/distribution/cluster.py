@@ -17,13 +17,14 @@ Steps = Callable[[], Iterator[np.ndarray]]
 
 @dataclass
 class Cluster:
-    """One device in one process. Each backend has a subclass for more."""
+    """The devices of one process. TensorFlow and torch have subclasses for several processes."""
 
     device_names: list[str]  # Of this process.
     gpu_generation: int | None  # CUDA's major compute capability; None on a CPU.
     engine: str = "one device"
     workers: int = 1
     worker: int = 0
+    strategy: Any = None  # TensorFlow's strategy, or JAX's distribution. One device needs none.
 
     @property
     def replicas(self) -> int:
@@ -43,7 +44,7 @@ class Cluster:
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """The context in which to build and fit the model."""
-        return contextlib.nullcontext()
+        return self.strategy.scope() if self.strategy else contextlib.nullcontext()
 
     def dataset(self, steps: Steps) -> Any:
         """This process's share of the steps, in a form that `fit` takes."""

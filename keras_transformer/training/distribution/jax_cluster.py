@@ -1,25 +1,12 @@
 """`keras.distribution.DataParallel` over the devices of one host."""
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any
 
 import jax
 import keras
 
 from keras_transformer.training.distribution import cluster
 from keras_transformer.training.distribution.cluster import Cluster, first_gpus
-
-
-@dataclass
-class JaxCluster(Cluster):
-    """Several devices, which share each batch."""
-
-    distribution: keras.distribution.DataParallel = None
-
-    def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """The distribution's scope."""
-        return self.distribution.scope()
 
 
 def start(devices: int | None) -> Cluster:
@@ -41,4 +28,4 @@ def start(devices: int | None) -> Cluster:
     if len(chosen) == 1:
         return Cluster(names, generation)
     distribution = keras.distribution.DataParallel(devices=chosen)
-    return JaxCluster(names, generation, "DataParallel", distribution=distribution)
+    return Cluster(names, generation, "DataParallel", strategy=distribution)

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,8 @@ from keras_transformer.training.distribution import cluster
 from keras_transformer.training.distribution.cluster import Cluster, Steps, first_gpus
 
 
-@dataclass
 class TensorFlowCluster(Cluster):
     """Any number of TensorFlow devices. A single device needs no strategy."""
-
-    strategy: Any = None
-
-    def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """The strategy's scope."""
-        return self.strategy.scope() if self.strategy else super().scope()
 
     def dataset(self, steps: Steps) -> Any:
         """`tf.data` pipelines that give each local replica one batch in each step."""
