@@ -6,8 +6,8 @@ from keras_transformer.core.errors import InputError
 from keras_transformer.core.files import PathLike, default_cache
 from keras_transformer.formats.corpus import Splits
 from keras_transformer.formats.file_corpus import folder_splits
-from keras_transformer.training.data import multi30k as _multi30k
-from keras_transformer.training.data.wmt import wmt14_splits
+from keras_transformer.training.data.multi30k import STEMS, Multi30kCorpus
+from keras_transformer.training.data.wmt import SPLIT_NAMES, WmtCorpus
 
 __all__ = ["multi30k", "wmt14"]
 
@@ -27,7 +27,9 @@ def wmt14(target: str, *, data_dir: PathLike | None = None) -> Splits:
         'newstest2014'
     """
     _check_target(target)
-    return folder_splits(Path(data_dir), "en", target) if data_dir else wmt14_splits(target)
+    if data_dir:
+        return folder_splits(Path(data_dir), "en", target)
+    return Splits(*(WmtCorpus(target, split) for split in SPLIT_NAMES))
 
 
 def multi30k(
@@ -47,8 +49,9 @@ def multi30k(
     """
     _check_target(target)
     if data_dir:
-        return folder_splits(Path(data_dir), "en", target, _multi30k.STEMS)
-    return _multi30k.multi30k_splits(target, Path(cache_dir or default_cache()))
+        return folder_splits(Path(data_dir), "en", target, STEMS)
+    folder = Path(cache_dir or default_cache(), "multi30k")
+    return Splits(*(Multi30kCorpus(stem, target, folder) for stem in STEMS))
 
 
 def _check_target(target: str) -> None:

@@ -1,14 +1,14 @@
 """Average the weights of checkpoints into a new model folder."""
 
 import argparse
+import functools
 from pathlib import Path
 
 from keras_transformer.cli import common
 from keras_transformer.core.errors import InputError, check_at_least
-from keras_transformer.core.files import PathLike
 from keras_transformer.core.progress import say
 from keras_transformer.storage.loading import open_model
-from keras_transformer.storage.model_folder import StoredModel, average
+from keras_transformer.storage.model_folder import average
 from keras_transformer.storage.run_folder import RunFolder
 
 
@@ -34,9 +34,6 @@ def run(options: argparse.Namespace) -> None:
     count = options.last or len(folders)
     if count > len(folders):
         raise InputError(f"--last is {count}, but there are only {len(folders)} models. Lower it.")
-
-    def read(name: PathLike) -> StoredModel:
-        return open_model(name, options.source, options.target)
-
+    read = functools.partial(open_model, source=options.source, target=options.target)
     average(folders[-count:], read).write_new(options.output, options.overwrite)
     say(f"Averaged {', '.join(map(str, folders[-count:]))} into {options.output}")

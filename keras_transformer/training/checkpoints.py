@@ -93,15 +93,15 @@ def check_same(run: RunFolder, kind: str, before: dict[str, Any], now: dict[str,
         )
 
 
-def set_aside_damaged(run: RunFolder) -> None:
-    """Rename the damaged checkpoints that are newer than the newest intact one.
+def newest_intact(run: RunFolder) -> Checkpoint:
+    """Read the newest intact checkpoint, and rename the damaged ones that are newer.
 
     If no checkpoint is intact, raise an error and rename nothing.
     """
     damaged: dict[Path, InputError] = {}
     for folder in reversed(run.checkpoints()):
         try:
-            Checkpoint.read(folder)
+            checkpoint = Checkpoint.read(folder)
         except files.NewerFormatError:
             raise
         except InputError as error:
@@ -110,7 +110,7 @@ def set_aside_damaged(run: RunFolder) -> None:
         for bad in damaged:
             aside = bad.rename(bad.with_name(f"damaged-{bad.name}-{uuid.uuid4().hex[:4]}"))
             warn(f"The checkpoint {bad} is damaged, and is now {aside.name}. Using {folder.name}.")
-        return
+        return checkpoint
     cause = f" ({next(iter(damaged.values()))})" if damaged else ""
     raise InputError(
         f"{run} has no whole checkpoint to resume from{cause}. Choose another --output; "

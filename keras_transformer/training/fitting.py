@@ -23,7 +23,7 @@ from keras_transformer.model.weights import assign_values, float_weights, named_
 from keras_transformer.storage.model_folder import Arrays
 from keras_transformer.storage.stored_keras_model import build, dtype_policy, user_class_of
 from keras_transformer.training.computation import Computation
-from keras_transformer.training.data.batches import Mixture, StepShape, rows_in_order
+from keras_transformer.training.data.batches import Mixture, StepShape
 from keras_transformer.training.data.prepared import PreparedCorpus
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.plan import Plan
@@ -83,11 +83,7 @@ class Fitter:
         matrices = [x for _, x in named_layers(self.model) if isinstance(x, Matrix)]
         factors = {id(x) for each in matrices for x in each.weights if x.name.startswith("lora_")}
         self._lora = {name: x for name, x in self._weights.items() if id(x) in factors}
-
-    @property
-    def uses_lora(self) -> bool:
-        """Whether only LoRA's factors are trained."""
-        return bool(self._lora)
+        self.uses_lora = bool(self._lora)
 
     def fit(self, start: int, stop: int, callbacks: list[keras.callbacks.Callback]) -> None:
         """Make updates `start` to `stop`, as one epoch, unless a callback ends it sooner."""
@@ -126,7 +122,8 @@ class Fitter:
         """
         total = 0.0
         with self._cluster.scope(), self._explaining_out_of_memory():
-            for rows in rows_in_order(corpus, self.shape.rows):
+            for start in range(0, len(corpus.rows), self.shape.rows):
+                rows = corpus.rows[start : start + self.shape.rows]
                 batch = self._cluster.batch(self.shape.fill(rows))
                 logs = self.model.test_on_batch(*batch, return_dict=True)
                 total += math.log(logs["perplexity"]) * np.count_nonzero(rows[:, 1] != PAD_ID)

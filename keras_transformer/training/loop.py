@@ -62,7 +62,7 @@ class TrainingLoop:
         self._model_metadata = _metadata(plan, self._fitter.model, tokenizer)
         self._callbacks = plan.code.callbacks if cluster.is_chief else ()
         self._validator = Validator(self._texts.valid, plan.settings.target)
-        self._say(
+        announce(
             f"Model       {self._fitter.model.count_params():,} parameters; "
             f"{self._fitter.tokens_per_step:,.0f} tokens a step in {self._fitter.shape.describe()}"
         )
@@ -79,7 +79,7 @@ class TrainingLoop:
             if not self._fitter.uses_lora:
                 self._fitter.set_weights(newest.model.weights)
             self._fitter.set_state(newest.state)
-            self._say(f"Resuming from step {self._step}")
+            announce(f"Resuming from step {self._step}")
 
     def _check_same_code(self, checkpoint: Checkpoint) -> None:
         """Refuse to resume with another model or optimizer than the checkpoint's."""
@@ -107,7 +107,7 @@ class TrainingLoop:
                 dataclasses.replace(self._model_metadata, weights=weights)
             )
             self._cluster.on_chief(lambda: validation.write_initial(self._folder, sentences, found))
-        self._say(f"Before fine-tuning: {validation.describe(figures)}")
+        announce(f"Before fine-tuning: {validation.describe(figures)}")
         return figures
 
     def _validate(self, model: StoredModel) -> Figures:
@@ -181,7 +181,7 @@ class TrainingLoop:
         self._cluster.on_chief(lambda: self._save(weights, row))
         asks_to_stop = self._cluster.any_worker(row is not None and users.end_epoch(row))
         if self._cluster.any_worker(stopper.signal_number is not None):
-            self._say(f"Stopped and saved at step {step}. The same command resumes the run.")
+            announce(f"Stopped and saved at step {step}. The same command resumes the run.")
             raise Interrupted(stopper.signal_number or signal.SIGTERM)
         progress.restart(step)
         if is_last or asks_to_stop or self._is_out_of_patience():
@@ -204,7 +204,7 @@ class TrainingLoop:
         is_out = checkpoints.validations_since_best(self._history, best_by) >= patience
         # Only the chief knows the BLEU.
         if is_out := self._cluster.any_worker(is_out and self._cluster.is_chief):
-            self._say(f"Stopping early: no {_BETTER[best_by]} in {patience} validations")
+            announce(f"Stopping early: no {_BETTER[best_by]} in {patience} validations")
         return is_out
 
     def _save(self, weights: Arrays, row: Validation | None) -> None:
@@ -290,10 +290,6 @@ class TrainingLoop:
         files.write_json(self._folder.results, results)
         if self._initial:
             validation.warn_if_worse(self._folder, self._initial, figures)
-
-    def _say(self, message: str) -> None:
-        if self._cluster.is_chief:
-            say(message)
 
 
 def _metadata(plan: Plan, model: Transformer, tokenizer: Tokenizer) -> StoredModel:

@@ -39,8 +39,7 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
     resuming = plan.folder.has_models()
     if resuming:
         _check_same_settings(plan)
-        checkpoints.set_aside_damaged(plan.folder)
-        newest = checkpoints.Checkpoint.read(plan.folder.checkpoints()[-1])
+        newest = checkpoints.newest_intact(plan.folder)
         if newest.step > plan.regime.steps:
             raise InputError(
                 f"{plan.folder} is already at step {newest.step}. Raise --steps to at least that."

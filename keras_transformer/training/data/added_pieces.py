@@ -26,13 +26,11 @@ def needed_characters(corpora: Iterable[Corpus], tokenizer: Tokenizer) -> list[s
 
     def is_lacking(character: str) -> bool:
         sides = (sources, tokenizer.encode_sources, True), (targets, tokenizer.encode, False)
+        is_special_numeral = unicodedata.category(character) == "No"
         return any(
             UNKNOWN_ID in encode([character])[0]
             # A normaliser turns ² into 2, unless ² has a piece.
-            or (
-                _is_special_numeral(character)
-                and character not in _text(tokenizer, character, side)
-            )
+            or (is_special_numeral and character not in "".join(tokenizer.split(character, side)))
             for counts, encode, side in sides
             if counts[character]
         )
@@ -40,14 +38,6 @@ def needed_characters(corpora: Iterable[Corpus], tokenizer: Tokenizer) -> list[s
     frequent = (x for x, count in (sources + targets).most_common() if count >= FEWEST_OCCURRENCES)
     visible = (each for each in frequent if each.isprintable() and not each.isspace())
     return list(filter(is_lacking, visible))[:_MOST_PIECES]
-
-
-def _is_special_numeral(character: str) -> bool:
-    return unicodedata.category(character) == "No"
-
-
-def _text(tokenizer: Tokenizer, character: str, is_source: bool) -> str:
-    return "".join(tokenizer.split(character, is_source))
 
 
 def with_pieces(tokenizer: Tokenizer, characters: Sequence[str]) -> Tokenizer:

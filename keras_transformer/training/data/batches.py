@@ -4,6 +4,7 @@ A batch is a pure function of the corpus, the seed and the step, so resuming a r
 state.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -86,7 +87,7 @@ class ShuffledRows:
 
     def __init__(self, corpus: PreparedCorpus, seed: int) -> None:
         self._rows, self._seed = corpus.rows, seed
-        self._latest = (-1, np.empty(0, "int64"))
+        self._order = functools.lru_cache(maxsize=1)(self._shuffle)
 
     def between(self, start: int, stop: int) -> np.ndarray:
         """The rows from position `start` up to `stop` of the endless sequence."""
@@ -94,16 +95,6 @@ class ShuffledRows:
         chosen = [self._order(epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
         return self._rows[np.concatenate(chosen)]
 
-    def _order(self, epoch: int) -> np.ndarray:
-        latest = self._latest
-        if latest[0] != epoch:
-            # NumPy keeps RandomState's numbers fixed across releases; Generator's may change.
-            order = np.random.RandomState([self._seed, epoch]).permutation(len(self._rows))
-            latest = self._latest = (epoch, order)
-        return latest[1]
-
-
-def rows_in_order(corpus: PreparedCorpus, rows_per_step: int) -> Iterator[np.ndarray]:
-    """All rows once, for validation."""
-    for start in range(0, len(corpus.rows), rows_per_step):
-        yield corpus.rows[start : start + rows_per_step]
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        # NumPy keeps RandomState's numbers fixed across releases; Generator's may change.
+        return np.random.RandomState([self._seed, epoch]).permutation(len(self._rows))

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.formats.corpus import Corpus, Pair, digest
@@ -20,10 +20,11 @@ class CleanedCorpus(Corpus):
     Pairs that share a sentence with one of the `held` (test or validation) corpora are dropped too.
     """
 
+    dropped: Mapping[str, int] = {}
+
     def __init__(self, corpus: Corpus, held: Sequence[Corpus]) -> None:
         self.name, self.synthetic = corpus.name, corpus.synthetic
         self._corpus, self._held = corpus, held
-        self._dropped: Counter[str] = Counter()
 
     def _read(self) -> Iterator[Pair]:
         held = {_key(x) for corpus in self._held for pair in filter(all, corpus) for x in pair}
@@ -38,12 +39,7 @@ class CleanedCorpus(Corpus):
                     dropped[reason] += 1
                 else:
                     yield pair
-        self._dropped = dropped
-
-    @property
-    def dropped(self) -> Counter[str]:
-        """How many pairs the latest complete pass dropped, by reason."""
-        return self._dropped
+        self.dropped = dropped
 
     @property
     def fingerprint(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_transformer.formats.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.formats.corpus import Corpus, Pair, digest
 from keras_transformer.formats.lines import aligned_lines
 from keras_transformer.training.data.download import File, download
 
@@ -25,7 +25,7 @@ CHECKSUMS = {
 }
 
 
-class _Multi30kCorpus(Corpus):
+class Multi30kCorpus(Corpus):
     """One split, downloaded when it is first read."""
 
     def __init__(self, stem: str, target: str, folder: Path) -> None:
@@ -39,11 +39,5 @@ class _Multi30kCorpus(Corpus):
 
     @property
     def fingerprint(self) -> str:
-        # This equals the fingerprint of the same files under --data-dir, so a resumed run may
-        # switch between downloaded and local files.
+        """That of the same files under --data-dir, so that a resumed run may switch to those."""
         return digest(self.languages, [CHECKSUMS[path.name] for path in self.paths])
-
-
-def multi30k_splits(target: str, cache: Path) -> Splits:
-    """The Multi30k splits from English to `target`, which is `de` or `fr`."""
-    return Splits(*(_Multi30kCorpus(stem, target, cache / "multi30k") for stem in STEMS))

@@ -10,19 +10,19 @@ from typing import Any
 from keras_transformer.core.backend import without_start_up_noise
 from keras_transformer.core.errors import InputError, require
 from keras_transformer.core.progress import say
-from keras_transformer.formats.corpus import Corpus, Pair, Splits, digest
+from keras_transformer.formats.corpus import Corpus, Pair, digest
 from keras_transformer.training.data.download import File, download
 
 _DOWNLOAD_SIZES = {"de": "1.7 GB", "fr": "6.2 GiB"}
-_SPLIT_NAMES = {"train": "WMT14", "validation": "newstest2013", "test": "newstest2014"}
+SPLIT_NAMES = {"train": "WMT14", "validation": "newstest2013", "test": "newstest2014"}
 _VERSION = "1.0.0"
 
 
-class _WmtCorpus(Corpus):
+class WmtCorpus(Corpus):
     """One split from English, downloaded when it is first read."""
 
     def __init__(self, target: str, split: str) -> None:
-        self.name = _SPLIT_NAMES[split]
+        self.name = SPLIT_NAMES[split]
         self.target, self.split = target, split
 
     def _read(self) -> Iterator[Pair]:
@@ -36,12 +36,8 @@ class _WmtCorpus(Corpus):
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the corpus's name, version, language and split."""
         return digest("wmt14_translate", _VERSION, self.target, self.split)
-
-
-def wmt14_splits(target: str) -> Splits:
-    """The WMT14 splits from English to `de` or `fr`. TFDS keeps the files in `TFDS_DATA_DIR`."""
-    return Splits(*(_WmtCorpus(target, split) for split in _SPLIT_NAMES))
 
 
 def _prepared_builder(target: str) -> Any:
