@@ -91,6 +91,13 @@ class Family(abc.ABC):
             f"{self.name} only translates, and has no task prefix. Leave out --prefix."
         )
 
+    @staticmethod
+    def embedding(tensors: Mapping[str, np.ndarray], prefix: str = "") -> np.ndarray:
+        """The embedding table. Tied weights are stored under any one of their names."""
+        owners = [prefix + x for x in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")]
+        names = [f"{owner}.weight" for owner in (*owners, "lm_head")]
+        return tensors[next((name for name in names if name in tensors), names[0])]
+
     def activation(self, name: str) -> str:
         """Our name for an activation of transformers."""
         if name not in _ACTIVATIONS:

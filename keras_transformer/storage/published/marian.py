@@ -134,15 +134,7 @@ class Marian(Family):
         """Convert the weights, permuting each axis that reads or writes the residual stream."""
         width, heads = config.hidden_dim, config.num_heads
         columns = np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
-        # Tied weights are stored under any one of their names.
-        names = (
-            "model.shared",
-            "model.encoder.embed_tokens",
-            "model.decoder.embed_tokens",
-            "lm_head",
-        )
-        stored = [f"{name}.weight" for name in names if f"{name}.weight" in tensors]
-        table = tensors[stored[0] if stored else "model.shared.weight"]
+        table = self.embedding(tensors, prefix="model.")
         output = (
             table if self.settings.get("tie_word_embeddings", True) else tensors["lm_head.weight"]
         )

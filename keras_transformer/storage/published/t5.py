@@ -132,11 +132,7 @@ class T5(Family):
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """Embeddings are divided by sqrt(width), and queries multiplied by sqrt(key_dim)."""
         settings, factor = self.settings, config.hidden_dim**-0.5
-        # Tied weights are stored under any one of their names.
-        names = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
-        table = tensors[
-            next((f"{x}.weight" for x in names if f"{x}.weight" in tensors), "shared.weight")
-        ]
+        table = self.embedding(tensors)
         is_tied = settings["tie_word_embeddings"]
         output = tensors.get("lm_head.weight", table) if is_tied else tensors["lm_head.weight"]
         is_scaled = settings["model_type"] == "t5" and settings.get(
