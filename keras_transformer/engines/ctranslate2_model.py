@@ -1,6 +1,7 @@
 """Exporting a model in CTranslate2's format. Needs no Keras."""
 
 from collections.abc import Container
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def export_ctranslate2(
     spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
     metadata = model.source, model.target, model.synthetic, model.search, config.max_length
     positions = len(_positions(model.weights, config))
-    spec.config.add_attribute(KEY, ConvertedModel(*metadata, positions).record())
+    spec.config.add_attribute(KEY, asdict(ConvertedModel(*metadata, positions)))
     spec.validate()
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:

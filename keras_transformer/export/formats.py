@@ -20,9 +20,12 @@ from keras_transformer.export.samples import sample_sentences
 from keras_transformer.storage.model_folder import StoredModel
 
 _SECOND_PROCESS = """import pickle, sys
-from keras_transformer.core.backend import start_backend
-from keras_transformer.cli.common import run_command
-run_command(lambda: start_backend() and print(pickle.load(sys.stdin.buffer)()))"""
+from keras_transformer.core import backend, errors
+backend.take_over_process(), backend.start_backend()
+try:
+    print(pickle.load(sys.stdin.buffer)())
+except (errors.InputError, OSError) as error:
+    print("error:", error, file=sys.stderr), sys.exit(2)"""
 # From a model, sentences and options of `Translator.translate` to each sentence's text and score.
 Translate = Callable[..., list[tuple[str, float]]]
 # The options that apply to each format.
@@ -117,7 +120,7 @@ def _in_second_process(arguments: tuple[Any, ...]) -> Path:
     # script again. The pickle goes only through a pipe, and is never stored.
     job = cloudpickle.dumps(functools.partial(_on_tensorflow, arguments, classes))
     environment = {"PYTHONPATH": os.pathsep.join(sys.path), "KERAS_BACKEND": "tensorflow"}
-    environment |= {"CUDA_VISIBLE_DEVICES": "-1"}  # Tracing a graph needs no GPU.
+    environment |= {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONUTF8": "1"}  # Tracing needs no GPU.
     command = sys.executable, "-c", _SECOND_PROCESS
     done = subprocess.run(command, input=job, env=os.environ | environment, capture_output=True)
     if done.returncode == 2:

@@ -1,9 +1,8 @@
 """The folder of a CTranslate2 export, and the metadata that this package adds to it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from keras_transformer.core import files
 from keras_transformer.core.config import SearchSettings
@@ -87,7 +86,3 @@ class ConvertedModel:
         """Record the checksum of a new export's weights in its config."""
         config = json.loads((folder / _CONFIG).read_bytes())
         files.write_json(folder / _CONFIG, config | {_CHECKSUM_KEY: files.sha256(folder / WEIGHTS)})
-
-    def record(self) -> dict[str, Any]:
-        """The metadata to store under `KEY` in the config."""
-        return asdict(self)
