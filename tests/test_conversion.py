@@ -11,7 +11,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.core import cpus, files, gpus
-from keras_transformer.engines import conversion
+from keras_transformer.engines import conversion, opening
 from keras_transformer.storage.model_folder import StoredModel
 from tests.helpers import MODEL, backend_free, expected_of_stored, small_model, synthetic
 
@@ -72,7 +72,7 @@ def test_auto_takes_keras_for_a_gpu_a_rotary_model_or_a_missing_library(
     assert takes_keras(tmp_path / "rotary") and not takes_keras()
     with pytest.raises(kt.InputError, match="rotary"):
         load(tmp_path / "rotary")
-    for module, name, value in ((gpus, "is_offered", True), (conversion, "_is_installed", False)):
+    for module, name, value in ((gpus, "is_offered", True), (opening, "_is_installed", False)):
         with monkeypatch.context() as patch:
             patch.setattr(module, name, lambda value=value: value)
             assert takes_keras()

@@ -26,7 +26,7 @@ class _Finished(NamedTuple):
     size: int = 0
     input_sha256: str = ""
     output_sha256: str = ""
-    unfinished_size: int = 0  # The bytes that were about to be added, of which a crash left any.
+    unfinished_size: int = 0  # The size of a write in progress. A crash may leave part of it.
 
 
 class ResumableOutput:

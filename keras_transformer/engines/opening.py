@@ -72,9 +72,10 @@ def open_engine(
 
     model = open_model(name, source, target, prefix, with_weights=False)
     check(model.search)
+    feature = inexpressible(model)
     obstacles = {
         "is not installed. Run: pip install ctranslate2": not _is_installed(),
-        f"cannot run {inexpressible(model)}. Use --engine keras.": inexpressible(model),
+        f"cannot run {feature}. Use --engine keras.": feature,
         f"cannot compute in {precision}. Use --engine keras.": precision != "float32",
         "cannot run an ensemble. Use --engine keras.": ensemble,
         "cannot sample. Use --engine keras.": samples,

@@ -21,7 +21,7 @@ _SHORT = 8
 # Clients that shared a batch often send their next sentences right after it. The lane waits for
 # them for up to this fraction of the batch's duration, so that its next batch is fuller.
 _SHARE_TO_WAIT = 0.04
-Run = Callable[[list[Any]], list[Any]]
+RunBatch = Callable[[list[Any]], list[Any]]
 
 
 class ClientGoneError(Exception):
@@ -52,7 +52,7 @@ class _Call:
     """One call of the engine. Calls with an equal `kind` can share a batch."""
 
     kind: Hashable
-    run: Run
+    run: RunBatch
     items: list[Any]
     batch_size: int
     client: Client
@@ -92,7 +92,7 @@ class Scheduler:
         return self.waiting + self._running
 
     def map(
-        self, kind: Hashable, run: Run, items: list[Any], lengths: list[int], batch_size: int
+        self, kind: Hashable, run: RunBatch, items: list[Any], lengths: list[int], batch_size: int
     ) -> list[Any]:
         """The result of `run` for each item. Items of similar length go into a batch together."""
         (client := CLIENT.get() or Client()).check()
@@ -155,7 +155,11 @@ class Scheduler:
             self._changed.wait_for(lambda: len(self._calls) >= wanted, seconds)
 
     def _size(self, call: _Call) -> int:
-        """The size of the next batch. A small one takes almost as long as a full one."""
+        """The size of the next batch.
+
+        Work is divided among the lanes only if each share is large enough, because a small batch
+        takes almost as long as a full one.
+        """
         share = math.ceil(self.unfinished / self.lanes)
         return min(call.batch_size, share) if share >= self._smallest_share else call.batch_size
 

@@ -69,7 +69,7 @@ def format_of(path: Path) -> Format:
 
 def not_ours(path: Path) -> InputError:
     """The error for a file that translating would ruin."""
-    return InputError(f"{path} is neither plain prose nor a document that we can write. {OURS}")
+    return InputError(f"{path} is neither plain prose nor a catalogue or document of ours. {OURS}")
 
 
 def by_suffix(path: PurePath) -> Format | None:

@@ -10,20 +10,18 @@ from keras_transformer.formats.lines import first_text
 
 # Files that programs read, although their suffix is that of a text or a catalogue.
 _SETTINGS = regex.compile(
-    r"""(.*requirements.*|constraints.*|robots|cmakelists|(app-)?ads|security|runtime)\.txt
-    | (package|composer|bower|deno|angular|vercel|.*manifest|.*[-.]lock|[jt]sconfig.*
-        | .*[.-](config|schema)|(app)?settings\..*|swagger|openapi)\.json
+    r"""(\S*requirements\S*|constraints|robots|cmakelists|(app-)?ads|security|runtime)\.txt
+    | (package(-lock)?|composer|bower|deno|angular|vercel|manifest|[jt]sconfig.*|appsettings.*
+        | .*\.(config|schema|lock)|swagger|openapi)\.json
     | (make|docker|gem|proc)file""",
     regex.VERBOSE,
 )
-# These formats hold so many sentences that their content alone would pass for prose.
-_OTHER_FORMATS = """adoc arb asciidoc ass cfg conf csv eml ftl htm html ini ipynb json markdown md
-    mdx org pod properties qmd rmd rst rtf sbv srt ssa strings sub tex texi textile toml tsv typ
-    vtt wiki xml yaml yml""".split()
+# A file of sentences may also be named after its language, or have one of these suffixes.
+_ROLES = regex.compile(r"\d*|src|tgt|trg|ref|hyp|tok|bpe|raw|in|input|source|target|lines|sent\w*")
 _START_OF_ANOTHER_FORMAT = regex.compile(r"""%PDF-|%!PS|\{\\rtf|#!/|<\?(xml|php)|(?i:<!doctype)""")
 _LINE_OF_CODE = regex.compile(
-    r"""[-\s]*+["']?[a-z_][\w.-]*+["']?\s*+(=|:(\s|$)) | (import|use|using|def|let|const)\s.*[;:{)]$
-    | (?=.*[=(]).*[;{]$ | [][(){};,]++$ | //""",
+    r"""[-\s]*+["']?[a-z_][\w.-]*+["']?\s*+(=|:(\s|$)) | [A-Z_]++=
+    | (import|use|using|def|let|const)\s.*[;:{)]$ | (?=.*[=(]).*[;{]$ | [][(){};,]++$ | //""",
     regex.VERBOSE,
 )
 _LINE_OF_PROSE = regex.compile(r"\p{L}[,;]? ++\p{L}|\p{L}[.!?]$|[\p{L}--\p{ASCII}]", regex.V1)
@@ -37,17 +35,17 @@ def is_settings(path: Path) -> bool:
 def is_prose(path: Path, is_named_by_user: bool) -> bool:
     """Whether the file's name and its first lines allow translating it line by line.
 
-    A file that the user has named may be a list of single words, if its suffix suits a text. Any
-    other file must have sentences in most of its lines.
+    A file that the user has named may be a list of single words. In a folder, most of its lines
+    must be sentences.
     """
     start, suffix = first_text(path).lstrip(), plain_name(path).suffix[1:]
-    is_binary = start.count("\0") > 2
-    if is_settings(path) or suffix in _OTHER_FORMATS or _START_OF_ANOTHER_FORMAT.match(start):
+    if is_settings(path) or start.count("\0") > 2 or _START_OF_ANOTHER_FORMAT.match(start):
         return False
-    if is_binary or (is_named_by_user and suffix in ("txt", "text")):
-        return not is_binary
     lines = [line for line in map(str.strip, start.split("\n")) if line and line[0] != "#"]
-    rest = [line for line in lines if not _LINE_OF_CODE.match(line)]
-    if not is_named_by_user or (suffix and not is_one_language(suffix)):
-        rest = list(filter(_LINE_OF_PROSE.search, rest))
-    return 2 * len(rest) > len(lines) or not lines
+    if not is_named_by_user:
+        prose = [x for x in lines if _LINE_OF_PROSE.search(x) and not _LINE_OF_CODE.match(x)]
+        return 2 * len(prose) > len(lines) or not lines
+    # Some suffixes name both a language and a program's source, as .pl and .ts do.
+    is_code = 4 * len(list(filter(_LINE_OF_CODE.match, lines))) > len(lines)
+    may_be_prose = _ROLES.fullmatch(suffix) or is_one_language(suffix)
+    return suffix in ("txt", "text") or bool(may_be_prose and not is_code)

@@ -16,7 +16,7 @@ _DEEPEST_PAIR = 64
 
 
 def gap_pattern(at_breaks: bool) -> str:
-    """An RE2 pattern for a line's edges and gaps. In Python it would take quadratic time."""
+    """The SavedModel's RE2 pattern for edges and gaps. In Python it would take quadratic time."""
     edges = f"^[{SPACES}]+|[{SPACES}]+$"
     return f"{edges}|[{SPACES}]*[{BREAKS}][{SPACES}]*" if at_breaks else edges
 
@@ -29,7 +29,7 @@ def at_gaps(text: str) -> list[str]:
 
 
 def split(given: Sequence[Part], at_breaks: bool, unwraps: bool) -> list[list[Part]]:
-    """Cut the parts into pieces that together are all of them. Each piece with words is a run.
+    """Cut the parts into consecutive pieces, and drop nothing. Each piece with words is a run.
 
     No sentence continues from one run into the next. With `at_breaks`, a gap ends a run too. With
     `unwraps`, it does not if a sentence is wrapped there.
@@ -89,7 +89,7 @@ def _touch(parts: Sequence[Part], cut: int) -> bool:
 
 
 def _around_cuts(parts: Sequence[Part], cuts: set[int]) -> Iterator[int]:
-    """Further cuts on both sides of each code whose pair encloses a cut."""
+    """If a cut falls within a pair, also cut around both its codes."""
     cuts_so_far = list(itertools.accumulate(index in cuts for index in range(len(parts))))
     for index, partner in partners(parts).items():
         if cuts_so_far[index] != cuts_so_far[partner]:

@@ -20,12 +20,13 @@ from keras_transformer.text.segment import (
     Translation,
     codes_in,
     merged,
+    spelled,
     text_of,
 )
 from keras_transformer.text.syntaxes import arguments, choices, dialects
 from keras_transformer.text.syntaxes.syntax import LITERAL, Reader, Syntax, Syntaxes
 
-VERBATIM = "verbatim"  # The name of a code that holds a finished text, which is not checked.
+FINISHED = "finished"  # The name of a code that holds a whole translation, already escaped.
 # While the syntaxes are applied, each of the format's own codes is marked by one surrogate. Valid
 # text has no surrogates, and there are enough of them for `MOST_CODES`.
 _FIRST_MARK = 0xD800
@@ -49,9 +50,9 @@ def parse(
 ) -> Segment:
     """The segment for a text that may have these syntaxes."""
     parts = [text] if isinstance(text, str) else merged(text)
-    marks = _marks(inline := codes_in(parts)[: MOST_CODES + 1])
-    if len(inline) > MOST_CODES:  # Such a segment is refused if it has words.
+    if len(inline := codes_in(parts)) > MOST_CODES:  # Such a segment is refused if it has words.
         return Segment(parts, place, context, is_prose)
+    marks = _marks(inline)
     syntaxes = tuple(dict.fromkeys((*syntaxes, _MARKS))) if inline else syntaxes
     spelling = "".join(part if isinstance(part, str) else marks[part] for part in parts)
     segment = Reader(syntaxes, inline).segment(spelling)
@@ -99,6 +100,8 @@ def spell_text(segment: Segment, translation: Translation) -> str:
 def _spelling(segment: Segment, parts: Sequence[Part], translation: Translation) -> str:
     if parts == segment.parts and not segment.branches:
         return segment.spelling
+    if any(code.name == FINISHED for code in codes_in(parts)):
+        return spelled(parts)
     spellings = _marks(segment.inline)
     if numbers := arguments.numbered(segment, parts):
         translation.add(arguments.REORDERED)
@@ -110,9 +113,9 @@ def _spelling(segment: Segment, parts: Sequence[Part], translation: Translation)
             for x in code.branches
         )
         spellings.setdefault(code, "".join(pieces) or numbers.get(code, code.text))
-    # A sign that the source has bare stays bare, unless the translation makes markup of it.
-    in_use = (x.escapes for x in segment.syntaxes if x.escapes.items() & segment.escapes.items())
-    all_escapes = {x: y for escapes in in_use for x, y in escapes.items()} | dict(segment.escapes)
+    # First try the source's own escapes. If the result has new markup, apply all escapes.
+    all_escapes = {x: y for each in segment.used for x, y in each.escapes.items()}
+    all_escapes |= segment.escapes
     for escapes in (segment.escapes, all_escapes):
         text = _escaped(parts, spellings, escapes)
         if _reads_as(text, parts, spellings, segment):
@@ -131,7 +134,7 @@ def changes_markup(text: str) -> Problem:
 def _escaped(parts: Sequence[Part], spellings: dict[Code, str], escapes: Mapping[str, str]) -> str:
     """Join the parts. An escape's pattern sees a text together with the code that follows it."""
     texts = [part if isinstance(part, str) else spellings[part] for part in parts]
-    pattern, replacements = _any_of(tuple(escapes)), [None, *escapes.values()]
+    pattern, replacements = _pattern_of_escapes(tuple(escapes)), [None, *escapes.values()]
     for index, part in enumerate(parts) if escapes else ():
         if isinstance(part, str):
             pieces, done = [], 0
@@ -144,7 +147,7 @@ def _escaped(parts: Sequence[Part], spellings: dict[Code, str], escapes: Mapping
 
 
 @functools.lru_cache(maxsize=256)
-def _any_of(patterns: tuple[str, ...]) -> regex.Pattern[str]:
+def _pattern_of_escapes(patterns: tuple[str, ...]) -> regex.Pattern[str]:
     return regex.compile("|".join(f"({pattern})" for pattern in patterns))
 
 
@@ -153,9 +156,10 @@ def _reads_as(
 ) -> bool:
     """Whether a program would find no new markup in the text, and all its pairs of codes."""
     codes = [x for x in codes_in(parts) if x.name != LITERAL and x not in segment.inline]
-    if any(x.name == VERBATIM for x in codes) or not (codes or _MAY_BE_MARKUP.search(text)):
+    if not (codes or _MAY_BE_MARKUP.search(text)):
         return True
-    found = Reader(segment.syntaxes, segment.inline).segment(text).parts
+    syntaxes = tuple(x for x in segment.syntaxes if not x.is_doubtful or x in segment.used)
+    found = Reader(syntaxes, segment.inline).segment(text).parts
     read = Counter(x.text for x in codes_in(found) if x.name != LITERAL and x not in segment.inline)
     pairs = Counter(spellings[code] for code in codes if code.kind in ("open", "close"))
     return pairs <= read <= Counter(map(spellings.get, codes))

@@ -28,8 +28,8 @@ class Code:
             No sentence continues across a "break". A "key" is the sign before a menu's access key.
             An "escape", such as `&amp;`, exists only while a text is being parsed.
         text: How the code is spelled, if it has a spelling. A memory's entry is matched by this.
-        name: An "open" pairs with a "close" of the same name. For other kinds, it is a class of
-            codes, such as placeholders.
+        name: An "open" pairs with a "close" of the same name. A choice is named after its
+            variable. For any other code, the name is a label such as "placeholder".
         value: Whatever else a format needs in order to write the code again.
         example: For the number that decides a plural form, the number that the model reads.
         branches: For a plural or another choice, its branches and the syntax around them, in order.
@@ -65,8 +65,9 @@ class Segment:
         is_prose: True in a page, where tabs and line breaks are only spaces.
         problems: What the reader knows that a reviewer must check.
         syntaxes: The syntaxes in which it was read, and in which its translation is written.
-        escapes: Maps each pattern that would be markup in the translation to its safe spelling.
-        spelling: The text as it was given, with a mark in the place of each of the `inline` codes.
+        used: Those of the syntaxes that it uses, or that its file declares.
+        escapes: Maps a regular expression for text that would become markup to its escaped form.
+        spelling: The text as it was given. One surrogate character stands for each `inline` code.
         inline: The codes that the format had found before the syntaxes were applied.
     """
 
@@ -76,6 +77,7 @@ class Segment:
     is_prose: bool = False
     problems: tuple[Problem, ...] = ()
     syntaxes: "Syntaxes" = ()
+    used: "Syntaxes" = ()
     escapes: Mapping[str, str] = field(default_factory=dict)
     spelling: str = ""
     inline: Sequence[Code] = ()

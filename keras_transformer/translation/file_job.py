@@ -94,12 +94,11 @@ def _documents_in(
     If `asked` is given, only files with its suffixes are translated. If no file has such a suffix,
     all files are read in that format.
     """
-    found: dict[Path, Document | None] = dict.fromkeys(_files_in(folder, output))
-    kinds = {
-        x: document_formats.by_suffix(x)
-        for x in found
-        if not _matches(x.relative_to(folder), exclude)
-    }
+    found: dict[Path, Document | None] = dict.fromkeys(_files_in(folder, output, exclude))
+    names = {path: path.relative_to(folder) for path in found}
+    kinds = {x: document_formats.by_suffix(x) for x in found if not _matches(names[x], exclude)}
+    for pattern in (x for x in exclude if not any(_matches(y, [x]) for y in names.values())):
+        warn(f"--exclude {pattern} matches no file in {folder}.")
     if asked:
         has_suffix = asked in kinds.values()
         kinds = {path: asked for path, kind in kinds.items() if kind == asked or not has_suffix}
@@ -111,21 +110,22 @@ def _documents_in(
         if document and document.is_for_readers(is_named_by_user=bool(asked)):
             found[path] = document
         else:
-            warn(f"{path} is no catalogue and no prose, so it is copied as it is.")
+            warn(f"{path} is neither a catalogue nor prose, so it is copied as it is.")
     if not any(found.values()):
         raise InputError(f"{folder} has no file to translate. {document_formats.OURS}")
     return found
 
 
-def _files_in(folder: Path, output: Path) -> Iterator[Path]:
+def _files_in(folder: Path, output: Path, exclude: Sequence[str]) -> Iterator[Path]:
     """The folder's files, without hidden ones and without an output folder within it."""
 
     def stop(error: OSError) -> None:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=stop):
-        if links := [x for x in folders if Path(parent, x).is_symlink() and x[0] != "."]:
-            raise InputError(f"{Path(parent, links[0])} links to a folder. Translate that apart.")
+        for link in (Path(parent, x) for x in folders if x[0] != "."):
+            if link.is_symlink() and not _matches(link.relative_to(folder), exclude):
+                raise InputError(f"{link} links to a folder. Leave it out with --exclude.")
         visible = (x for x in sorted(folders) if not x.startswith("."))
         folders[:] = [x for x in visible if Path(parent, x).resolve() != output.resolve()]
         paths = (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
@@ -135,7 +135,7 @@ def _files_in(folder: Path, output: Path) -> Iterator[Path]:
 def _matches(path: Path, patterns: Sequence[str]) -> bool:
     """Whether a pattern matches the name or the path of the file, or of a folder above it."""
     names = [*path.parts, *(each.as_posix() for each in (path, *path.parents[:-1]))]
-    return any(fnmatch.filter(names, Path(pattern).as_posix()) for pattern in patterns)
+    return any(fnmatch.filter(names, Path(pattern).as_posix().lstrip("/")) for pattern in patterns)
 
 
 def _target(path: Path, folder: Path, output: Path, document: Document | None) -> Path:

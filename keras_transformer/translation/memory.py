@@ -1,4 +1,4 @@
-"""A translation memory: finished translations, which are reused for exactly the same source."""
+"""A translation memory reuses a finished translation for a source with the same words."""
 
 import functools
 from collections import defaultdict
@@ -26,6 +26,7 @@ from keras_transformer.text.segment import (
     merged,
     partners,
     plain,
+    spelled,
 )
 from keras_transformer.text.sentences import has_letters, tidy
 from keras_transformer.text.syntaxes import arguments, dialects
@@ -34,7 +35,7 @@ from keras_transformer.text.syntaxes.syntax import Syntaxes
 AMBIGUOUS = Problem("memory", "the memory has several translations, and the last one was taken.")
 _HAS_NO_MARKUP = regex.compile(r"""[\p{L}\p{M}\d ,.;!?()"]*""")  # In any syntax.
 _Index = dict[str, list[Entry]]
-_MOST_RIVALS = 100  # Of the entries for one source, only so many of the last are compared.
+_MOST_RIVALS = 100  # Only this many of a source's last entries are compared.
 
 
 class Match(NamedTuple):
@@ -50,7 +51,7 @@ class Match(NamedTuple):
         has_codes = segment.inline or self.source.inline or self.target.inline
         if segment.is_prose or has_codes or tidy(own) != tidy(self.source.spelling):
             return None
-        return [Code("word", target if "\n" in own else one_line(target), parsing.VERBATIM)]
+        return [Code("word", target if "\n" in own else one_line(target), parsing.FINISHED)]
 
     def with_codes_of(self, parts: Sequence[Part], is_prose: bool) -> list[Part] | None:
         """The target with the codes of `parts` in the place of its own, if they correspond.
@@ -69,6 +70,10 @@ class Match(NamedTuple):
         free = defaultdict(list)
         for their_code, code in [*zip(theirs, own, strict=True), *words]:
             free[_identity(their_code)].append(code)
+        # If an entry has one tag twice, nothing says which of two different pairs each stands for.
+        rivals = (codes for codes in free.values() if len(codes) > 1 and codes[0].kind == "open")
+        if any(not code.text or code.text != codes[0].text for codes in rivals for code in codes):
+            return None
         ends = {parts[start]: parts[stop] for start, stop in partners(parts).items()}
         pairs, found = partners(self.target.parts), list[Part]()
         for index, part in enumerate(self.target.parts):
@@ -85,9 +90,17 @@ class Match(NamedTuple):
         is_whole = sorted(map(id, codes_in(found))) == sorted(map(id, codes_in(parts)))
         return merged(found) if is_whole and len(pairs) == len(ends) else None
 
-    def with_stand_ins(self, stand_ins: Mapping[str, Code]) -> str | None:
+    def with_stand_ins(self, stand_ins: Mapping[str, Code], is_prose: bool) -> str | None:
         """The target's words without its formatting, with each placeholder's stand-in word."""
-        target = one_line(plain(self.target.parts)).strip()
+        # A kind of markup that only the target seems to have is text in a page, as in "2 *3* 4". A
+        # message might need it as markup, so there the entry is not used.
+        kinds = {*WORDS, *(code.kind for code in codes_in(self.source.parts))}
+        own = [x for x in codes_in(self.target.parts) if x.kind not in kinds and x.text.strip()]
+        if own and not is_prose:
+            return None
+        target = one_line(
+            plain([spelled([x]) if x in own else x for x in self.target.parts])
+        ).strip()
         texts = {word: plain(merged(ungrouped([code]))) for word, code in stand_ins.items()}
         for word, text in sorted(texts.items(), key=lambda each: -len(each[1])):
             if not text or text not in target:
@@ -101,7 +114,7 @@ def _identity(code: Code) -> tuple[str, ...]:
 
 
 class Memory:
-    """Sources with their translations. Each is read in the syntaxes of the segment that asks."""
+    """Sources with their translations. They are read in the syntaxes of the segment to look up."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self._plain: _Index = {}

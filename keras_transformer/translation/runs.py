@@ -64,7 +64,7 @@ class Pipeline:
     """A model, and how to translate with it.
 
     Attributes:
-        searched: The hypotheses of the sentences so far, in a job that searches each only once.
+        searched: A cache of each sentence's hypotheses, or None for no cache.
     """
 
     model: SentenceModel
@@ -173,7 +173,7 @@ class Pipeline:
         if not sentences.has_letters(text_of(parts)):
             return Hypothesis(text)
         match = self.memory.find(parts, segment)
-        if match and (target := match.with_stand_ins(stand_ins)):
+        if match and (target := match.with_stand_ins(stand_ins, segment.is_prose)):
             return Hypothesis(target, 0.0, match.problems, MEMORY)
         terms = self.glossary.find(text) if self.repairs else ()
         if len(terms) == 1 and terms[0].source == text:  # A term alone needs no inflecting.

@@ -140,7 +140,7 @@ class Translator:
         A line without letters is copied. The others are translated sentence by sentence, and keep
         their layout. Tags, placeholders and addresses are carried over. `split_sentences=False`
         translates each line whole, and with `keep_markup=False` the model reads markup as text.
-        Those are the defaults only if you have set a `prefix`.
+        If you have set a `prefix`, both options default to False.
 
         Each translation is checked. With `repair`, one that has a problem is replaced by a sounder
         one if that can be found. `glossary` is a mapping from terms to their translations, or a
@@ -293,11 +293,8 @@ class Translator:
 def translator_of(opened: Opened, kind: type[Translator] = Translator) -> Translator:
     """A translator with the languages and the search of the opened model."""
     engine, tokenizer, model = opened
-    translator = kind(engine, tokenizer, source=model.source, target=model.target)
-    translator.beam_size, translator.length_penalty = (
-        model.search.beam_size,
-        model.search.length_penalty,
-    )
+    languages: dict[str, Any] = {"source": model.source, "target": model.target}
+    translator = kind(engine, tokenizer, **languages, **vars(model.search))
     translator.synthetic = model.synthetic
     return translator
 

@@ -98,14 +98,18 @@ def test_a_memorys_entry_is_trusted_only_with_its_sources_placeholders():
         "Delete %(name)s?": "%(nom)s löschen?",
         "See <a href='%(url)s'>it</a>": "Siehe <a href='%(ziel)s'>das</a>",
         "Hi {name}": "Hallo",
+        "Move %s to %d": "Nach %d mit %s",
+        "Hello %s": "Hallo %s",
+        "%b %d, %Y": "%d.%m.%Y",
+        "The `{name}` is bad": "« {name} » ist falsch",
         "%s of %d": "%2$d: %1$s",
         "Go <a href='/en'>home</a>&nbsp;now": "<a href='/de'>Heim</a>&#160;<b>jetzt</b>",
         "MMMM d, yyyy": "d. MMMM yyyy",
         "{n} dogs": "{n, plural, one {ein Hund} other {# Hunde}}",
     }
-    entries = "".join(f'msgid "{source}"\nmsgstr ""\n\n' for source in memory)
+    entries = "".join(f'#, c-format\nmsgid "{source}"\nmsgstr ""\n\n' for source in memory)
     found = polib.pofile(Run("a.pot", entries, memory=memory).text)
-    assert [x.msgstr == memory[x.msgid] for x in found] == [False] * 3 + [True] * 4
+    assert [x.msgstr == memory[x.msgid] and not x.fuzzy for x in found] == [False] * 4 + [True] * 7
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -121,3 +125,15 @@ def test_a_terms_ampersand_is_escaped_only_by_the_format(name):
         "a.xlf",
     )  # The first two have tags.
     assert (html.escape("F & E") if has_entities else "F & E") in text
+
+
+@pytest.mark.parametrize("target", ["Kolleg_innen", "Wa&sch", "2 *3* 4", "das Tag <br> hier"])
+def test_a_memorys_signs_are_text_in_a_page(target):
+    done = Run("a.html", "<p>A rule</p>", {}, defaults=True, memory={"A rule": target})
+    assert done.text == f"<p>{html.escape(target)}</p>"
+
+
+def test_one_tag_of_a_memory_never_swaps_two_kinds_of_formatting():
+    memory = {"Press <b>Alt</b> or <b>Tab</b>": "<b>Tab</b> oder <b>Alt</b> drücken"}
+    done = Run("a.md", "Press **Alt** or *Tab*", {}, defaults=True, memory=memory)
+    assert done.text == "*Tab* oder **Alt** drücken"

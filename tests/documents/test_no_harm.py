@@ -21,6 +21,9 @@ NOT_PROSE = {
     "main.ts": 'import { a } from "b";\nconst text = open("the door");\n',
     "run": "#!/bin/sh\necho the garden is open\n",
     "a.py": 'import garden\n\n\ndef main():\n    garden.open("now")\n',
+    "a.sql": "select name from the garden\n",
+    "a.svg": "<svg><text>The garden is open</text></svg>",
+    ".env": "TITLE=The garden is open\n",
     "a.pdf": "%PDF-1.7\nThe garden is open.\n",
     "paper.txt": "%PDF-1.7\nThe garden is open.\n",
     "a.xlsx": "PK\x03\x04\x14\0\0\0\x08\0",
@@ -63,20 +66,42 @@ def test_a_folder_copies_settings_and_data_and_what_is_excluded(tmp_path):
         "en/sizes.json": '{"label": "Large page", "width": 12}',
     }
     excluded = dict.fromkeys(["drafts/old/a.md", "b/LICENSE.txt", "b/c.md"], SOURCE)
-    translated = {"a.txt": SOURCE, "c.md": SOURCE, "b/en.json": f'["{SOURCE}", 1]'}
+    translated = {
+        "a.txt": SOURCE,
+        "c.md": SOURCE,
+        "b/app_en.json": f'{{"a": "{SOURCE}", "b": "{SOURCE}", "c": 1}}',
+    }
     given = write(tmp_path / "in", copied | excluded | translated)
     with pytest.warns(kt.InputWarning, match="so it is copied") as caught:
         scripted(tokenizer(), {SOURCE: TARGET}).translate_file(
-            given, tmp_path / "out", exclude=["drafts/", "LICENSE*", "b/*.md"]
+            given, tmp_path / "out", exclude=["/drafts/", "LICENSE*", "b/*.md"]
         )
     changed = {name: text.replace(SOURCE, TARGET) for name, text in translated.items()}
     assert contents(tmp_path / "out") == copied | excluded | changed and len(caught) == len(copied)
 
 
+def test_an_exclusion_may_name_a_link_and_one_that_matches_nothing_is_reported(tmp_path):
+    given, translator = write(tmp_path / "in", {"a.md": SOURCE}), scripted(tokenizer(), shout)
+    (given / "latest").symlink_to(given)
+    with pytest.raises(kt.InputError, match="--exclude"):
+        translator.translate_file(given, tmp_path / "out")
+    with pytest.warns(kt.InputWarning, match="matches no file") as caught:
+        translator.translate_file(given, tmp_path / "out", exclude=["latest", "a.mdd"])
+    assert list(contents(tmp_path / "out")) == ["a.md"] and "a.mdd" in str(caught[1].message)
+
+
 def test_identifiers_and_paths_stay_in_a_catalogue():
     names = ["arrow-right", "/old/prices", "images/a.png", "cart.pay_now", "MAX_SIZE", "onClick"]
-    given = {"names": names, "icon": "home", "readOnly": "read-only", "type": "Type", "a": "and/or"}
-    changed = {"readOnly": "READ-ONLY", "type": "TYPE", "a": "AND/OR"}
+    given = {
+        "names": names,
+        "icon": "home",
+        "link": "/pricing",
+        "perMonth": "/month",
+        "readOnly": "read-only",
+        "type": "Type",
+        "a": "and/or",
+    }
+    changed = {"perMonth": "/MONTH", "readOnly": "READ-ONLY", "type": "TYPE", "a": "AND/OR"}
     assert json.loads(Run("en.json", json.dumps(given)).output) == given | changed
 
 

@@ -108,11 +108,18 @@ def test_each_code_comes_back_once_and_the_model_reads_only_words(through, synta
 
 @pytest.mark.parametrize("through", [in_po, in_json, in_xliff])
 def test_a_translation_that_would_add_a_placeholder_is_not_written(through):
-    texts = ["{x}", "%(x)s", "<i>", "`x`", "**x**", "{{x}}", ":xy", "$xy", "[x](y)"]
+    texts = ["{x}", "%(x)s", "<i>", "{{x}}", "[x](y)"]
     found, done = through(
         [f"dog {index}" for index in range(len(texts))], script=lambda x: texts[int(x[4:])]
     )
     assert found == [f"dog {index}" for index in range(len(texts))] and was_kept(done) == len(texts)
+
+
+def test_a_doubtful_syntax_binds_a_translation_only_if_the_source_uses_it():
+    texts = {"off": "%5 indirim", "price": "en $US", "user": "E_xit", "click X": "auf `X`"}
+    found, done = in_json(["off", "price", "user", "click %s"], script=texts)
+    assert found == ["%5 indirim", "en $US", "E_xit", "auf `%s`"] and not done.warnings
+    assert was_kept(in_json(["pay $sum"], script={"pay X": "X en $US"})[1])
 
 
 def message_format(pattern, quotes_all):
@@ -179,6 +186,7 @@ def test_only_the_dialects_that_need_it_double_an_apostrophe():
         ("csharp-format", "use {{ {0}", "use { X", "{0} {{ USE"),
         ("", "  -s, --silent   hide all", "hide all", "  -s, --silent   ALL HIDE"),
         ("", "pass --force now", "pass X now", "NOW --force PASS"),
+        ("", "/month", "/month", "/MONTH"),
         ("", "run this::", "run this", "THIS RUN::"),
         ("", "%sRead more%s now", "Read more now", "NOW %sMORE READ%s"),
         ("", "[X0X]I agree[X9X] now", "I agree now", "NOW [X0X]AGREE I[X9X]"),
@@ -201,7 +209,7 @@ def test_plural_forms_are_read_apart_and_the_singular_with_one():
 
 def test_a_date_pattern_stays_and_a_short_phrase_does_not():
     patterns = ["MMMM d, yyyy", "h:mm a", "YYYY-MM-DD[T]HH:mm", "d 'de' MMMM", "yyyyMMdd", "N j, Y"]
-    phrases = ["add", "I am", "a day", "see"]
+    phrases = ["add", "I am", "a day", "see", "[save] [discard]", "A [small house]"]
     assert in_json(patterns + phrases)[0] == patterns + [x.upper() for x in phrases]
 
 
@@ -237,8 +245,8 @@ PAGES = {
 @pytest.mark.parametrize("name", PAGES)
 def test_prose_in_a_page_has_no_syntax_of_a_message(name):
     prose = "pay 5%s or :more for $us and &Open a | b _tree"
-    done = Run(name, PAGES[name](prose + " at https://a.org/b {two words} {name}"))
-    assert done.read == [prose + " at X two words Y"]
+    done = Run(name, PAGES[name](prose + " at https://a.org/b {two words} {name} {y:i} :smile:"))
+    assert done.read == [prose + " at X two words Y Z Q"]
     assert name == "a.docx" or "https://a.org/b {TWO WORDS} {name}" in done.text
 
 

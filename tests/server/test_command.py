@@ -6,6 +6,7 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.cli import serve
+from keras_transformer.translation.pipeline import translate_lines
 from tests.helpers import MODEL, backend_free, expected_of_stored
 from tests.server.running import command, load_directions, until
 
@@ -65,7 +66,7 @@ def test_each_direction_gets_the_glossary_and_the_memory_in_its_languages(t5, tm
         x.pipeline for x in load_directions(*both, "--glossary", german, french, "--memory", french)
     )
     assert [x.glossary.find("dog")[0].targets[0] for x in (first, second)] == ["Hund", "chien"]
-    assert [x.memory.find("dog") for x in (first, second)] == [None, "chien"]
+    assert not first.memory and translate_lines(second, ["dog"])[0][0].origin == "memory"
     with pytest.raises(
         kt.InputError, match="does not say whether it is for en to de or for en to fr"
     ):

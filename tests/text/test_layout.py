@@ -99,7 +99,7 @@ def backwards(sentence):
         ("has {w}x{h}px", "{w}x{h}px HAS"),
         (r"a b\nc d", r"B A\nD C"),
         ("close &window", "&WINDOW CLOSE"),
-        ("save _as", "_AS SAVE"),
+        ("save _As", "_AS SAVE"),
         ("cut && E&xit", "E&XIT && CUT"),
         ("%s to %s 5%off", "5%OFF %2$s TO %1$s"),
         ("%s or www.a.de/%d0 %s", "%2$s www.a.de/%d0 OR %1$s"),

@@ -37,6 +37,10 @@ def test_a_placeholder_or_an_address_is_taken_whole(span):
         *("a < b and c > d", "a<b and c>d", "100% sure", "`a' and `b'", "'{' or '}'", "<3 you>"),
         *(
             "at 9:30",
+            "the _id field",
+            "Set O_APPEND",
+            "Set Content_Type",
+            "<No name>",
             "50 %ig",
             "I love rock&roll",
             "Bed&breakfast",

@@ -21,7 +21,8 @@ from keras_transformer.text.syntaxes.syntax import Syntaxes, set_count
 
 _EXTENSION_KEYS = {"message", "description", "placeholders"}  # In a browser extension's entry.
 _STRING_OR_COMMENT = regex.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<comment>//.*+|/\*(?s:.*?)(?:\*/|$))')
-_KEYS_OF_SETTINGS = {"compilerOptions", "dependencies", "devDependencies", "nbformat", "openapi"}
+_KEYS_OF_SETTINGS = {"compilerOptions", "nbformat", "openapi"}
+_VERSION = regex.compile(r"[\^~<>=]*+(?:\d++\.[\dx]|\*)")
 # Under these keys, a lower-case word is a name in the program.
 _TECHNICAL_KEY = regex.compile(
     r"(?i:id|class(name)?|color|href|icon|key|layout|path|slug|src|style|type|url|variant)"
@@ -60,26 +61,28 @@ class JsonCatalogue(Document):
         values = [(keys, x) for keys, x in self._values if keys and not _is_metadata(keys)]
         has_settings = any(
             keys[0] in _KEYS_OF_SETTINGS
-            and (len(keys) > 1 or not isinstance(value, str))
-            and not _IS_PROSE.search(str(value))
+            or ("ependencies" in keys[0] and _VERSION.match(str(value)))
             for keys, value in values
         )
         if prose.is_settings(path) or has_settings:
             return False
         is_of_formatjs = any(keys[-1] == "defaultMessage" for keys, _ in values)
-        is_named = path.suffix.lower() == ".arb" or names_a_language(path.stem)
-        if is_named_by_user or is_named or is_of_formatjs:
+        if is_named_by_user or is_of_formatjs or path.suffix.lower() == ".arb":
             return True
         texts = [value for _, value in values if isinstance(value, str)]
-        has_only_texts = len(texts) == len(values) and isinstance(self._content, _Object)
-        return has_only_texts and 2 * len(list(filter(_IS_PROSE.search, texts))) >= len(texts)
+        if not isinstance(self._content, _Object):
+            return False
+        names = path.stem, regex.split(r"[._]", path.stem)[-1], path.parent.name
+        if any(map(names_a_language, names)):
+            return 2 * len(texts) > len(values)
+        return len(texts) == len(values) <= 2 * len(list(filter(_IS_PROSE.search, texts)))
 
     def segments(self, direction: Direction) -> list[Segment]:
         """Each string value that is not metadata."""
         # FormatJS and browser extensions keep each text beside its metadata, under a fixed key.
         text_key = "message" if _is_of_an_extension(self._content) else "defaultMessage"
         entries = {keys[:-1] for keys, _ in self._strings if keys and keys[-1] == text_key}
-        syntaxes = self._syntaxes(text_key if entries else None)
+        syntaxes, names = self._syntaxes(text_key if entries else None), []
         tokens = _STRING_OR_COMMENT.finditer(self._source.text)
         spans = (token.span() for token in tokens if not token["comment"])
         for (keys, text), span in zip(self._strings, spans, strict=True):
@@ -89,10 +92,10 @@ class JsonCatalogue(Document):
                 self._edits.append(Edit(span[0], span[1], locale))
             elif keys is None or not text or _is_metadata(keys):
                 continue
-            elif keys[-1] != text_key and (
-                any(keys[:n] in entries for n in range(len(keys))) or _is_a_name(keys[-1], text)
-            ):
+            elif keys[-1] != text_key and any(keys[:n] in entries for n in range(len(keys))):
                 self.left_alone += 1
+            elif keys[-1] != text_key and _is_a_name(keys[-1], text):
+                names.append(text)
             else:
                 place = self._source.place(span[0])
                 if regex.search(r"\p{Cs}", text):
@@ -102,6 +105,9 @@ class JsonCatalogue(Document):
                 self._spans[segment := parse(text, syntaxes, place)] = span
                 if keys[-1].endswith("_one"):  # This is i18next's singular.
                     set_count(segment.parts, 1, is_certain=False)
+        if names:  # One of them may be a word after all, as "part-time" is.
+            self.left_alone += len(names)
+            warn(f"{self.name}: these values look like names, and stay: {', '.join(names[:20])}")
         if direction.target and (missing := min(self._missing_keys(direction.target), default="")):
             warn(f"{self.name}: {direction.target} has more plural forms, such as {missing}.")
         return list(self._spans)
@@ -144,10 +150,11 @@ def _is_metadata(keys: Keys) -> bool:
 
 
 def _is_a_name(key: str, value: str) -> bool:
-    """Whether a lower-case value is a name, such as "arrow-right", and not its key's label."""
-    found = regex.fullmatch(r"[a-z][a-z\d]*+(?P<hyphens>(?:-[a-z\d]++)++)?", value)
-    is_a_label = regex.sub(r"[\W_]", "", key.lower()).endswith(value.replace("-", ""))
-    return bool(found and not is_a_label and (found["hyphens"] or _TECHNICAL_KEY.fullmatch(key)))
+    """Whether a value is a name, such as "arrow-right" or "/home", and not its key's label."""
+    is_a_label = regex.sub(r"[\W_]", "", key.lower()).endswith(regex.sub("[/-]", "", value))
+    has_signs = regex.fullmatch(r"/[a-z]++|[a-z][a-z\d]*+(?:-[a-z\d]++)++", value)
+    is_technical = _TECHNICAL_KEY.fullmatch(key) and regex.fullmatch(r"[a-z][a-z\d]*+", value)
+    return bool(has_signs or is_technical) and not is_a_label
 
 
 def _without_comment(token: regex.Match[str]) -> str:
@@ -156,7 +163,7 @@ def _without_comment(token: regex.Match[str]) -> str:
 
 
 def _values(value: Any, keys: Keys) -> Iterator[tuple[Keys | None, Any]]:
-    """Each value in the file's order, with the keys that lead to it. A key itself has None."""
+    """Each value in the file's order, with the keys that lead to it. A key comes with None."""
     if len(keys) > MAX_NESTING:
         raise RecursionError
     if isinstance(value, _Object):

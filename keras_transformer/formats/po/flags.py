@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from keras_transformer.text.syntaxes import braces, choices, dialects, printf
+from keras_transformer.text.syntaxes import braces, choices, printf
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
-# These languages do not accept a numbered argument, such as %2$s.
+# These programming languages do not accept a numbered argument, such as %2$s.
 WITHOUT_NUMBERS = {f"{x}-format" for x in "go lua modula2 object-pascal ocaml python".split()}
 _WITH_NUMBERS = "awk boost c d elisp gcc-internal java-printf javascript objc perl php ruby tcl"
 _PRINTF = WITHOUT_NUMBERS | {f"{x}-format" for x in _WITH_NUMBERS.split()}
@@ -22,5 +22,7 @@ def syntaxes_of(flags: Sequence[str], of_the_file: Syntaxes) -> Syntaxes:
     """The declared syntaxes, and then those of the file that the flags do not rule out."""
     declared = tuple(dict.fromkeys(_DECLARED[flag] for flag in flags if flag in _DECLARED))
     is_no_printf = any(x in QT or (x.startswith("no-") and x[3:] in _PRINTF) for x in flags)
-    unwanted = [printf.PRINTF] * is_no_printf + [choices.ICU_APOSTROPHES] * bool(declared)
-    return (*declared, *dialects.without(unwanted, of_the_file))
+    unwanted = [printf.PRINTF, printf.PERCENT_CODES] * is_no_printf + [
+        choices.ICU_APOSTROPHES
+    ] * bool(declared)
+    return (*declared, *(each for each in of_the_file if each not in unwanted))

@@ -29,7 +29,7 @@ def content_of(element: Element, source: XmlSource | None = None) -> Text:
     return merged(_parts(element, source)) if len(element) else element.text or ""
 
 
-def text_of(element: Element) -> str:
+def plain_text_of(element: Element) -> str:
     """The element's text with its placeholders, but without formatting or tracked deletions."""
     return plain(content_of(element))
 
@@ -43,7 +43,7 @@ def _parts(element: Element, source: XmlSource | None) -> Iterator[Part]:
         elif child.get("mtype") == "x-sdl-deleted":
             yield Code("void", value=spelling)
         elif child.get("mtype") == "protected" or child.get("translate") == "no":
-            yield Code("word", text_of(child), value=spelling)
+            yield Code("word", plain_text_of(child), value=spelling)
         else:
             start_tag, end_tag = source.tags(child) if source else ("", "")
             yield Code("open", "", name + _key(child), start_tag)

@@ -7,7 +7,7 @@ from keras_transformer.core.languages import Languages
 from keras_transformer.formats.corpus import Entry
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.xml import xliff_units, xml_stream
-from keras_transformer.formats.xml.inline_codes import content_of, text_of
+from keras_transformer.formats.xml.inline_codes import content_of, plain_text_of
 from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children, name_of
 from keras_transformer.text.segment import Text, plain
 
@@ -70,7 +70,10 @@ def _wmt(document: Element, _: Languages) -> Versions:
     """
 
     def sentences(version: Element) -> dict[str, Text]:
-        return {seg.get("id", str(n)): text_of(seg) for n, seg in enumerate(version.iter("{*}seg"))}
+        return {
+            seg.get("id", str(n)): plain_text_of(seg)
+            for n, seg in enumerate(version.iter("{*}seg"))
+        }
 
     return [(x.get("lang", ""), sentences(x)) for x in document if name_of(x) in ("src", "ref")]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from keras_transformer.core.languages import Languages
 from keras_transformer.formats.limits import one_line
 from keras_transformer.formats.xml import xml_stream
-from keras_transformer.formats.xml.inline_codes import text_of
+from keras_transformer.formats.xml.inline_codes import plain_text_of
 from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, name_of
 
 _ENTRIES = dict.fromkeys(("martif", "tbx"), frozenset({"termEntry", "conceptEntry"}))
@@ -45,7 +45,10 @@ def _terms(section: Element) -> Iterator[tuple[str, str]]:
     """Each term of one language, with what its notes say about its status, in lower case."""
     for term in section.iter("{*}term"):
         notes = [x for x in term.getparent().iter() if _is_status(x)]
-        yield one_line(text_of(term)), "".join("".join(map(text_of, notes)).lower().split())
+        yield (
+            one_line(plain_text_of(term)),
+            "".join("".join(map(plain_text_of, notes)).lower().split()),
+        )
 
 
 def _is_status(note: Element) -> bool:

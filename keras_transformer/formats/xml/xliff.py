@@ -12,7 +12,7 @@ from keras_transformer.formats.html.start_tags import with_attribute
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.source_text import Edit, edited
 from keras_transformer.formats.xml import xliff_units
-from keras_transformer.formats.xml.inline_codes import content_of, text_of
+from keras_transformer.formats.xml.inline_codes import content_of, plain_text_of
 from keras_transformer.formats.xml.xml_source import XmlSource
 from keras_transformer.formats.xml.xml_stream import Element, children, name_of, without_controls
 from keras_transformer.text.parsing import parse, spell
@@ -63,7 +63,7 @@ class XliffFile(Document):
                 )
             sources, targets = xliff_units.sides_of(unit)
             for key, source in sources.items():
-                keys.add(text_of(source))
+                keys.add(plain_text_of(source))
                 target = targets.get(key)
                 is_left_out = target is None and bool(targets)  # The target lacks this sentence.
                 if is_left_out or _is_locked(unit, key) or _is_translated(unit, source, target):
@@ -196,8 +196,8 @@ def _is_translated(unit: Element, source: Element, target: Element | None) -> bo
         return False
     is_new = xliff_units.is_new(unit) or (name_of(unit) == "segment" and not unit.get("state"))
     # Symfony puts two underscores before its copy of the source.
-    words = text_of(target).strip().removeprefix("__").split()
-    return not (is_new and words in ([], text_of(source).split()))
+    words = plain_text_of(target).strip().removeprefix("__").split()
+    return not (is_new and words in ([], plain_text_of(source).split()))
 
 
 def _with_attributes(tag: str, attributes: dict[str, str]) -> str:

@@ -1,6 +1,6 @@
 """The units of XLIFF 1 and 2: their languages, their states, and their sources and targets."""
 
-from keras_transformer.formats.xml.inline_codes import text_of
+from keras_transformer.formats.xml.inline_codes import plain_text_of
 from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children
 
 NAMES = frozenset({"trans-unit", "segment"})  # A unit's tag in XLIFF 1, and in XLIFF 2.
@@ -48,7 +48,9 @@ def is_unreviewed_machine_output(unit: Element) -> bool:
 def sides_of(unit: Element) -> tuple[Side, Side]:
     """The unit's sources and targets, by sentence where a translation tool has marked those."""
     sources, targets = _sentences(unit, "seg-source"), _sentences(unit, "target")
-    has_unmarked_target = not targets and any(text_of(x).strip() for x in children(unit, "target"))
+    has_unmarked_target = not targets and any(
+        plain_text_of(x).strip() for x in children(unit, "target")
+    )
     if sources and not has_unmarked_target:
         return sources, targets
     return _whole(unit, "source"), _whole(unit, "target")

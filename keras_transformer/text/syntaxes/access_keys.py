@@ -9,13 +9,12 @@ from keras_transformer.text.segment import Code, Part, is_code, merged, text_of
 from keras_transformer.text.syntaxes.syntax import Match, Syntax
 
 _MOST_WORDS_OF_A_LABEL = 8
-# An ampersand is a key before a word, or near either end of a capitalised word. So it is none in
-# "R&D" or "rock&roll".
-_AMPERSAND = r"""(?<![\w&])&(?=[\p{L}\d]) | (?<=\b\p{Lu}\p{Ll}?)&(?=\p{Ll})
-    | (?<=\b\p{Lu}\p{Ll}{2,30})&(?=\p{Ll}{1,2}\b)"""
-# An underscore is a key before a word or in a capitalised word, and so not in snake_case.
-_UNDERSCORE = r"(?:(?<!\w)|(?<=\b\p{Lu}\p{Ll}{0,30}))_(?=\p{L}++(?!\w))"
-_IS_A_MENU_ITEM = regex.compile(r"(?:^| )&\p{Lu}\p{Ll}++(?!;)")
+# A sign is a key before a word, or near an end of a capitalised word. So it is none in "R&D",
+# "rock&roll", "_id" or "O_APPEND".
+_KEY = r"""(?<![\w&])&(?=[\p{L}\d]) | (?<!\w)_(?=\p{Lu}\p{Ll}*+\b)
+    | (?<=\b\p{Lu}\p{Ll}?)[&_](?=\p{Ll}++\b) | (?<=\b\p{Lu}\p{Ll}{2,30})&(?=\p{Ll}{1,2}\b)"""
+_KEY_IN_A_MENU = r"(?<=\p{L})&(?=\p{Ll}) | (?<=(?<!\w)(?:\p{Lu}\p{Ll}{0,30})?)_(?=\p{Ll}++\b)"
+_IS_A_MENU_ITEM = regex.compile(r"(?:^| )[&_]\p{Lu}\p{Ll}++(?![\w;])")
 # With the sign before it, "word;" would read as an entity.
 _CAN_BE_A_KEY = regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}\d](?!\w*+;)")
 
@@ -40,14 +39,14 @@ def _with_one_key(parts: list[Part]) -> list[Part]:
     return merged(x.text if is_code(x, "key") and keys != [x] else x for x in parts)
 
 
-ACCESS_KEYS = Syntax(f"&& | {_AMPERSAND} | {_UNDERSCORE}", _sign, {"&": "&&"}, _with_one_key)
-# In a catalogue of menus, an ampersand anywhere within a word is a key.
-MENU_KEYS = replace(ACCESS_KEYS, pattern=ACCESS_KEYS.pattern + r"| (?<=\p{L})&(?=\p{Ll})")
+ACCESS_KEYS = Syntax(f"&& | {_KEY}", _sign, {"&": "&&"}, _with_one_key, is_doubtful=True)
+# In a catalogue of menus, a sign before a small letter is a key too.
+MENU_KEYS = replace(ACCESS_KEYS, pattern=f"{ACCESS_KEYS.pattern} | {_KEY_IN_A_MENU}")
 
 
 def are_menus(messages: Iterable[str]) -> bool:
-    """Whether a catalogue marks its access keys with ampersands."""
-    return any("&" in text and _IS_A_MENU_ITEM.search(text) for text in messages)
+    """Whether a catalogue marks its access keys."""
+    return any(map(_IS_A_MENU_ITEM.search, messages))
 
 
 def put_back(sign: Code, key: str, parts: Sequence[Part]) -> list[Part]:

@@ -1,7 +1,6 @@
 """The arguments of a format string: which ones a text has, and numbering reordered ones."""
 
 import itertools
-from collections import Counter
 from collections.abc import Sequence
 
 import regex
@@ -22,6 +21,7 @@ _PRINTF = regex.compile(
 )
 _DIRECTIVE = regex.compile(rf"^(?!%[mn]$)(?:{printf.DIRECTIVE})$", regex.VERBOSE)
 _FIELD = regex.compile(r"(?<!\{)\{(?P<number>\d*+)(?=(?:[:!.\[][^{}\s\"']*+)?\})")
+_IS_A_DATE = regex.compile(r"(?<!%)%[-_]?[YHMBb]\b")
 _NAME = regex.compile(r"\{++\s*+[\w$.]++")
 
 
@@ -60,17 +60,16 @@ def numbered(segment: Segment, target: Sequence[Part]) -> dict[Code, str]:
     return spellings
 
 
-def names_in(segment: Segment) -> Counter[str]:
-    """What a program must fill in. Only an unnamed argument of printf counts more than once."""
-    names: list[str] = []
-    for code in codes_in(segment.parts):
-        if code.branches:
-            names.append(code.name)
-        elif code.name != LITERAL and not code.text.startswith("`"):
-            found = [*_PRINTF.findall(code.text), *_NAME.findall(code.text)]
-            names += found or [code.text] * (code.name in (PLACEHOLDER, OPAQUE))
-    counts = Counter(regex.sub(r"(?<=^%)\d+\$|(?<=^\{)\d+$|\s|(?<=^\{.*)\}$", "", x) for x in names)
-    for branch in segment.branches:
-        counts |= names_in(branch)
-    del counts["#"]
-    return Counter({x: n if regex.match(r"%[^(<{]", x) else 1 for x, n in counts.items()})
+def names_in(segment: Segment) -> set[str]:
+    """What a program must fill in. An unnamed argument of printf is named by its position."""
+    names, positions = set(), itertools.count(1)
+    if _IS_A_DATE.search(segment.spelling):  # Each language shows other fields of a date.
+        return set()
+    for code in (each for each in codes_in(segment.parts) if each.name != LITERAL):
+        found = [] if code.branches else _PRINTF.findall(code.text) + _NAME.findall(code.text)
+        own = [code.name] if code.branches else [code.text] * (code.name in (PLACEHOLDER, OPAQUE))
+        for name in found or own:
+            if regex.fullmatch(r"%[^$(<{]*+", name):
+                name = f"%{next(positions)}${name[1:]}"
+            names.add(regex.sub(r"(?<=^\{)\d+$|\s|\}$", "", name))
+    return names.union(*map(names_in, segment.branches)) - {"#"}

@@ -52,9 +52,13 @@ BRACES_WITHOUT_PROSE = Syntax(
     (?![$%\#]?\{{[^{{}}<]*+<) {BRACES.pattern}""",
     as_placeholder,
 )
-# A template's tag, or one name in braces, cannot be prose wherever it stands.
-TAGS_AND_NAMES = Syntax(rf"{_TAG} | \{{[A-Za-z_][\w.]*+\}}", as_code("word", LITERAL))
-# A model that has no piece for a brace tends to copy whatever stands between two.
+# A template's tag, and braces without several words in them, cannot be prose wherever they stand.
+BRACES_IN_PROSE = Syntax(
+    rf"{_TAG} | (?![$%\#]?\{{[^{{}}\p{{Cs}}]*+\p{{Cs}}) {BRACES_WITHOUT_PROSE.pattern}",
+    as_code("word", LITERAL),
+)
+# Here the braces are codes and the words are translated, because a model without a piece for braces
+# tends to copy what they enclose.
 WORDS_IN_BRACES = Syntax(r"\{(?P<inner>\w++(?:,?\ \w++)++)\}", as_pair(LITERAL))
 # Python, C#, C++ and Rust double a brace that is text.
 FORMAT_FIELDS = Syntax(

@@ -23,10 +23,10 @@ _UNREADABLE = Problem(
 )
 _BALANCED = balanced(2 * _DEEPEST + 2)
 _HEAD = r"\{\s*+(?P<variable>[\w.-]++)\s*+,\s*+(?P<kind>plural|selectordinal|select)\s*+,"
-_ICU_BRANCH = regex.compile(rf"(?P<selector>[^\s{{}},]*+)\s*+(?P<braces>{_BALANCED})")
+_ICU_BRANCH = regex.compile(rf"(?P<selector>[^\s{{}},]{{0,50}}+)\s*+(?P<braces>{_BALANCED})")
 _WIKI_BRANCH = regex.compile(rf"\|(\d++=)?((?:{_BALANCED}|\[\[[^\[\]]*+\]\]|[^|])*+)")
 _NUMBER_SIGN = Syntax(r"\#", as_code("number", PLACEHOLDER))
-# A sign that ends a branch is a code within it, so that no translation can add one.
+# A stray brace or bar is a code, so a translation that adds one is rejected.
 _STRAY_SIGNS = Syntax(rf"(?!{_BALANCED})[{{}}]", as_code("word"))
 _STRAY_BAR = Syntax(r"\|", as_code("break"))
 

@@ -1,13 +1,16 @@
 """The lists of syntaxes from which the formats choose."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from keras_transformer.text.syntaxes import access_keys, braces, choices, printf, tags, verbatim
 from keras_transformer.text.syntaxes import light_markup as light
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 # In the prose of a page, only what cannot be prose is protected.
-PROSE = (braces.TAGS_AND_NAMES, braces.WORDS_IN_BRACES, verbatim.ADDRESSES, verbatim.CONTROLS)
+PROSE: Syntaxes = (
+    *(braces.WORDS_IN_BRACES, braces.BRACES_IN_PROSE),
+    *(verbatim.ADDRESSES, verbatim.EMOJI_NAMES, verbatim.CONTROLS),
+)
 _IN_HTML = (braces.PAGE_TEMPLATE_TAGS, braces.ESCAPED_TEMPLATE_TAGS, *PROSE)
 HTML_TEXT, HTML_ATTRIBUTE = (*_IN_HTML, tags.PAGE_ENTITIES), (*_IN_HTML, tags.ATTRIBUTE_ENTITIES)
 # Site generators read Markdown within a component's tags.
@@ -33,7 +36,7 @@ ICU_LINE = (choices.ICU_APOSTROPHES, *LINE)
 def of_a_catalogue(
     messages: Collection[str], *, is_icu: bool | None = None, has_menus: bool = False
 ) -> Syntaxes:
-    """The syntaxes of a catalogue's messages. What the caller does not know, their shape tells."""
+    """The syntaxes of a catalogue's messages. What the caller leaves open is inferred."""
     is_icu = any(map(choices.has_icu_choice, messages)) if is_icu is None else is_icu
     is_of_a_wiki = any("{{PLURAL:" in text or "{{GENDER:" in text for text in messages)
     found = [choices.ICU_APOSTROPHES] * is_icu + [printf.DOLLAR_NUMBERS] * is_of_a_wiki
@@ -43,10 +46,5 @@ def of_a_catalogue(
 
 
 def with_plural_bars(syntaxes: Syntaxes) -> Syntaxes:
-    """The syntaxes for a format that has no plural forms of its own."""
+    """Add plural bars, for a format without plural entries."""
     return (choices.PLURAL_BARS, *syntaxes)
-
-
-def without(unwanted: Iterable[object], syntaxes: Syntaxes) -> Syntaxes:
-    """The syntaxes that are not `unwanted`."""
-    return tuple(each for each in syntaxes if each not in unwanted)

@@ -5,8 +5,10 @@ from keras_transformer.text.syntaxes.syntax import LITERAL, Syntax, as_code, as_
 
 _LETTER = r"\p{Latin}\p{Greek}\p{Cyrillic}\d"  # In scripts without spaces, emphasis touches words.
 
-# A space before the last backtick shows GNU's quotes, as in `a' and `b'.
-CODE_SPANS = Syntax(r"``(?:[^`\n]|`(?!`))++`` | `(?!\ )[^`\n]++(?<!\ )`", as_code("word"))
+# No space may precede the last backtick, so GNU's quotes, as in `a' and `b', do not match.
+CODE_SPANS = Syntax(
+    r"``(?:[^`\n]|`(?!`))++`` | `(?!\ )[^`\n]++(?<!\ )`", as_code("word"), is_doubtful=True
+)
 MARKDOWN_LINKS = Syntax(
     r"""!?\[(?P<inner>[^\[\]]++)\]\((?:[^()\s]|\([^()\s]*+\))++(?:\ "[^"\n]*+")?\)""", as_pair(LINK)
 )
@@ -15,6 +17,7 @@ EMPHASIS = Syntax(
     rf"""(?<![{_LETTER}*_\\])(?!__\w+__)(?P<sign>\*{{1,3}}+|_{{1,2}}+|~~)(?![\s*_])
     (?P<inner>(?:(?!(?P=sign)).)++)(?<![\s\\])(?P=sign)(?![{_LETTER}*_])""",
     as_pair("emphasis"),
+    is_doubtful=True,
 )
 SPECIAL_NAMES = Syntax(r"(?<!\w)__[^\W_]\w*__(?!\w)", as_code("word", LITERAL))
 

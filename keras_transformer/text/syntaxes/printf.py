@@ -25,11 +25,14 @@ FORMAT_STRING = Syntax(
 QT = Syntax(r"%L?(?:\d\d?|n)", as_placeholder)
 SYMFONY = Syntax(r"%[A-Za-z_][\w.]{2,}+%(?![\w%])", as_placeholder)
 # These are strftime's %Y, Qt's %1 where nothing says that it is Qt's, and a bare %(name).
-PERCENT_CODES = Syntax(r"(?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b | %\(\w++\)", as_placeholder)
+PERCENT_CODES = Syntax(
+    r"(?<!\d)%[-_]?[A-Za-z](?!\w) | (?<!\w)%\d\b | %\(\w++\)", as_placeholder, is_doubtful=True
+)
 # Laravel writes :days, and shells, Dart and browser extensions write $name.
 NAMES_WITH_A_SIGN = Syntax(
     r"""(?<![^\s"'„“«(\[>]):[a-z_]\w++ | (?<![\w$])\$[A-Za-z_]\w++(?:\$(?![\w{]))?""",
     as_placeholder,
+    is_doubtful=True,
 )
 # MediaWiki and browser extensions number their arguments. Anywhere else, $1 is a price.
 DOLLAR_NUMBERS = Syntax(r"\$[1-9]\d?(?!\d)", as_placeholder)
@@ -39,4 +42,5 @@ REFERENCES = Syntax(
     | (?<!\w)@(?:\.[a-z]++)?:\w++(?:\.\w++)*+""",
     as_placeholder,
 )
-WEBLATE = Syntax(r"\[X\d++X\]", as_code("word", OPAQUE))  # It sends each tag or placeholder so.
+# Weblate sends each tag or placeholder as [X1X].
+WEBLATE = Syntax(r"\[X\d++X\]", as_code("word", OPAQUE))

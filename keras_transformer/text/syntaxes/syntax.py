@@ -41,9 +41,11 @@ class Syntax:
         read: Turns a match into parts, whose spellings together are the matched text.
         escapes: Maps each pattern that this syntax would read as markup to its safe spelling.
         finish: Revises the parts of the whole text, for a rule that needs to see them all.
-        is_declared: Whether the file says that the text has this syntax, so that its escapes always
-            apply. Otherwise they apply if the text has one of its codes, and not to a sign that the
-            text has unescaped.
+        is_declared: Whether the file says that the text has this syntax. A declared syntax always
+            escapes. Any other escapes only if the source uses it, and never a sign that the source
+            leaves bare.
+        is_doubtful: Whether its codes also occur in prose, as %5 does in Turkish. A translation may
+            then have such text, unless its source uses the syntax.
     """
 
     pattern: str
@@ -51,6 +53,7 @@ class Syntax:
     escapes: Mapping[str, str] = field(default_factory=dict)
     finish: Callable[[list[Part]], list[Part]] | None = None
     is_declared: bool = False
+    is_doubtful: bool = False
 
 
 Syntaxes = tuple[Syntax, ...]
@@ -67,7 +70,7 @@ def placeholder(text: str, value: object = None) -> Code:
 
 
 def as_placeholder(match: Match, _: object = None) -> list[Part]:
-    """A `read` function for placeholders. One that is a sign twice, as `%%` is, is an escape."""
+    """A `read` function for placeholders. A doubled sign, such as `%%`, is an escape."""
     text = match[0]
     return [Code("escape", text, value=text[0]) if text == 2 * text[0] else placeholder(text)]
 
@@ -89,7 +92,7 @@ def as_pair(name: str) -> Read:
 def set_count(parts: Sequence[Part], count: int, *, is_certain: bool = True) -> None:
     """Give a plural form's number the example that the model is to read for it.
 
-    If the parts are certainly a plural form, their only placeholder counts as that number.
+    With `is_certain`, a single placeholder of any kind is taken for the number.
     """
     numbers = [part for part in parts if is_code(part, "number")]
     others = [code for code in codes_in(parts) if is_certain and code.name == PLACEHOLDER]
@@ -117,11 +120,14 @@ class Reader:
         count = sum(code.kind != "escape" for code in codes_in(found))
         for syntax in self.syntaxes if 0 < count <= MOST_CODES else ():
             found = self._note(syntax, syntax.finish(found)) if syntax.finish else found
+        seen = set(map(self._origins.get, codes_in(found)))
+        used = tuple(each for each in self.syntaxes if each.is_declared or each in seen)
         return Segment(
             merged(part.value if is_code(part, "escape") else part for part in found),
             problems=tuple(self.problems),
             syntaxes=self.syntaxes,
-            escapes=self._escapes(found),
+            used=used,
+            escapes=_escapes(found, used),
             spelling=text,
             inline=self.inline,
         )
@@ -151,17 +157,16 @@ class Reader:
             self._origins.setdefault(code, syntax)
         return list(parts)
 
-    def _escapes(self, found: list[Part]) -> dict[str, str]:
-        """A sign keeps the escape that the source gave it. The syntaxes escape the other signs."""
-        codes = codes_in(found)
-        own = (code for code in codes if code.kind == "escape" and code.value in _SIGNS)
-        escapes = {regex.escape(code.value): code.text for code in own}
-        seen = set(map(self._origins.get, codes))
-        for syntax in (each for each in self.syntaxes if each.is_declared or each in seen):
-            for pattern, spelling in syntax.escapes.items():
-                if syntax.is_declared or not regex.search(pattern, text_of(found)):
-                    escapes.setdefault(pattern, spelling)
-        return escapes
+
+def _escapes(found: list[Part], used: Syntaxes) -> dict[str, str]:
+    """A sign keeps the escape that the source gave it. The syntaxes escape the other signs."""
+    own = (part for part in found if is_code(part, "escape") and part.value in _SIGNS)
+    escapes = {regex.escape(code.value): code.text for code in own}
+    for syntax in used:
+        for pattern, spelling in syntax.escapes.items():
+            if syntax.is_declared or not regex.search(pattern, text_of(found)):
+                escapes.setdefault(pattern, spelling)
+    return escapes
 
 
 @functools.cache

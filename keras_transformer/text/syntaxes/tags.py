@@ -55,7 +55,9 @@ def _with_elements(parts: list[Part]) -> list[Part]:
             elif is_block:
                 part = replace(part, kind="break")
             elif part.kind == "open" and not is_paired and part.name not in INLINE:
-                part = part if "=" in part.text else replace(part, kind="word")  # As in <file>.
+                # Alone, <file> is a word that stays, and <No name> is text.
+                word = part.text if " " in part.text else replace(part, kind="word")
+                part = part if "=" in part.text else word
         found.append(part)
         index += 1
     return found
