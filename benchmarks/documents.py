@@ -20,10 +20,10 @@ import polib
 
 import keras_transformer as kt
 from benchmarks import harness
+from keras_transformer.formats import document_formats
 from keras_transformer.formats.lines import read_lines
 from keras_transformer.text.segment import MODEL, Segment, Translation
 from keras_transformer.translation.document_job import Job
-from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.options import TranslationOptions
 from keras_transformer.translation.translator import pipeline_of
 
@@ -83,7 +83,9 @@ def _without_the_model(translator: kt.Translator, path: Path) -> list[str]:
             yield Translation(parts, origin=MODEL)
 
     pipeline = pipeline_of(translator, TranslationOptions())
-    list(Job(FileJob(path, None).documents, pipeline).outputs(change))
+    # A file job reads into a buffer as large as the format's limit, which would hide the growth.
+    document = document_formats.format_of(path).parse(path.read_bytes(), path.name)
+    list(Job([document], pipeline).outputs(change))
     return found
 
 

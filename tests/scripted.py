@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 
 import keras_transformer as kt
+from keras_transformer.core.config import penalty
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.scheduler import Scheduler
 
@@ -18,7 +19,7 @@ class ScriptedEngine(Engine):
 
     def __init__(self, tokenizer, script):
         self.tokenizer, self.script, self.read = tokenizer, script, []
-        self.scheduler = Scheduler(1)
+        self.scheduler, self.inventions = Scheduler(1), set()
 
     def limit(self, source_length):
         return 10 * source_length + 500
@@ -30,10 +31,27 @@ class ScriptedEngine(Engine):
     def _search(self, options, batch, size):
         sentences = self.tokenizer.decode(ids for ids, _ in batch)
         lists = (self.tokenizer.encode(self.script(x)[: options.count]) for x in sentences)
-        return [[(ids, -1.0 - rank) for rank, ids in enumerate(each)] for each in lists]
+        return [
+            [(ids, self._score_of(ids, rank, options)) for rank, ids in enumerate(each)]
+            for each in lists
+        ]
+
+    def _score_of(self, ids, rank, options):
+        if self.tokenizer.decode([ids])[0] in self.inventions:
+            return -0.9 * len(ids) / penalty(len(ids), options.length_penalty)
+        return -1.0 - rank
 
     def _score(self, batch):
-        return [-1.0] * len(batch)
+        """A text is likely for any source with words. One in `inventions` is as likely without."""
+        sources, targets = map(self.tokenizer.decode, zip(*batch, strict=True))
+        return [
+            -1.0 * len(ids)
+            if target in self.inventions
+            else -1.0
+            if source != "."
+            else -9.0 * len(ids)
+            for source, target, (_, ids) in zip(sources, targets, batch, strict=True)
+        ]
 
     def _attend(self, batch):
         found = []

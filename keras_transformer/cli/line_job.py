@@ -44,13 +44,17 @@ class Input(NamedTuple):
 
 
 def run_job(
-    translate: Callable[[Chunk], Output],
+    translate: Callable[[Chunk], Callable[[], Output]],
     given: Input,
     path: Path | None,
     job_hashes: Callable[[], JobHashes],
     batch_size: int,
 ) -> None:
-    """Write the translation of each line to `path`, or to stdout."""
+    """Write the translation of each line to `path`, or to stdout.
+
+    Several chunks are translated at once. `translate` returns a function that finishes its chunk,
+    and those functions are called in order.
+    """
     blocks, done = given.blocks, 0
     if path and not common.is_device(path):
         output = ResumableOutput(path, background.wait_for(background.start(job_hashes)))
@@ -60,7 +64,8 @@ def run_job(
         writing = _streaming(path)
     parts = chunks(blocks, done + 1, batch_size)
     with writing as write, contextlib.closing(Progress(done, given.total)) as progress:
-        for chunk, (lines, warnings) in background.in_order(translate, parts, progress.show):
+        for chunk, finish in background.in_order(translate, parts, progress.show):
+            lines, warnings = background.wait_for(background.start(finish), progress.show)
             for message in warnings:
                 warn(message)
             write(chunk.lines, lines)

@@ -17,6 +17,7 @@ from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import TrainingSettings
 from keras_transformer.training.user_code import BuildModel, BuildOptimizer, UserCode
 from keras_transformer.translation import scores
+from keras_transformer.translation.translator import raw_results
 
 Experiment = Callable[[argparse.Namespace], TrainingSettings]
 
@@ -143,9 +144,7 @@ def compare_with_paper(
         score, published = results["paper_bleu"], paper_bleu[preset]
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
     sources, references = zip(*plan.data.valid, strict=True)
-    reviewed = load_translator(plan.folder.checkpoints()[-1]).review(
-        sources, repair=False, keep_markup=False
-    )
+    reviewed = raw_results(load_translator(plan.folder.checkpoints()[-1]), sources)
     translations = [result.text for result in reviewed]
     score = scores.paper_bleu(translations, [references], target)
     return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"

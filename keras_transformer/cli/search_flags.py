@@ -7,9 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.core import backend
 from keras_transformer.core.errors import InputError, flag
-from keras_transformer.engines.opening import ENGINES
+from keras_transformer.engines.opening import ENGINES, PRECISIONS
 from keras_transformer.translation.options import TranslationOptions
 
 SEARCH = ("beam_size", "length_penalty", "split_sentences")
@@ -43,9 +42,10 @@ def add_engine_options(parser: argparse.ArgumentParser, default: str, *others: s
         help="auto takes CTranslate2 if there is no GPU and the job allows it (%(default)s)",
     )
     if "precision" in others:
-        parser.add_argument(
-            "--precision", choices=backend.PRECISIONS[1:], default="float32", help="(%(default)s)"
-        )
+        # A command whose default engine is Keras measures a model, so it stays exact.
+        precision = None if default == "auto" else "float32"
+        shown = precision or "int8 if auto takes CTranslate2 and the model allows it, else float32"
+        parser.add_argument("--precision", choices=PRECISIONS, default=precision, help=f"({shown})")
     if "ensemble" in others:
         parser.add_argument(
             "--ensemble",

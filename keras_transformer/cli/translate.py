@@ -5,6 +5,7 @@ import functools
 import itertools
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,9 +22,12 @@ from keras_transformer.formats.corpus_formats import format_of, read_sentences
 from keras_transformer.formats.document_formats import FORMATS
 from keras_transformer.formats.lines import line_blocks, read_bytes, read_lines, stream_bytes
 from keras_transformer.storage.loading import fingerprint
+from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.options import TranslationOptions
-from keras_transformer.translation.results import warnings_for
+from keras_transformer.translation.pipeline import review_lines
+from keras_transformer.translation.results import Result, warnings_for
+from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.translator import Translator, pipeline_of
 
 _LINES_AT_ONCE = 4_096
@@ -110,28 +114,28 @@ def run(options: argparse.Namespace) -> None:
         if isinstance(given, FileJob):
             document_job.run(given, pipeline, options)
             return
-        how = replace(how, glossary=pipeline.glossary, memory=pipeline.memory)
-        work = functools.partial(_n_best if options.n_best else _reviewed, translator, how, options)
+        work = functools.partial(_reviewed, pipeline, Labels(translator.source), options)
+        if options.n_best:
+            work = functools.partial(_n_best, translator, how, options)
         hashes = functools.partial(_job_hashes, options)
         line_job.run_job(work, given, options.output, hashes, how.batch_size)
 
 
 def _reviewed(
-    translator: Translator,
-    how: TranslationOptions,
-    options: argparse.Namespace,
-    chunk: line_job.Chunk,
+    pipeline: Pipeline, labels: Labels, options: argparse.Namespace, chunk: line_job.Chunk
+) -> Callable[[], line_job.Output]:
+    finish = review_lines(pipeline, chunk.lines, chunk.first_line)
+    return lambda: _output(finish(labels), options, chunk)
+
+
+def _output(
+    results: list[Result], options: argparse.Namespace, chunk: line_job.Chunk
 ) -> line_job.Output:
-    results = translator.review(chunk.lines, first_line=chunk.first_line, **vars(how))
     if not options.json:
         warnings = list(warnings_for(results, chunk.first_line))
         # A memory's translation may have a line break, which would shift all later lines.
         return line_job.Output([each.text.replace("\n", " ") for each in results], warnings)
-    records = [
-        {"text": each.text, "score": each.score, "problems": [x._asdict() for x in each.problems]}
-        | ({"origin": each.origin} if options.memory else {})
-        for each in results
-    ]
+    records = [x.record() | ({"origin": x.origin} if options.memory else {}) for x in results]
     return line_job.Output([json.dumps(record, ensure_ascii=False) for record in records])
 
 
@@ -140,13 +144,13 @@ def _n_best(
     how: TranslationOptions,
     options: argparse.Namespace,
     chunk: line_job.Chunk,
-) -> line_job.Output:
+) -> Callable[[], line_job.Output]:
     given = {name: vars(how)[name] for name in (*SEARCH, *SAMPLING, "keep_markup", "batch_size")}
     found = translator.candidates(
         chunk.lines, count=options.n_best, first_line=chunk.first_line, **given
     )
     lists = ([candidate._asdict() for candidate in candidates] for candidates in found)
-    return line_job.Output([json.dumps(each, ensure_ascii=False) for each in lists])
+    return lambda: line_job.Output([json.dumps(each, ensure_ascii=False) for each in lists])
 
 
 def _read(options: argparse.Namespace, references: list[Path]) -> line_job.Input:
@@ -175,5 +179,7 @@ def _job_hashes(options: argparse.Namespace) -> dict[int, list[str]]:
     contents = [list(map(sha256, paths or ())) for paths in (options.glossary, options.memory)]
     settings = {name: vars(options)[name] for name in _HASHED}
     own = digest(models, contents, settings)
-    # When version 1 was written, the same command kept no markup.
-    return {1: [own, digest(models, contents, settings | {"keep_markup": False})], 2: [own]}
+    # When version 1 was written, the same command ran in float32 and kept no markup.
+    earlier = settings | {"precision": options.precision or "float32"}
+    forms = earlier, earlier | {"keep_markup": False}
+    return {1: [digest(models, contents, form) for form in forms], 2: [own]}

@@ -27,17 +27,23 @@ _FEWEST_SENTENCES_FOR_A_CORE = 8  # A smaller batch spends most of its time read
 
 
 class CTranslate2Engine(Engine):
-    """CTranslate2 runs its own beam search, whose hypotheses are then ranked by our score."""
+    """CTranslate2 runs its own beam search, whose hypotheses are then ranked by our score.
+
+    With `in_int8`, it quantises the weights of a float32 export as it loads them.
+    """
 
     batch_size = 64  # It drops finished sentences from a batch, so a large one wastes no work.
     _attention_batch_size = BATCH_SIZE
 
-    def __init__(self, folder: Path, model: ConvertedModel, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+    def __init__(
+        self, folder: Path, model: ConvertedModel, tokenizer: Tokenizer, in_int8: bool = False
+    ) -> None:
+        self._tokenizer, self.in_int8 = tokenizer, in_int8
         self.max_length, self.longest_pair = model.max_length, model.positions
         pieces = tokenizer.pieces(range(tokenizer.vocabulary_size))
         model.check_files(folder, pieces)
-        self._runtime = Runtime(folder)
+        self._runtime = Runtime(folder, in_int8)
+        self.device = "CPU" if self._runtime.shared.device == "cpu" else "GPU"
         self.scheduler = Scheduler(self._runtime.lanes, _FEWEST_SENTENCES_FOR_A_CORE)
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]

@@ -63,7 +63,7 @@ def export_ctranslate2(
     spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
     metadata = model.source, model.target, model.synthetic, model.search, config.max_length
     positions = len(_positions(model.weights, config))
-    spec.config.add_attribute(KEY, asdict(ConvertedModel(*metadata, positions)))
+    spec.config.add_attribute(KEY, asdict(ConvertedModel(*metadata, positions, model.length_ratio)))
     spec.validate()
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:

@@ -28,7 +28,9 @@ class Runtime:
         lanes: How many batches can run at once.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, in_int8: bool = False) -> None:
+        # CTranslate2's "default" is the type in which the weights are stored.
+        self._compute_type = "int8" if in_int8 else "default"
         self._library = require("ctranslate2", str(folder))
         forks.check_not_forked("ctranslate2")
         self._folder, self._version = folder.resolve(), _version_of(folder)
@@ -48,7 +50,9 @@ class Runtime:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.shared, self._second)))
 
     def _load(self, device: str, **threads: int) -> Any:
-        return self._library.Translator(str(self._folder), device, **threads)
+        return self._library.Translator(
+            str(self._folder), device, compute_type=self._compute_type, **threads
+        )
 
     def _load_on_gpu(self) -> Any:
         """A translator on the GPU, or None if there is no GPU that CTranslate2 can use."""

@@ -36,6 +36,7 @@ class Engine(abc.ABC):
         batch_size: The size of a batch that suits a long job.
         models: The Keras models, if it runs any.
         load_with_keras: Loads the same model for a task that this engine cannot do, if it may.
+        load_exact: Loads the same model in float32, if this engine is in int8 by default.
     """
 
     max_length: int
@@ -44,6 +45,7 @@ class Engine(abc.ABC):
     batch_size = BATCH_SIZE
     models: Sequence[Any] = ()
     load_with_keras: "Callable[[], KerasEngine] | None" = None
+    load_exact: "Callable[[], Engine] | None" = None
     _attention_batch_size = SCORING_BATCH_SIZE
 
     def up_to_date(self) -> "Engine":
@@ -55,6 +57,10 @@ class Engine(abc.ABC):
         if self.load_with_keras is None:
             raise needs_keras_error(purpose)
         return self.load_with_keras()
+
+    def exact(self) -> "Engine":
+        """The engine for scores that a user has asked for, which a default must not blur."""
+        return self.load_exact() if self.load_exact else self
 
     @abc.abstractmethod
     def limit(self, source_length: int) -> int:

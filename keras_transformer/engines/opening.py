@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from keras_transformer.core import gpus, progress
-from keras_transformer.core.backend import PRECISIONS
+from keras_transformer.core import backend, gpus, progress
 from keras_transformer.core.config import SearchSettings
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.files import PathLike
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from keras_transformer.engines.keras_engine import KerasEngine
 
 ENGINES = ("auto", "keras", "ctranslate2")
+PRECISIONS = (*backend.PRECISIONS[1:], "int8")
 
 
 class Opened(NamedTuple):
@@ -39,7 +39,7 @@ def open_engine(
     source: str | None = None,
     target: str | None = None,
     *,
-    precision: str = "float32",
+    precision: str | None = None,
     ensemble: Sequence[PathLike] = (),
     prefix: str | None = None,
     engine: str = "keras",
@@ -54,21 +54,24 @@ def open_engine(
     is first needed.
     """
     for option, value, choices in (
-        ("precision", precision, PRECISIONS[1:]),
+        ("precision", "float32" if precision is None else precision, PRECISIONS),
         ("engine", engine, ENGINES),
     ):
         if value not in choices:
             raise InputError(f"{option} is {value!r}. Choose one of {choices}.")
+    is_half, in_int8 = precision not in (None, "float32", "int8"), precision == "int8"
     if ConvertedModel.is_in(name) and not ensemble:
-        if samples or precision != "float32":
+        if samples or is_half:
             raise needs_keras_error("Sampling" if samples else f"The precision {precision}")
-        return _open_export(Path(name), source, target, prefix)
+        return _open_export(Path(name), source, target, prefix, in_int8)
+    if in_int8 and engine == "keras":
+        raise InputError("Only CTranslate2 computes in int8. Use --engine ctranslate2.")
 
     def with_keras() -> "KerasEngine":
         with progress.announce_if_slow(f"Reading the weights of {name}"):
             models = open_ensemble([name, *ensemble], source, target, prefix)
         start_keras()
-        return keras_engine(models, precision)
+        return keras_engine(models, precision if precision and is_half else "float32")
 
     model = open_model(name, source, target, prefix, with_weights=False)
     check(model.search)
@@ -76,20 +79,33 @@ def open_engine(
     obstacles = {
         "is not installed. Run: pip install ctranslate2": not _is_installed(),
         f"cannot run {feature}. Use --engine keras.": feature,
-        f"cannot compute in {precision}. Use --engine keras.": precision != "float32",
+        f"cannot compute in {precision}. Use --engine keras.": is_half,
         "cannot run an ensemble. Use --engine keras.": ensemble,
         "cannot sample. Use --engine keras.": samples,
     }
     obstacle = next((text for text, applies in obstacles.items() if applies), None)
-    if obstacle and engine == "ctranslate2":
-        raise InputError(f"The engine ctranslate2 {obstacle}")
-    if obstacle or engine == "keras" or (engine == "auto" and gpus.is_offered()):
+    if obstacle and (engine == "ctranslate2" or in_int8):
+        remedy = " Leave out --precision int8 too." * (in_int8 and "keras" in obstacle)
+        raise InputError(f"The engine ctranslate2 {obstacle}{remedy}")
+    if obstacle or engine == "keras" or (engine == "auto" and not in_int8 and gpus.is_offered()):
         return Opened(with_keras(), model.tokenizer, model)
-    converted = conversion.converted_engine(name, model)
+    is_our_choice = engine == "auto" and precision is None
+    converted = conversion.converted_engine(name, model, None if is_our_choice else in_int8)
+    if is_our_choice and converted.in_int8:
+        converted.load_exact = functools.cache(lambda: conversion.converted_engine(name, model))
     if engine == "auto":
         converted.load_with_keras = functools.cache(with_keras)
-        progress.announce("Translating with CTranslate2 in float32 on the CPU (see --engine)")
+        progress.announce(_describe(converted, is_our_choice))
     return Opened(converted, model.tokenizer, model)
+
+
+def _describe(engine: CTranslate2Engine, is_our_choice: bool) -> str:
+    precision = "int8" if engine.in_int8 else "float32"
+    reason = ", because int8 does not suit this model" * (is_our_choice and not engine.in_int8)
+    return (
+        f"Translating with CTranslate2 in {precision} on the {engine.device}{reason} "
+        "(see --engine and --precision)"
+    )
 
 
 def _is_installed() -> bool:
@@ -97,7 +113,7 @@ def _is_installed() -> bool:
 
 
 def _open_export(
-    folder: Path, source: str | None, target: str | None, prefix: str | None
+    folder: Path, source: str | None, target: str | None, prefix: str | None, in_int8: bool
 ) -> Opened:
     model = with_languages(folder, ConvertedModel.read(folder), source, target)
     try:
@@ -105,7 +121,7 @@ def _open_export(
     except InputError as error:
         raise ConvertedModel.damage_error(folder, f"{TOKENIZER} is damaged") from error
     tokenizer = tokenizer.with_prefix(prefix)
-    return Opened(CTranslate2Engine(folder, model, tokenizer), tokenizer, model)
+    return Opened(CTranslate2Engine(folder, model, tokenizer, in_int8), tokenizer, model)
 
 
 def keras_engine(

@@ -48,8 +48,9 @@ def split(
 
 def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply `capitals.ordinary_spelling` to each sentence. `cost` maps words to their costs."""
-    is_wanted = contains(sentences, capitals.TWO_CAPITALS)
-    is_wanted &= contains(sentences, capitals.LONG_OR_SEVERAL_WORDS)
+    rest = tf.strings.regex_replace(sentences, f"[^ ]*{capitals.DIGIT}[^ ]*", "")
+    is_wanted = contains(rest, capitals.TWO_CAPITALS)
+    is_wanted &= contains(rest, capitals.LONG_OR_SEVERAL_WORDS)
     wanted = tf.where(is_wanted & ~contains(sentences, capitals.NOT_A_CAPITAL))
 
     def respelled() -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import base_language
-from keras_transformer.text.segment import Segment, Translation
+from keras_transformer.text.segment import Problem, Segment, Translation
 
 Translations = Mapping[Segment, Translation]
 
@@ -25,6 +25,20 @@ class Direction(NamedTuple):
                     f"{place} is for translating {role} {declared}, but the model translates "
                     f"{role} {own}. Choose another model or direction, or correct the file."
                 )
+
+
+class Bitext(NamedTuple):
+    """A source with the translation that somebody has given it.
+
+    Attributes:
+        optional: The placeholders that the target may have or lack, as a singular may its number.
+        problems: What the format knows to be wrong with the target.
+    """
+
+    source: Segment
+    target: Segment
+    optional: frozenset[str] = frozenset()
+    problems: tuple[Problem, ...] = ()
 
 
 class Document(abc.ABC):
@@ -47,6 +61,13 @@ class Document(abc.ABC):
     def is_for_readers(self, is_named_by_user: bool) -> bool:
         """False if the file has this format, but holds a program's settings or data."""
         return True
+
+    def bitexts(self, direction: Direction) -> list[Bitext]:
+        """The translations in a file that `keeps_sources`, drafts included. A file is not changed.
+
+        Afterwards, `left_alone` is the number of sources that have no translation.
+        """
+        raise NotImplementedError
 
     @abc.abstractmethod
     def segments(self, direction: Direction) -> list[Segment]:

@@ -23,7 +23,8 @@ function showProblems(problems) {
   element("problems").replaceChildren();
   for (const { place, source, message } of problems) {
     const item = document.createElement("li");
-    item.textContent = place ? `${place} (“${source.slice(0, 60)}”): ${message}` : message;
+    const where = [place, source && `“${source.slice(0, 80)}”`].filter(Boolean).join(", ");
+    item.textContent = where ? `${where}: ${message}` : message;
     element("problems").append(item);
   }
 }

@@ -10,7 +10,7 @@ from keras_transformer.formats.html.document import HtmlText
 from keras_transformer.server.reading import Upload
 from keras_transformer.text.segment import Problem
 from keras_transformer.translation.document_job import Job
-from keras_transformer.translation.pipeline import translate_lines
+from keras_transformer.translation.pipeline import review_lines, translate_lines
 from keras_transformer.translation.results import Result
 from keras_transformer.translation.runs import Pipeline
 
@@ -25,11 +25,12 @@ class Translated(NamedTuple):
 
 def translate_texts(pipeline: Pipeline, texts: list[str], alternatives: int) -> list[Translated]:
     """Translate plain texts, and find up to this many other translations of each."""
-    best = [found[0] for found in translate_lines(pipeline, texts)]
+    best = review_lines(pipeline, texts)(None)
     others: list[list[Result]] = [[] for _ in texts]
     if alternatives:
         search = replace(pipeline.search, count=pipeline.search.beam_size)
-        others = translate_lines(replace(pipeline, search=search, repairs=False), texts)
+        own_beams = replace(pipeline, search=search, repairs=False, asks_the_model=False)
+        others = translate_lines(own_beams, texts)
     translated = []
     for result, own in zip(best, others, strict=True):
         distinct = dict.fromkeys(each.text for each in [result, *own])
@@ -65,8 +66,7 @@ def translate_file(
     summary = job.summary
     problems = [{"kind": "file", "message": message} for message in warnings]
     for flagged in summary.flagged:
-        where = {"place": flagged.place, "source": flagged.source}
-        problems += [problem._asdict() | where for problem in flagged.problems]
+        problems += [problem._asdict() | {"place": flagged.place} for problem in flagged.problems]
     counts = {"translated": summary.translated, "reused": summary.reused}
     counts |= {"leftAlone": summary.left_alone, "flagged": len(summary.flagged)}
     return data, {"problems": problems, "segments": counts}

@@ -7,6 +7,7 @@ from pathlib import Path
 from keras_transformer.core import files
 from keras_transformer.core.config import SearchSettings
 from keras_transformer.core.errors import InputError
+from keras_transformer.storage.model_folder import checked_ratio
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.json.
@@ -29,8 +30,10 @@ class ConvertedModel:
     search: SearchSettings = SearchSettings()
     max_length: int = 128
     positions: int = 1024  # The longest sequence that the model can take.
+    length_ratio: float | None = None
 
     def __post_init__(self) -> None:
+        checked_ratio(self.length_ratio)
         if not all(
             isinstance(size, int) and size > 1 for size in (self.max_length, self.positions)
         ):

@@ -1,6 +1,7 @@
 """A trained model on disk, in a form that every backend reads. Needs no Keras."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,7 @@ class StoredModel:
     synthetic: bool = False
     search: SearchSettings = SearchSettings()
     user_class: UserClass | None = None
+    length_ratio: float | None = None  # Its corpus's usual length of a target, over the source's.
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -86,6 +88,7 @@ class StoredModel:
             metadata = record["source"], record["target"], record["trained_on_synthetic_text"]
             search = record.get("search", {})
             user_class = UserClass(**record["class"]) if "class" in record else None
+            length_ratio = checked_ratio(record.get("length_ratio"))
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder / _CONFIG} is damaged: see {error}. {_REMEDY}") from error
         weights = safetensors.numpy.load_file(folder / _WEIGHTS) if with_weights else {}
@@ -98,7 +101,7 @@ class StoredModel:
         except (TypeError, InputError) as error:
             raise cls.mismatch_error(folder, error) from error
         tokenizer = Tokenizer.load(folder / _TOKENIZER)
-        return cls(config, weights, tokenizer, *metadata, search, user_class)
+        return cls(config, weights, tokenizer, *metadata, search, user_class, length_ratio)
 
     def write(self, folder: Path) -> None:
         """Write a model folder atomically, in the place of whatever is there."""
@@ -117,7 +120,7 @@ class StoredModel:
         """Write the three files into an existing folder."""
         write_arrays(folder / _WEIGHTS, self.weights)
         self.tokenizer.save(folder / _TOKENIZER)
-        record = {
+        record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "source": self.source,
             "target": self.target,
@@ -126,9 +129,18 @@ class StoredModel:
             "search": dataclasses.asdict(self.search),
             "sha256": {name: files.sha256(folder / name) for name in (_WEIGHTS, _TOKENIZER)},
         }
+        if self.length_ratio:
+            record["length_ratio"] = self.length_ratio
         if self.user_class:
             record["class"] = self.user_class._asdict()
         files.write_json(folder / _CONFIG, record)
+
+
+def checked_ratio(value: object) -> float | None:
+    """A stored length ratio. Raise a TypeError if it is neither None nor a positive number."""
+    if value is None or (isinstance(value, int | float) and 0 < value < math.inf):
+        return value
+    raise TypeError("length_ratio")
 
 
 def write_arrays(path: Path, arrays: Arrays) -> None:

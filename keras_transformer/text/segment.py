@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeGuard
 
-from keras_transformer.text.sentences import BOUNDARY, has_letters, with_boundaries
+from keras_transformer.text.sentences import BOUNDARY, has_letters, tidy, with_boundaries
 
 if TYPE_CHECKING:
     from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 MOST_CODES = 2_000  # In one segment.
+_LONGEST_QUOTATION = 80  # Of a sentence in a warning.
 MODEL, MEMORY, GLOSSARY = "model", "memory", "glossary"  # Where a translation may come from.
 LINK = "a"  # The name of the pair of codes around a link's text.
 Kind = Literal["open", "close", "word", "number", "void", "picture", "break", "key", "escape"]
@@ -48,10 +49,32 @@ Text = str | Sequence[Part]  # What a file holds: a string, or strings and the f
 
 
 class Problem(NamedTuple):
-    """Something to check in a translation. docs/checking.md lists the kinds."""
+    """Something to check in a translation. docs/checking.md lists the kinds.
+
+    `source` and `translation` are the sentence that has the problem. A check leaves them empty, and
+    the pipeline fills them in.
+    """
 
     kind: str
     message: str
+    source: str = ""
+    translation: str = ""
+
+    def __str__(self) -> str:
+        if not self.source:
+            return self.message
+        return f"{self.message} {_shortened(self.source)!r} → {_shortened(self.translation)!r}"
+
+
+def _shortened(sentence: str) -> str:
+    words = " ".join(sentence.split())
+    return words if len(words) <= _LONGEST_QUOTATION else words[: _LONGEST_QUOTATION - 1] + "…"
+
+
+def located(problems: Iterable[Problem], source: str, translation: str) -> tuple[Problem, ...]:
+    """The problems, with this sentence in each one that names none yet."""
+    own = (x if x.source else x._replace(source=source, translation=translation) for x in problems)
+    return tuple(dict.fromkeys(own))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +136,11 @@ class Translation:
     def add(self, problem: Problem) -> None:
         """Note a problem that the format's writer has met."""
         self.problems = tuple(dict.fromkeys([*self.problems, problem]))
+
+    def notes(self, segment: Segment) -> list[str]:
+        """The problems, for a note beside the segment. A note quotes only a part of the segment."""
+        whole = tidy(plain(segment.parts))
+        return [x.message if x.source == whole else str(x) for x in self.problems]
 
     @property
     def needs_review(self) -> bool:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import regex
 
-from keras_transformer.core.languages import base_language, scoring_language
+from keras_transformer.core.languages import base_language
+from keras_transformer.text.profiles import profile_of
 
 
 class Rule(NamedTuple):
@@ -40,21 +41,8 @@ TIDYING = (
 
 _OPENERS, _CLOSERS = r"""["'„“‘‚«»‹›(\[¿¡]""", r"""["'”“’‘»«›‹)\]]"""
 _WORD_START = rf"((?:^|[ \n/—–-]){_OPENERS}*)"
-# Abbreviations that Moses's lists of non-breaking prefixes lack.
-_ABBREVIATIONS = {
-    "en": "Inc Ltd Co Jr Sr Mt Ft Ave Blvd Dept Univ Fig Vol Ch Sec approx est incl cf al etc",
-    "de": "Abb Abs Bd Hr Fr Frl St Str Dipl Ing Tel Hrsg geb sog inkl zzgl ggf engl dt Jh",
-    "fr": "Mme Mlle Dr Pr St Ste av bd env",
-}
-# After an abbreviation, an initial or an ordinal, these words still start a sentence.
-_STARTERS = {
-    "en": "The This That These There They He She It We You But However When What If In On An",
-    "de": "Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
-    "fr": "Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
-}
 # A name follows these titles, even if it looks like the first word of a sentence, as in Dr. He.
 _TITLES = "Dr|Mr|Mrs|Ms|Prof|Rev|Gen|Sen|Gov|Hr|Fr|Mme|Mlle"
-_WRITE_ORDINALS_WITH_A_STOP = "bs cs da de et eu fi hr hu is lv nb nn no pl sk sl sr tr".split()
 _BREAKS_BEST_FIRST = (regex.compile(r"[;:,]\s+|[，；、]"), regex.compile(r"\s+"))
 
 
@@ -68,8 +56,9 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
     from sacremoses.corpus import NonbreakingPrefixes
 
     language = base_language(language or "en")
+    profile = profile_of(language)
     listed = list(NonbreakingPrefixes().words(language))
-    always = [x for x in listed if "#" not in x] + _ABBREVIATIONS.get(language, "").split()
+    always = [x for x in listed if "#" not in x] + profile.abbreviations.split()
     # "Art" is also a German noun, so it counts as an abbreviation only in `before_numbers`.
     always = [x for x in always if x != "Art"]
     words = [*map(regex.escape, (x for x in always if not x.isdigit())), r"(?:\p{L}{1,2}\.)*\p{Lu}"]
@@ -79,12 +68,12 @@ def splitting_rules(language: str | None) -> tuple[Rule, ...]:
         if x.isalpha() and x.istitle() and len(x) in (2, 3) and not set(x[1:]) & set("aeiou")
     ]
     words += [r"(?:\p{L}\.)*\p{Ll}", "Dr|Mr|Mrs|Prof"]
-    if language in _WRITE_ORDINALS_WITH_A_STOP:
+    if profile.has_ordinal_stops:
         words.append(r"(?:[0-9]{1,2}\.)?[0-9]{1,3}|[IVX]+")
     short_form = Rule(rf"{_WORD_START}({'|'.join(words)})\.\n", r"\1\2. ")
     before_numbers = [regex.escape(x.split()[0]) for x in listed if "#" in x]
     before_numbers += ["Nr|No|NO|Art|Sept?|Oct|Nov|Dec|Jan|Feb|Aug|Mar|Apr|ca|pp"]
-    starters = "|".join(_STARTERS.get(language, "").split())
+    starters = "|".join(profile.starters.split())
     return (
         Rule(rf"([.!?…؟۔।॥։።]{_CLOSERS}*) ", "\\1\n"),
         Rule("([。！？｡]+[」』”’）]*) ?", "\\1\n"),
@@ -130,7 +119,7 @@ def has_letters(text: str) -> bool:
 
 def separator(language: str | None) -> str:
     """The text between two sentences: a space, or nothing in Japanese and Chinese."""
-    return "" if scoring_language(language or "en") in ("ja", "zh") else " "
+    return " " if profile_of(language).has_spaces else ""
 
 
 def _apply(rules: Iterable[Rule], text: str) -> str:

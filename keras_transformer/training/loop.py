@@ -23,6 +23,7 @@ from keras_transformer.training import checkpoints, fine_tuning, validation
 from keras_transformer.training.callbacks import Checkpoints, Progress, Stopper
 from keras_transformer.training.checkpoints import Checkpoint, History, Validation
 from keras_transformer.training.computation import Computation
+from keras_transformer.training.data.prepared import PreparedCorpus
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.fitting import Fitter
 from keras_transformer.training.logs import Logs
@@ -31,8 +32,9 @@ from keras_transformer.training.preparation import Texts, prepared_corpora
 from keras_transformer.training.user_callbacks import UserCallbacks
 from keras_transformer.training.validation import Figures, Validator
 from keras_transformer.translation import scores
+from keras_transformer.translation.lengths import length_ratio
 from keras_transformer.translation.results import warn_briefly
-from keras_transformer.translation.translator import Translator
+from keras_transformer.translation.translator import Translator, raw_results
 
 _SAMPLES = 5
 _BETTER = {"loss": "lower validation loss", "bleu": "higher validation BLEU"}
@@ -59,7 +61,7 @@ class TrainingLoop:
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
         announce("Building the model")
         self._fitter = Fitter(plan, config, cluster, computation, corpora)
-        self._model_metadata = _metadata(plan, self._fitter.model, tokenizer)
+        self._model_metadata = _metadata(plan, self._fitter.model, tokenizer, corpora[0])
         self._callbacks = plan.code.callbacks if cluster.is_chief else ()
         self._validator = Validator(self._texts.valid, plan.settings.target)
         announce(
@@ -280,7 +282,7 @@ class TrainingLoop:
         if self._texts.test:
             say(f"Translating {self._test_name}: {len(self._texts.test):,} sentences")
             sources, references = zip(*self._texts.test, strict=True)
-            warn_briefly(reviewed := translator.review(sources, repair=False, keep_markup=False))
+            warn_briefly(reviewed := raw_results(translator, sources))
             translations = [result.text for result in reviewed]
             files.write_lines(self._folder.test_sources, sources)
             files.write_lines(self._folder.test_references, references)
@@ -292,12 +294,16 @@ class TrainingLoop:
             validation.warn_if_worse(self._folder, self._initial, figures)
 
 
-def _metadata(plan: Plan, model: Transformer, tokenizer: Tokenizer) -> StoredModel:
+def _metadata(
+    plan: Plan, model: Transformer, tokenizer: Tokenizer, corpus: PreparedCorpus
+) -> StoredModel:
     """The model's metadata, without weights. Raise an error if the model cannot be rebuilt."""
     asked = plan.settings.source, plan.settings.target
     source, target = (None if code in NO_LANGUAGES else code for code in asked)
     facts = source, target, plan.data.train.synthetic, plan.search, user_class_of(model)
-    metadata = StoredModel(model.config, {}, tokenizer, *facts)
+    metadata = StoredModel(
+        model.config, {}, tokenizer, *facts, length_ratio(corpus.sample(tokenizer))
+    )
     if plan.code.build_model:
         check_rebuilds(model, metadata)
     return metadata

@@ -11,7 +11,7 @@ from keras_transformer.model.weights import assign_values, named_weights
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.translation import scores
-from keras_transformer.translation.translator import Translator, translator_of
+from keras_transformer.translation.translator import Translator, raw_results, translator_of
 
 
 class Figures(TypedDict):
@@ -49,9 +49,7 @@ class Validator:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
         announce(f"Translating {len(sources):,} validation sentences")
-        results = self.translator_with(model).review(
-            sources, beam_size=1, repair=False, keep_markup=False
-        )
+        results = raw_results(self.translator_with(model), sources, beam_size=1)
         translations = [result.text for result in results]
         score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
         return score, list(zip(sources, references, translations, strict=True))

@@ -1,21 +1,23 @@
-"""The checks of one sentence's translation. Each sees only text, so it suits every engine.
+"""The checks that read only the text of one sentence and of its translation.
 
 The thresholds were tuned on t5-small's German translations of newstest2013.
 """
 
 import difflib
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import regex
 
-from keras_transformer.core.languages import base_language, scoring_language
+from keras_transformer.core.languages import base_language
+from keras_transformer.text.profiles import profile_of
 from keras_transformer.text.segment import Problem
 from keras_transformer.text.units import replace_units, units
-from keras_transformer.translation import numbers
+from keras_transformer.translation import lengths, numbers
 from keras_transformer.translation.glossary import Term, missing_from
+
+Words = tuple[str, ...]
 
 
 class Pair(NamedTuple):
@@ -27,34 +29,47 @@ class Pair(NamedTuple):
     target_language: str | None = None
     terms: tuple[Term, ...] = ()  # The glossary's terms in the source.
     stand_ins: tuple[str, ...] = ()  # The words in the source that stand for placeholders.
+    length_ratio: float | None = None  # That of the model's corpus, if it is known.
+    was_invented: bool = False  # Whether the model's first translation of the source was.
+    taken: Words = ()  # The translation of another label in the file, which this one must not get.
+
+    @property
+    def changes_language(self) -> bool:
+        """False if the two languages are varieties of one, so that a copy may be right."""
+        known = [base_language(x) for x in (self.source_language, self.target_language) if x]
+        return len(known) < 2 or known[0] != known[1]
 
 
 Check = Callable[[Pair], Iterator[Problem]]
 
-# Roughly how long a text is in each language, if its English version has length 1.
-_RELATIVE_LENGTHS = {"ar": 0.85, "de": 1.13, "el": 1.13, "es": 1.1, "fr": 1.15, "he": 0.75}
-_RELATIVE_LENGTHS |= {"it": 1.1, "nl": 1.1, "pt": 1.07, "ro": 1.1, "zh": 0.8, "th": 0.9}
-# One of these characters says as much as several letters.
-_CHARACTER_WEIGHTS = {r"\p{Han}": 2.5, r"[\p{Hangul}]": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
-# A translation is too short if it lacks half of its expected length n, or more than
-# SHARE * n + ROOTS * sqrt(n) characters. The root lets a short sentence vary more than a long one.
-_SHORTFALL_SHARE, _SHORTFALL_ROOTS = 0.05, 2.4
 _SHORTEST_SENTENCE_TO_BREAK_OFF = 80  # A model may well leave out the stop of a short heading.
 _ENDS_IN_AN_ABBREVIATION = regex.compile(r"(?:^| )(?:\p{Ll}|ca|bzw|Nr)\.$")
-_FEWEST_UNTRANSLATED_WORDS = 4
+_FEWEST_UNTRANSLATED_WORDS, _FEWEST_TELLTALE_WORDS = 4, 2
+_MOST_WORDS_OF_A_LABEL, _LONGEST_LABEL = 4, 50
+# A code has capitals and digits, and several parts or at least six characters. Shorter words, such
+# as Q3 and 5PM, are often rightly translated.
+_CODE = regex.compile(
+    r"(?<![\w-])(?=[\w/-]*\d)[A-Z][A-Z\d]*+(?:(?:[-_/][A-Z\d]++)++|(?<=\w{6}))(?!\w)"
+)
 _SIGNS = ".,;:!?\"'„“”«»()"
+
+
+def words_of(text: str) -> Words:
+    """The text's words and numbers in lower case, without any sign."""
+    return tuple(regex.findall(r"\w+", text.casefold()))
+
+
+def is_short(text: str) -> bool:
+    """Whether the text is as short as the label of a button."""
+    is_brief = len(text) <= _LONGEST_LABEL and lengths.length(text) <= _LONGEST_LABEL
+    return is_brief and 0 < len(words_of(text)) <= _MOST_WORDS_OF_A_LABEL
 
 
 def omission(pair: Pair) -> Iterator[Problem]:
     """The translation is much shorter than its source leads one to expect."""
-    source, target = (
-        _RELATIVE_LENGTHS.get(scoring_language(code or "en"), 1.0)
-        for code in (pair.source_language, pair.target_language)
-    )
-    ratio = target / source if pair.source_language and pair.target_language else 1.0
-    expected, length = ratio * _length(pair.source), _length(pair.translation)
-    least = (1 - _SHORTFALL_SHARE) * expected - _SHORTFALL_ROOTS * math.sqrt(expected)
-    if length < max(least, expected / 2):
+    ratio = pair.length_ratio or lengths.usual_ratio(pair.source_language, pair.target_language)
+    expected, length = ratio * lengths.length(pair.source), lengths.length(pair.translation)
+    if length < lengths.shortest(expected):
         yield Problem(
             "omission",
             f"the translation has only {length / expected:.0%} of the expected length, so it may "
@@ -62,17 +77,11 @@ def omission(pair: Pair) -> Iterator[Problem]:
         )
 
 
-def _length(text: str) -> float:
-    weights = {} if text.isascii() else _CHARACTER_WEIGHTS
-    return len(text) + sum((x - 1) * len(regex.findall(y, text)) for y, x in weights.items())
-
-
 def early_end(pair: Pair) -> Iterator[Problem]:
     """The translation breaks off, or the model took an abbreviation's dot for a full stop."""
     source, translation = pair.source, pair.translation
     is_long = len(source) >= _SHORTEST_SENTENCE_TO_BREAK_OFF
-    # Thai ends a sentence without a stop.
-    has_stop = source[-1:] in ".!?。" and not regex.search(r"\p{Thai}$", translation)
+    has_stop = source[-1:] in ".!?。" and profile_of(pair.target_language).has_stops
     breaks_off = is_long and has_stop and regex.search(r"[\w,-]$", translation)
     ends_in_a_letter = regex.search(r"\b\p{L}{1,2}\.?$", source)
     if breaks_off or (_ENDS_IN_AN_ABBREVIATION.search(translation) and not ends_in_a_letter):
@@ -84,8 +93,21 @@ def lost_numbers(pair: Pair) -> Iterator[Problem]:
     """A number of the source is missing from the translation, or has other digits there."""
     blank = dict.fromkeys(pair.stand_ins, "X")
     source, target = (replace_units(text, blank) for text in (pair.source, pair.translation))
-    for number in numbers.missing(source, target, pair.target_language):
+    for number in numbers.missing(source, target, pair.target_language, pair.source_language):
         yield Problem("number", f"the number {number} is missing or changed in the translation.")
+
+
+def changed_codes(pair: Pair) -> Iterator[Problem]:
+    """A code such as AB-1200-XL has other letters or digits in the translation."""
+    for code in missing_codes(pair.source, pair.translation):
+        yield Problem("number", f"the code {code} is missing or changed in the translation.")
+
+
+def missing_codes(source: str, translation: str) -> list[str]:
+    """The source's codes that the translation lacks. It may set their hyphens differently."""
+    codes = _CODE.findall(source)
+    joined = regex.sub(r"[-_ ]", "", translation) if codes else ""
+    return [code for code in codes if regex.sub(r"[-_]", "", code) not in joined]
 
 
 def loop(pair: Pair) -> Iterator[Problem]:
@@ -109,8 +131,7 @@ def _most_repeated(text: str) -> tuple[int, str]:
 
 def untranslated(pair: Pair) -> Iterator[Problem]:
     """A run of ordinary words was copied. Capitalised words do not count, as names are copied."""
-    languages = [base_language(x) for x in (pair.source_language, pair.target_language) if x]
-    if len(languages) == 2 and languages[0] == languages[1]:
+    if not pair.changes_language:
         return
     kept = {unit for term in pair.terms if term.is_kept for unit in units(term.source)}
     source = pair.source.split()
@@ -121,6 +142,14 @@ def untranslated(pair: Pair) -> Iterator[Problem]:
         count = sum(word.strip(_SIGNS) not in kept for word in ordinary)
         if count >= _FEWEST_UNTRANSLATED_WORDS or (size == len(source) and count >= 2):
             yield Problem("untranslated", f"{' '.join(run)[:60]!r} was left untranslated.")
+
+
+def other_text(pair: Pair) -> Iterator[Problem]:
+    """The model has written a new text in the source's language, which is no copy of the source."""
+    telltale = set(profile_of(pair.source_language).telltale_words.split())
+    new = telltale.intersection(words_of(pair.translation)).difference(words_of(pair.source))
+    if len(new) >= _FEWEST_TELLTALE_WORDS and pair.changes_language:
+        yield Problem("invented", "the translation is another text in the source's language.")
 
 
 def placeholders(pair: Pair) -> Iterator[Problem]:
@@ -137,8 +166,16 @@ MISPLACED = Problem(
 
 def missing_terms(pair: Pair) -> Iterator[Problem]:
     """A term of the glossary is not translated as the glossary says."""
-    for term in missing_from(pair.translation, pair.terms):
+    for term in missing_from(pair.translation, pair.terms, pair.target_language):
         yield Problem("term", f"{term.source!r} is not translated as {term.targets[0]!r}.")
+
+
+def duplicate(pair: Pair) -> Iterator[Problem]:
+    """The translation is that of another label. Only a repair sees this problem."""
+    stand_ins = words_of(" ".join(pair.stand_ins))
+    words = tuple(word for word in words_of(pair.translation) if word not in stand_ins)
+    if pair.taken and words == pair.taken:
+        yield Problem("duplicate", "another label has the same translation.")
 
 
 # These checks suit any task of a model. The others assume that the task is translation.
@@ -147,6 +184,9 @@ FOR_TRANSLATION: tuple[Check, ...] = (
     omission,
     early_end,
     lost_numbers,
+    changed_codes,
     untranslated,
+    other_text,
+    duplicate,
     *FOR_ANY_TASK,
 )

@@ -6,8 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from keras_transformer.formats.document import Direction, Document, Translations
-from keras_transformer.text.segment import MEMORY, Problem, Segment, Translation
-from keras_transformer.translation.pipeline import check_size, translate_segments
+from keras_transformer.text.segment import MEMORY, Problem, Segment, Translation, located, plain
+from keras_transformer.translation.pipeline import (
+    check_size,
+    translate_segments,
+    with_distinct_labels,
+)
 from keras_transformer.translation.runs import Pipeline
 
 _SEGMENTS_AT_ONCE = 2_048  # This bounds the memory that the hypotheses take.
@@ -22,11 +26,7 @@ class Flagged(NamedTuple):
     problems: tuple[Problem, ...]
 
     def __str__(self) -> str:
-        words = " ".join(self.source.split())
-        start = words if len(words) <= 40 else words[:39] + "…"
-        return (
-            f"{self.file}, {self.place} ({start!r}): {' '.join(x.message for x in self.problems)}"
-        )
+        return f"{self.file}, {self.place}: {' '.join(map(str, self.problems))}"
 
 
 @dataclass
@@ -88,7 +88,9 @@ class Job:
         every = [segment for segments in self._segments.values() for segment in segments]
         pending = iter(schedule(self._translate, every))
         for document, segments in self._segments.items():
-            translations = dict(zip(segments, pending, strict=False))
+            found = list(itertools.islice(pending, len(segments)))
+            found = with_distinct_labels(self._pipeline, segments, found)
+            translations = dict(zip(segments, found, strict=True))
             data = document.write(translations)  # The writer may find further problems.
             self._count(document, translations)
             yield data
@@ -106,5 +108,7 @@ class Job:
             summary.reused += found.origin == MEMORY
             summary.translated += found.origin not in ("", MEMORY)
             if found.problems:
-                flagged = Flagged(document.name, segment.place, segment.text, found.problems)
-                summary.flagged.append(flagged)
+                problems = located(found.problems, segment.text, plain(found.parts))
+                summary.flagged.append(
+                    Flagged(document.name, segment.place, segment.text, problems)
+                )

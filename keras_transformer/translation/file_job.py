@@ -73,14 +73,15 @@ class FileJob:
             raise
 
 
-def _parse(path: Path, kind: Format) -> Document:
+def parse_file(path: Path, kind: Format) -> Document:
+    """The document in a file. One above its format's limit is refused before it is read."""
     with path.open("rb") as file:
         kind.check_size(os.fstat(file.fileno()).st_size, path)
         return kind.parse(file.read(kind.max_bytes + 1), str(path))
 
 
 def _only_document(path: Path, asked: Format | None) -> Document:
-    document = _parse(path, asked or document_formats.format_of(path))
+    document = parse_file(path, asked or document_formats.format_of(path))
     if not asked and not document.is_for_readers(is_named_by_user=True):
         raise document_formats.not_ours(path)
     return document
@@ -106,7 +107,7 @@ def _documents_in(
         if not kind:
             continue
         is_no_prose = not asked and kind.name == TEXT and not prose.is_prose(path, False)
-        document = None if is_no_prose or prose.is_settings(path) else _parse(path, kind)
+        document = None if is_no_prose or prose.is_settings(path) else parse_file(path, kind)
         if document and document.is_for_readers(is_named_by_user=bool(asked)):
             found[path] = document
         else:

@@ -12,6 +12,8 @@ import regex
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages
 from keras_transformer.formats import glossary_files
+from keras_transformer.text.capitals import capitalised
+from keras_transformer.text.profiles import Profile, profile_of
 from keras_transformer.text.sentences import tidy
 from keras_transformer.text.tokenizer import check_sentences
 from keras_transformer.text.units import UNIT, units
@@ -21,6 +23,7 @@ _LONGEST_TERM = 500  # In characters.
 _ENDING = regex.compile(r"(?<=....)(?:e[nmrs]|u[ms]|ir|ar|[аяоеыи]й|ая|ое|[aeiouyаяоеыиь])$")
 _OTHER_ENDING = r"(?:en|(?:[aeiouyаяоеёыиьюуй]{1,2}[nmrsхмв]?|s|s?t|te[nt]?|ого|ами)?\b)"
 _SHORTEST_WORD_INSIDE_ANOTHER = 4
+_SIGNS_OF_A_NAME = r"[+#@$%/&]"  # A term with one of these, such as C++, is never inflected.
 
 
 class Term(NamedTuple):
@@ -35,12 +38,22 @@ class Term(NamedTuple):
         """Whether the term maps to itself, and so must not be translated."""
         return self.targets == (self.source,)
 
-    def is_in(self, translation: str) -> bool:
+    def is_in(self, translation: str, language: str | None = None) -> bool:
         """Whether the translation has one of the targets, even inflected or in a compound."""
         if self.is_kept:
             return self.copies_in(translation) > 0
-        text = _folded(translation)
-        return any(regex.search(_forms_of(target), text) for target in self.targets)
+        text, profile = _folded(translation), profile_of(language)
+        return any(
+            regex.search(_forms_of(target), text) or _has_by_stems(text, _folded(target), profile)
+            for target in self.targets
+        )
+
+    @property
+    def written(self) -> str:
+        """The preferred translation. It takes the capital of a term that starts its sentence."""
+        target = self.targets[0]
+        takes_a_capital = self.start == 0 and self.source[0].isupper() and not self.is_kept
+        return capitalised(target) if takes_a_capital else target
 
     def copies_in(self, translation: str) -> int:
         """How often the translation has the term as it is. A short term must be a whole word."""
@@ -50,13 +63,13 @@ class Term(NamedTuple):
         return len(regex.findall(pattern, translation))
 
 
-def missing_from(translation: str, terms: Sequence[Term]) -> list[Term]:
+def missing_from(translation: str, terms: Sequence[Term], language: str | None) -> list[Term]:
     """The terms that the translation lacks. One that maps to itself must be there each time."""
     counts = Counter(term.source for term in terms)
     return [
         term
         for term in terms
-        if not term.is_in(translation)
+        if not term.is_in(translation, language)
         or (term.is_kept and term.copies_in(translation) < counts[term.source])
     ]
 
@@ -65,10 +78,24 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
 
 
+def _has_by_stems(text: str, target: str, profile: Profile) -> bool:
+    """Whether the text has the target's words in order, in forms that share their stems."""
+    if regex.search(_SIGNS_OF_A_NAME, target):
+        return False
+    words, wanted = regex.findall(r"\w+", text), regex.findall(r"\w+", target)
+    stems, forms = list(map(profile.stem, words)), list(map(profile.stems_of_forms, wanted))
+    for start in range(len(stems) - len(forms) + 1) if forms else ():
+        if all(stem in own for stem, own in zip(stems[start:], forms, strict=False)):
+            return True
+    particle, verb = profile.without_particle(target)
+    own = profile.stems_of_forms(verb) if particle else set()
+    return any(stem in own and particle in words[index:] for index, stem in enumerate(stems))
+
+
 def _forms_of(target: str) -> str:
     """A pattern that finds the target's words, in order, each inflected or in a compound."""
     words = regex.findall(r"\w+", _folded(target))
-    if not words or regex.search(r"[+#@$%/&]", target):  # Such signs belong to a name, as in C++.
+    if not words or regex.search(_SIGNS_OF_A_NAME, target):
         return regex.escape(_folded(target))
     return r"\w{0,20}\W{0,3}".join(map(_forms_of_word, words))
 

@@ -1,11 +1,12 @@
 """Finding the numbers of a source that its translation lacks, however either writes them."""
 
+import functools
 import unicodedata
 from collections import Counter
 
 import regex
 
-from keras_transformer.core.languages import base_language
+from keras_transformer.text.profiles import Profile, profile_of
 
 Groups = tuple[str, ...]  # The runs of digits of one number: 1,234.50 has "1234" and "50".
 
@@ -18,19 +19,16 @@ _DECADE = regex.compile(r"\d{3}0(?:['’]?s|er)")
 _CLOCK = regex.compile(r"(?i)\d ?[ap]\.? ?m\b|o'clock|evening|afternoon|night|noon")
 # Chinese, Japanese and Korean count in units of 10,000, so a large number changes its digits.
 _MYRIADS = regex.compile("[万萬亿億만억]")
-_WORDS = {
-    "de": "null ein(?:e[mnrs]?|s|mal)?\\b|erst zwei|beide|doppel drei|dritt vier fünf sech sieb "
-    "acht neun zehn elf zwölf",
-    "en": "zero one|first|once|a\\b|an\\b two|second|twice|both three|third four five|fifth six "
-    "seven eight nine|ninth ten eleven twelve|twelfth",
-    "es": "cero un|primer dos|segund tres|tercer cuatro|cuart cinco|quint seis|sext siete|séptim "
-    "ocho|octav nueve|noven diez|décim once doce",
-    "fr": "zéro un|premi deux|second trois quatr cinq six sept huit neu[fv] dix onz douz",
-}
+_MOST_DIGITS_TO_SPELL = 9
+_LARGEST_USUALLY_SPELLED = 12
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hangul}\p{Thai}]")
 
 
-def missing(source: str, translation: str, language: str | None) -> list[str]:
+def missing(
+    source: str, translation: str, language: str | None, source_language: str | None = None
+) -> list[str]:
     """The source's numbers, as written there, that the translation has lost or changed."""
+    profile = profile_of(language)
     source, translation = (regex.sub(r"\s", " ", text) for text in (source, translation))
     found = list(_NUMBER.finditer(translation))
     available = Counter(form for match in found for form in _readings(match["digits"]))
@@ -40,7 +38,8 @@ def missing(source: str, translation: str, language: str | None) -> list[str]:
     )
     is_clock = bool(_CLOCK.search(source) or _CLOCK.search(translation))
     has_myriads = bool(_MYRIADS.search(source + translation))
-    says_minus = bool(regex.search("(?i)minus|moins|menos|negativ|below", source + translation))
+    minus = f"(?i){profile.minus}|{profile_of(source_language or 'en').minus}"
+    says_minus = bool(regex.search(minus, f"{source} {translation}"))
     lost = []
     for match in _NUMBER.finditer(source):
         number = _groups(match["digits"])
@@ -52,7 +51,7 @@ def missing(source: str, translation: str, language: str | None) -> list[str]:
             has_other_sign = (number in source_negative) != (number in negative)
             if has_other_sign and not says_minus:
                 lost.append(match[0])
-        elif not (has_myriads or _is_written_otherwise(match, available, translation, language)):
+        elif not (has_myriads or _is_written_otherwise(match, available, translation, profile)):
             lost.append(match[0])
     return list(dict.fromkeys(lost))
 
@@ -86,14 +85,40 @@ def _on_the_other_clock(number: Groups) -> list[Groups]:
 
 
 def _is_written_otherwise(
-    match: regex.Match[str], available: Counter[Groups], translation: str, language: str | None
+    match: regex.Match[str], available: Counter[Groups], translation: str, profile: Profile
 ) -> bool:
-    """Whether a small number is spelled out, or the parts of a date or time stand apart."""
+    """Whether the number is spelled out, or the parts of a date or time stand apart."""
     digits = match["digits"]
     runs = regex.findall(r"\d+", digits)
-    if len(runs) > 1:
+    if len(runs) > 1 and (len(_groups(digits)) > 1 or " " in digits):
         are_parts = " " in digits or ":" in digits or (len(runs) > 2 and len(_groups(digits)) > 2)
         return are_parts and all(available[_groups(run)] > 0 for run in runs)
-    words = _WORDS.get(base_language(language or ""), "").split()
-    is_small = len(digits) <= 2 and int(digits) < len(words)
-    return is_small and bool(regex.search(rf"(?i)\b(?:{words[int(digits)]})", translation))
+    whole = _groups(digits)[0]
+    if len(whole) > _MOST_DIGITS_TO_SPELL:
+        return False
+    if not profile.has_number_words:  # Any word might be this number, unless other digits are.
+        return int(whole) <= _LARGEST_USUALLY_SPELLED and not +available
+    return _is_spelled_out(int(whole), translation.casefold(), profile)
+
+
+def _is_spelled_out(number: int, text: str, profile: Profile) -> bool:
+    own = profile.number_words(number)
+    # A word for another number does not count, though "dreißig" starts as "drei" does.
+    words = [x for x in regex.findall(r"\w+", text) if x in own or x not in _up_to_100(profile)]
+    stems = f" {' '.join(map(profile.stem, words))} "
+    for spelling in own:
+        parts = regex.findall(r"\w+", spelling)
+        if parts and f" {' '.join(map(profile.stem, parts))} " in stems:
+            return True
+        # The German "ein" starts too many words that have nothing to do with 1.
+        may_start_a_word = profile.has_compounds and number > 1
+        if may_start_a_word and any(word.startswith(spelling) for word in words):
+            return True
+        if _UNSPACED.match(spelling) and spelling in text:
+            return True
+    return False
+
+
+@functools.lru_cache(maxsize=64)
+def _up_to_100(profile: Profile) -> frozenset[str]:
+    return frozenset().union(*map(profile.number_words, range(101)))

@@ -33,7 +33,7 @@ def score(
     tokenizer = model.tokenizer
     labels = tokenizer.encode([shielding.shield(target, tokenizer) for _, _, target in parts])
     longest, scores = model.engine.longest_pair, [0.0] * len(sources)
-    totals = model.engine.log_probabilities(source_ids, labels)
+    totals = model.engine.exact().log_probabilities(source_ids, labels)
     for (line, _, _), total, *pair in zip(parts, totals, source_ids, labels, strict=True):
         if (length := max(map(len, pair))) > longest:
             warn(f"Line {line} has {length} tokens, above the {longest} that can be scored.")

@@ -1,11 +1,12 @@
 """From segments to their translations, whatever engine runs the model. Needs no Keras.
 
 A segment is cut into runs at its breaks. `runs.py` cuts each run into sentences, and
-`sentence_model.py` translates and checks those.
+`sentence_model.py` translates those.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from keras_transformer.core.errors import InputError
@@ -13,14 +14,17 @@ from keras_transformer.text import layout, parsing
 from keras_transformer.text.grouping import ungrouped
 from keras_transformer.text.segment import (
     MEMORY,
+    MODEL,
     MOST_CODES,
     Segment,
     Translation,
     codes_in,
     has_words,
+    located,
 )
 from keras_transformer.text.tokenizer import check_sentences
 from keras_transformer.translation.combinations import combine
+from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.memory import AMBIGUOUS
 from keras_transformer.translation.results import Result, made_of
 from keras_transformer.translation.runs import Pipeline, Run
@@ -30,20 +34,68 @@ def translate_lines(
     pipeline: Pipeline, lines: Iterable[str], first_line: int = 1
 ) -> list[list[Result]]:
     """Each line's translations, best first. Errors and samples number lines from `first_line`."""
+    segments = _segments(pipeline, lines, first_line)
+    found = translate_segments(pipeline, segments, itertools.count(first_line))
+    return [[_result(x, each) for each in own] for x, own in zip(segments, found, strict=True)]
+
+
+def review_lines(
+    pipeline: Pipeline, lines: Iterable[str], first_line: int = 1
+) -> Callable[[Labels | None], list[Result]]:
+    """Translate the lines, and return a function that compares their labels and gives the results.
+
+    The chunks of a long file may be translated side by side. Their functions are then called in
+    order, with the file's one `Labels`.
+    """
+    segments = _segments(pipeline, lines, first_line)
+    found = [x for x, *_ in translate_segments(pipeline, segments, itertools.count(first_line))]
+
+    def finish(labels: Labels | None) -> list[Result]:
+        return list(map(_result, segments, with_distinct_labels(pipeline, segments, found, labels)))
+
+    return finish
+
+
+def _segments(pipeline: Pipeline, lines: Iterable[str], first_line: int) -> list[Segment]:
     texts = check_sentences(lines, "sentences")
     segments = [parsing.parse_line(text, pipeline.keeps_markup) for text in texts]
     for number, segment in enumerate(segments, first_line):
         check_size(segment, f"Line {number}")
+    return segments
 
-    def result(segment: Segment, found: Translation) -> Result:
-        text = parsing.spell_text(segment, found)
-        problems = tuple(problem for problem in found.problems if problem != AMBIGUOUS)
-        return Result(text, found.score, problems, found.origin)
 
-    translations = translate_segments(pipeline, segments, itertools.count(first_line))
-    return [
-        [result(x, each) for each in own] for x, own in zip(segments, translations, strict=True)
-    ]
+def _result(segment: Segment, found: Translation) -> Result:
+    text = parsing.spell_text(segment, found)
+    problems = (problem for problem in found.problems if problem.kind != AMBIGUOUS.kind)
+    return Result(text, found.score, located(problems, segment.text, text), found.origin)
+
+
+def with_distinct_labels(
+    pipeline: Pipeline,
+    segments: Sequence[Segment],
+    translations: Sequence[Translation],
+    labels: Labels | None = None,
+) -> list[Translation]:
+    """The translations of one file, in which different labels differ or else have a problem."""
+    found = list(translations)
+    if pipeline.search.is_sampling or not pipeline.model.is_translation:
+        return found
+    labels = labels or Labels(pipeline.model.source_language)
+    own = [labels.label(x.parts, y.parts) for x, y in zip(segments, found, strict=True)]
+    # The user's own wording keeps its translation. Otherwise the likeliest label does.
+    ranks = [each.score if each.origin == MODEL else math.inf for each in found]
+    losers = [i for i in labels.losers(own, ranks) if found[i].origin == MODEL and pipeline.repairs]
+    taken = {label.words: label.translated for index in losers if (label := own[index])}
+    again = replace(pipeline, taken=taken, searched=None)
+    repaired = translate_segments(again, [segments[index] for index in losers], losers)
+    for index, (best, *_) in zip(losers, repaired, strict=True):
+        if not best.problems:
+            found[index] = replace(best, is_draft=found[index].is_draft)
+            own[index] = labels.label(segments[index].parts, best.parts)
+    for index, problem in labels.problems(own).items():
+        if found[index].origin == MODEL:
+            found[index] = replace(found[index], problems=(*found[index].problems, problem))
+    return found
 
 
 def check_size(segment: Segment, place: str) -> None:

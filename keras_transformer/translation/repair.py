@@ -2,27 +2,35 @@
 
 First the rest of the n-best list is checked. Then the sentence is translated again, in clauses or
 with a changed source. Neither step needs anything from the search, so both work on every engine.
+A replacement faces all the checks, and keeps any problem that they find.
 """
 
+import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.text import clauses, sentences
+from keras_transformer.text.profiles import profile_of
 from keras_transformer.text.segment import MODEL, Problem
 from keras_transformer.text.stand_ins import stand_in_words
 from keras_transformer.text.units import replace_units, units
-from keras_transformer.translation.checks import Pair
+from keras_transformer.translation import checks, rewording
+from keras_transformer.translation.checks import Pair, is_short
 from keras_transformer.translation.glossary import Term, missing_from
+from keras_transformer.translation.inspection import inspected, with_text_checked
+from keras_transformer.translation.ranking import says_more, soundest
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
 
-_ROUNDS, _FEWEST_RESTORED_WORDS = 3, 2
-# A problem that loses part of the sentence counts twice as much as any other.
-_WEIGHTS = {"omission": 2, "loop": 2, "cut_off": 2}
+_ROUNDS = 3
+# A verb or an adjective of the glossary may make a translation this much less likely, in nats.
+# Beyond that, the word does not fit its sentence.
+_HIGHEST_COST_OF_A_TERM = 7.0
+_OF_LABELS = {"untranslated", "duplicate"}
 _LOST_WORD = Problem("placeholder", "the translation leaves out a term or a name.")
 _WORD = regex.compile(r"""[^\s.,;:!?"“”„()]+(?:[.,:][^\s.,;:!?"“”„()]+)*""")
 
@@ -34,6 +42,7 @@ class _Plan(NamedTuple):
     hidden: frozenset[str] = frozenset()  # Terms and words to replace by stand-in words.
     drops_quotes: bool = False  # Whether to translate quotations apart, and without their quotes.
     halvings: int = 0  # How often to halve the sentence at a clause boundary.
+    unfit: frozenset[str] = frozenset()  # Terms that were tried, and do not fit the sentence.
 
 
 class _Clause(NamedTuple):
@@ -52,58 +61,121 @@ def repair(
     options: SearchOptions,
 ) -> list[Hypothesis]:
     """The soundest translation of each sentence, given the hypotheses of its first search."""
-    best = [
-        _soundest(model.checked(pair, each) for each in hypotheses)
-        for pair, hypotheses in zip(pairs, found, strict=True)
+    firsts = inspected(model, pairs, [hypotheses[0] for hypotheses in found])
+    pairs = [
+        x._replace(was_invented="invented" in y.kinds) for x, y in zip(pairs, firsts, strict=True)
     ]
-    plans = dict.fromkeys(range(len(best)), _Plan())
-    latest = dict(enumerate(best))
+    best = list(firsts)
+
+    def part(values: Sequence[Any], indices: list[int]) -> list[Any]:
+        return [values[index] for index in indices]
+
+    flagged = [index for index, first in enumerate(firsts) if first.problems]
+    labels = [i for i in flagged if is_short(pairs[i].source) and firsts[i].kinds & _OF_LABELS]
+    agreed = rewording.relabelled(model, part(pairs, labels), part(found, labels), options)
+    for index, hypothesis in zip(labels, agreed, strict=True):
+        best[index] = hypothesis or best[index]
+
+    others = sorted(set(flagged) - set(labels))
+    beams = ([firsts[index], *found[index][1:]] for index in others)
+    for index, each in zip(others, _best_of_beams(model, part(pairs, others), beams), strict=True):
+        best[index] = each
+
+    invented = [index for index in others if pairs[index].was_invented]
+    reworded = rewording.uninvented(model, part(pairs, invented), part(best, invented), options)
+    for index, hypothesis in zip(invented, reworded, strict=True):
+        best[index] = hypothesis
+    return _with_changed_sources(model, pairs, best, options)
+
+
+def _best_of_beams(
+    model: SentenceModel, pairs: Sequence[Pair], beams: Iterable[Sequence[Hypothesis]]
+) -> list[Hypothesis]:
+    """The soundest hypothesis of each beam, whose first hypothesis has been checked."""
+    beams = [beam if beam[0].problems else beam[:1] for beam in beams]
+    own = [pair for pair, beam in zip(pairs, beams, strict=True) for _ in beam[1:]]
+    rest = iter(inspected(model, own, [each for beam in beams for each in beam[1:]]))
+    return [soundest([beam[0], *itertools.islice(rest, len(beam) - 1)]) for beam in beams]
+
+
+def _with_changed_sources(
+    model: SentenceModel, pairs: Sequence[Pair], best: list[Hypothesis], options: SearchOptions
+) -> list[Hypothesis]:
+    """Translate each sentence that still has a problem again, by a new plan in each round."""
+    plans, latest = dict.fromkeys(range(len(best)), _Plan()), dict(enumerate(best))
+    asked: dict[int, list[list[_Clause]]] = {}
     for _ in range(_ROUNDS):
         tries = {}
         plans = {index: plan for index, plan in plans.items() if best[index].problems}
         for index, plan in list(plans.items()):
             plans[index] = _next_plan(plan, pairs[index], [best[index], latest[index]])
             parts = _clauses(plans[index], pairs[index])
-            is_new = parts != _clauses(plan, pairs[index])
+            is_new = parts not in asked.setdefault(index, [_clauses(plan, pairs[index])])
             if is_new and all(model.fits(x.changed) for x in parts):
                 tries[index] = parts
-        searched = iter(model.translate([x.changed for y in tries.values() for x in y], options))
+                asked[index].append(parts)
+        found = iter(_translated(model, [x for parts in tries.values() for x in parts], options))
         for index, parts in tries.items():
-            texts = [_soundest(_restored(model, x, y) for y in next(searched)) for x in parts]
-            latest[index] = model.checked(pairs[index], _joined(model, parts, texts))
-            best[index] = _soundest(iter([best[index], latest[index]]))
+            pair, joined = pairs[index], _joined(model, parts, [next(found) for _ in parts])
+            latest[index] = with_text_checked(model, pair, joined)
+            if unfit := _unfit_terms(model, pair, plan := plans[index], best[index], joined):
+                written_in, unfit = plan.written_in - unfit, plan.unfit | unfit
+                plans[index] = plan._replace(written_in=written_in, unfit=unfit)
+            elif len(parts) > 1 and _is_only_terse(best[index], joined, pair):
+                best[index] = replace(best[index], problems=())
+            else:
+                best[index] = soundest([best[index], latest[index]])
     return best
 
 
-def _soundest(hypotheses: Iterator[Hypothesis]) -> Hypothesis:
-    """The first hypothesis without a problem, or else the first with the least serious ones."""
-    seen: list[Hypothesis] = []
-    for hypothesis in hypotheses:
-        seen.append(_with_omissions_of(seen[0], hypothesis) if seen else hypothesis)
-        if not seen[-1].problems:
-            return seen[-1]
-    return min(seen, key=lambda each: sum(_WEIGHTS.get(x.kind, 1) for x in each.problems))
+def _translated(
+    model: SentenceModel, parts: list[_Clause], options: SearchOptions
+) -> list[Hypothesis]:
+    """The soundest translation of each clause."""
+    found = model.translate([part.changed for part in parts], options)
+    beams = [[_restored(x, each) for each in beam] for x, beam in zip(parts, found, strict=True)]
+    pairs = [part.pair for part in parts]
+    firsts = inspected(model, pairs, [beam[0] for beam in beams])
+    return _best_of_beams(model, pairs, ([x, *y[1:]] for x, y in zip(firsts, beams, strict=True)))
 
 
-def _with_omissions_of(first: Hypothesis, other: Hypothesis) -> Hypothesis:
-    """Copy the omission problems of `first` to `other`, unless `other` has clearly more words.
+def _is_only_terse(whole: Hypothesis, in_clauses: Hypothesis, pair: Pair) -> bool:
+    """Whether a translation that seemed short says as much as the sound ones of its clauses."""
+    breaks_off = any(checks.early_end(pair._replace(translation=whole.text)))
+    seems_short = whole.kinds == {"omission"} and not breaks_off
+    return seems_short and not in_clauses.problems and not says_more(whole, in_clauses)
 
-    A synonym can be long enough to pass the check of length, and yet restores nothing.
-    """
-    omissions = [problem for problem in first.problems if problem.kind == "omission"]
-    says_more = len(units(other.text)) >= len(units(first.text)) + _FEWEST_RESTORED_WORDS
-    if says_more or any(problem.kind == "omission" for problem in other.problems):
-        return other
-    return replace(other, problems=(*other.problems, *omissions))
+
+def _unfit_terms(
+    model: SentenceModel, pair: Pair, plan: _Plan, before: Hypothesis, after: Hypothesis
+) -> frozenset[str]:
+    """The verbs and adjectives that were forced into the sentence, if it has no place for them."""
+    written = [term for term in pair.terms if term.source in plan.written_in]
+    forced = frozenset(term.source for term in written if _needs_inflecting(term, pair))
+    if not forced:
+        return forced
+    labels = model.tokenizer.encode([before.text, after.text])
+    first, second = model.engine.log_probabilities(model.encode([pair.source]) * 2, labels)
+    return forced if first - second > _HIGHEST_COST_OF_A_TERM * len(written) else frozenset()
+
+
+def _needs_inflecting(term: Term, pair: Pair) -> bool:
+    pattern = profile_of(pair.target_language).needs_inflecting
+    return bool(pattern and not term.is_kept and regex.search(pattern, term.targets[0]))
 
 
 def _next_plan(plan: _Plan, pair: Pair, tried: list[Hypothesis]) -> _Plan:
     """Add to the plan the next remedy for each problem of the translations so far."""
-    missing = [term for each in tried for term in missing_from(each.text, pair.terms)]
+    missing = [
+        term for each in tried for term in missing_from(each.text, pair.terms, pair.target_language)
+    ]
+    missing = [term for term in missing if term.source not in plan.unfit]
     # A model translates the sentence around a written-in term, and can inflect that term. A hidden
-    # term cannot be inflected, so hiding is the last resort.
-    hidden = {x.source for x in missing if x.is_kept or x.source in plan.written_in}
+    # term cannot be inflected, so hiding is the last resort, and suits only a noun or a name.
+    nouns = [term for term in missing if not _needs_inflecting(term, pair)]
+    hidden = {x.source for x in nouns if x.is_kept or x.source in plan.written_in}
     lost = [text for hypothesis in tried for text in hypothesis.lost]
+    lost += [code for each in tried for code in checks.missing_codes(pair.source, each.text)]
     for word in _WORD.findall(pair.source):
         # A stand-in can take the place of a name or a number, but not of a word to translate.
         if any(text in word for text in lost) and not regex.search(r"^\P{L}*\p{Ll}{3}", word):
@@ -115,6 +187,7 @@ def _next_plan(plan: _Plan, pair: Pair, tried: list[Hypothesis]) -> _Plan:
         plan.hidden | hidden,
         plan.drops_quotes or bool(has_quotes and "untranslated" in kinds),
         plan.halvings,
+        plan.unfit,
     )
     needs_clauses = kinds - {"term", "character", "untranslated"} or changed == plan
     return changed._replace(halvings=plan.halvings + bool(needs_clauses))
@@ -153,7 +226,8 @@ def _changed(plan: _Plan, pair: Pair) -> _Clause:
         if word[0] in plan.hidden and not set(units(word[0])) & set(pair.stand_ins):
             spans.append(Term(word[0], (word[0],), word.start()))
     texts, done = [], 0
-    for text, (target, *_), start in sorted(spans, key=lambda span: span.start):
+    for span in sorted(spans, key=lambda span: span.start):
+        text, target, start = span.source, span.written, span.start
         if start < done:
             continue
         if text in plan.hidden:
@@ -164,13 +238,12 @@ def _changed(plan: _Plan, pair: Pair) -> _Clause:
     return _Clause(pair, "".join([*texts, source[done:]]), restored)
 
 
-def _restored(model: SentenceModel, clause: _Clause, hypothesis: Hypothesis) -> Hypothesis:
-    """The checked hypothesis, with the hidden texts in the places of their stand-in words."""
+def _restored(clause: _Clause, hypothesis: Hypothesis) -> Hypothesis:
+    """The hypothesis with the hidden texts in the places of their stand-in words."""
     counts = Counter(units(hypothesis.text))
     lost = [_LOST_WORD] * any(counts[word] != 1 for word in clause.restored)
     text = replace_units(hypothesis.text, clause.restored)
-    restored = replace(hypothesis, text=text, problems=(*hypothesis.problems, *lost))
-    return model.checked(clause.pair, restored)
+    return replace(hypothesis, text=text, problems=(*hypothesis.problems, *lost))
 
 
 def _joined(model: SentenceModel, parts: list[_Clause], found: list[Hypothesis]) -> Hypothesis:
@@ -185,4 +258,4 @@ def _joined(model: SentenceModel, parts: list[_Clause], found: list[Hypothesis])
     problems = tuple(dict.fromkeys(problem for each in found for problem in each.problems))
     lost = tuple(text for each in found for text in each.lost)
     score = sum(each.score for each in found)
-    return Hypothesis(separator.join(texts), score, problems, MODEL, lost=lost)
+    return Hypothesis(separator.join(texts), score, problems, MODEL, lost=lost, gain=0.0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import warn
 from keras_transformer.text.segment import Part, Problem, Translation, merged
@@ -35,6 +35,11 @@ class Result:
     problems: tuple[Problem, ...] = ()
     origin: str = ""
 
+    def record(self) -> dict[str, Any]:
+        """The text, the score and the problems, as values that JSON can hold."""
+        problems = [problem._asdict() for problem in self.problems]
+        return {"text": self.text, "score": self.score, "problems": problems}
+
 
 def made_of(
     parts: Iterable[Part], pieces: Sequence[Result | Translation], *problems: Problem
@@ -48,7 +53,7 @@ def made_of(
 def warnings_for(results: Iterable[Result], first_line: int = 1) -> Iterator[str]:
     """A warning for each problem, which names its line."""
     for line, result in enumerate(results, first_line):
-        for _, message in result.problems:
+        for message in map(str, result.problems):
             rest = message.removeprefix("the line ")
             yield f"Line {line}: {message}" if rest == message else f"Line {line} {rest}"
 

@@ -2,12 +2,13 @@
 
 import collections
 import itertools
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.text import projection, sentences, wrapping
+from keras_transformer.text.grouping import ungrouped
 from keras_transformer.text.segment import (
     GLOSSARY,
     MEMORY,
@@ -16,7 +17,9 @@ from keras_transformer.text.segment import (
     Problem,
     Segment,
     Translation,
+    located,
     merged,
+    plain,
     text_of,
 )
 from keras_transformer.text.sentences import BOUNDARY
@@ -25,10 +28,13 @@ from keras_transformer.text.units import UNIT, replace_units, units
 from keras_transformer.translation import checks
 from keras_transformer.translation.combinations import combine
 from keras_transformer.translation.glossary import Glossary
+from keras_transformer.translation.inspection import inspected, with_text_checked
 from keras_transformer.translation.memory import Memory
 from keras_transformer.translation.repair import repair
 from keras_transformer.translation.results import made_of
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
+
+_ENDS_OF_A_LABEL = ("", ":", "…", "...")
 
 
 class Run(NamedTuple):
@@ -65,6 +71,8 @@ class Pipeline:
 
     Attributes:
         searched: A cache of each sentence's hypotheses, or None for no cache.
+        asks_the_model: Whether the checks may run the model again. Repair always does.
+        taken: For the words of a label, the translation that it must not get.
     """
 
     model: SentenceModel
@@ -75,6 +83,8 @@ class Pipeline:
     glossary: Glossary = field(default_factory=Glossary)
     memory: Memory = field(default_factory=Memory)
     searched: dict[checks.Pair, list[Hypothesis]] | None = None
+    asks_the_model: bool = True
+    taken: Mapping[checks.Words, checks.Words] = field(default_factory=dict)
 
     def translate(self, runs: Sequence[Run]) -> list[list[Translation]]:
         """Each run's translations, best first."""
@@ -112,7 +122,7 @@ class Pipeline:
                 for index, (sentence, each) in enumerate(zip(work.sentences, choice, strict=True))
             ]
             parts = self._laid_out(work.run, projection.project(work.reading, translated))
-            return made_of(parts, choice, *work.problems)
+            return made_of(parts, list(map(_located, work.sentences, choice)), *work.problems)
 
         results = ([translation(x, y) for y in own] for x, own in zip(works, found, strict=True))
         return [[known] if known else next(results) for known in reused]
@@ -176,8 +186,9 @@ class Pipeline:
         if match and (target := match.with_stand_ins(stand_ins, segment.is_prose)):
             return Hypothesis(target, 0.0, match.problems, MEMORY)
         terms = self.glossary.find(text) if self.repairs else ()
-        if len(terms) == 1 and terms[0].source == text:  # A term alone needs no inflecting.
-            return Hypothesis(terms[0].targets[0], origin=GLOSSARY)
+        # A term alone needs no inflecting, even before the colon or the dots of a label.
+        if len(terms) == 1 and text.removeprefix(terms[0].source) in _ENDS_OF_A_LABEL:
+            return Hypothesis(terms[0].written + text[len(terms[0].source) :], origin=GLOSSARY)
         return None
 
     def _search(self, works: Sequence[_Work]) -> list[list[_Choice]]:
@@ -188,7 +199,9 @@ class Pipeline:
             for text, stand_ins, known in work.sentences:
                 if known is None:
                     terms = tuple(x for x in self.glossary.find(text) if x.source not in stand_ins)
-                    pairs.append(checks.Pair(text, "", *languages, terms, tuple(stand_ins)))
+                    pair = checks.Pair(text, "", *languages, terms, tuple(stand_ins))
+                    own = checks.words_of(text_of(work.run.parts)) if self.taken else ()
+                    pairs.append(pair._replace(taken=self.taken.get(own, ())))
                     keys.append((abs(work.run.line), counts[work.run.line]))
                 counts[work.run.line] += 1
         if self.search.is_sampling:
@@ -208,8 +221,15 @@ class Pipeline:
         if self.repairs:
             search = replace(search, count=search.beam_size)
             return [[x] for x in repair(model, pairs, model.translate(sources, search), search)]
-        found = zip(pairs, model.translate(sources, search, keys), strict=True)
-        return [[model.checked(pair, each) for each in hypotheses] for pair, hypotheses in found]
+        found = model.translate(sources, search, keys)
+        # A sample is meant to be unlikely, so its probability says nothing about its source.
+        if self.asks_the_model and not search.is_sampling:
+            firsts = inspected(model, pairs, [hypotheses[0] for hypotheses in found])
+            found = [[first, *own[1:]] for first, own in zip(firsts, found, strict=True)]
+        return [
+            [with_text_checked(model, pair, each) for each in hypotheses]
+            for pair, hypotheses in zip(pairs, found, strict=True)
+        ]
 
     def _laid_out(self, run: Run, parts: list[Part]) -> list[Part]:
         """The translation with the source's spacing, as far as that still applies."""
@@ -223,6 +243,15 @@ class Pipeline:
                     parts = [x.replace(*forms) if isinstance(x, str) else x for x in parts]
         is_wrapped = self.splits_sentences and not run.segment.is_prose
         return wrapping.wrapped_like(run.parts, parts) if is_wrapped else parts
+
+
+def _located(sentence: _Sentence, hypothesis: Hypothesis) -> Hypothesis:
+    """The hypothesis with its sentence in each problem, and with placeholders for stand-ins."""
+    if not hypothesis.problems:
+        return hypothesis
+    spellings = {word: plain(merged(ungrouped([x]))) for word, x in sentence.stand_ins.items()}
+    texts = (replace_units(text, spellings) for text in (sentence.text, hypothesis.text))
+    return replace(hypothesis, problems=located(hypothesis.problems, *texts))
 
 
 def _words(parts: Sequence[Part]) -> list[Part]:

@@ -1,11 +1,13 @@
-"""An engine with its tokenizer: sentences in, and checked hypotheses out."""
+"""An engine with its tokenizer: sentences in, and hypotheses out."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from keras_transformer.core.config import penalty
 from keras_transformer.core.tokens import UNKNOWN_ID
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.search_options import BATCH_SIZE, Keys, SearchOptions, is_loop
@@ -14,7 +16,6 @@ from keras_transformer.text import projection, shielding, unknowns
 from keras_transformer.text.capitals import ordinary_spelling
 from keras_transformer.text.segment import MODEL, Problem
 from keras_transformer.text.tokenizer import Ids, Tokenizer
-from keras_transformer.translation import checks
 from keras_transformer.translation.results import Result
 
 _MOST_HYPOTHESES_IN_A_BATCH = 1_024  # A wide beam gets a smaller batch, which bounds the memory.
@@ -34,10 +35,19 @@ class Hypothesis(Result):
     Attributes:
         ids: What the model wrote, with the end token. It is empty if the text has another origin.
         lost: The texts of the source that the model has no piece for, and has not copied.
+        mean_log_probability: The mean over the `ids`.
+        gain: How much of that mean is owed to the source. It is NaN until a check has needed it.
     """
 
     ids: Ids = field(default_factory=list)
     lost: tuple[str, ...] = ()
+    mean_log_probability: float = 0.0
+    gain: float = math.nan
+
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of its problems."""
+        return {problem.kind for problem in self.problems}
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,12 @@ class SentenceModel:
     source_language: str | None
     target_language: str | None
     batch_size: int = BATCH_SIZE
+    length_ratio: float | None = None
+
+    @property
+    def is_translation(self) -> bool:
+        """False if a user has set the prefix, so that the model's task may be another."""
+        return not self.tokenizer.extension.keeps_lines_whole
 
     def spelling(self, sentence: str) -> str:
         """The sentence as the tokenizer is to read it."""
@@ -72,24 +88,13 @@ class SentenceModel:
         sources = self.encode(sentences)
         found = self.engine.search(sources, options, batch_size, keys)
         return [
-            [self._hypothesis(sentence, source, *each) for each in hypotheses]
+            [self._hypothesis(sentence, source, *each, options) for each in hypotheses]
             for sentence, source, hypotheses in zip(sentences, sources, found, strict=True)
         ]
 
-    def checked(self, pair: checks.Pair, hypothesis: Hypothesis) -> Hypothesis:
-        """The hypothesis with the problems that the checks find. `pair` describes its source."""
-        pair = pair._replace(translation=hypothesis.text)
-        is_translation = not self.tokenizer.extension.keeps_lines_whole
-        known = {problem.kind for problem in hypothesis.problems} & {"loop"}
-        found = [
-            problem
-            for check in (checks.FOR_TRANSLATION if is_translation else checks.FOR_ANY_TASK)
-            for problem in check(pair)
-            if problem.kind not in known
-        ]
-        return replace(hypothesis, problems=tuple(dict.fromkeys([*hypothesis.problems, *found])))
-
-    def _hypothesis(self, sentence: str, source_ids: Ids, ids: Ids, score: float) -> Hypothesis:
+    def _hypothesis(
+        self, sentence: str, source_ids: Ids, ids: Ids, score: float, options: SearchOptions
+    ) -> Hypothesis:
         tokenizer, problems, lost = self.tokenizer, [], list[str]()
         written = self._with_lacking_letters(source_ids, ids)
         pieces = written.pieces
@@ -111,7 +116,8 @@ class SentenceModel:
             message = "the translation did not end, and was cut off at its length limit. Check it."
             problems.append(Problem("cut_off", message))
         text = shielding.unshield(tokenizer.join(pieces).strip(), tokenizer)
-        return Hypothesis(text, score, tuple(problems), MODEL, ids, tuple(lost))
+        mean = score * penalty(len(ids), options.length_penalty) / len(ids)
+        return Hypothesis(text, score, tuple(problems), MODEL, ids, tuple(lost), mean)
 
     def _with_lacking_letters(self, source_ids: Ids, ids: Ids) -> Tokens:
         """A translation's tokens without the end token, with letters such as Ö restored."""

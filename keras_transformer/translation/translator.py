@@ -23,10 +23,11 @@ from keras_transformer.translation.attention.alignment import align_words
 from keras_transformer.translation.attention.maps import Attention
 from keras_transformer.translation.document_job import Job, Summary
 from keras_transformer.translation.file_job import FileJob
+from keras_transformer.translation.given import bitext_of, check_bitexts
 from keras_transformer.translation.glossary import Glossary
 from keras_transformer.translation.memory import Memory
 from keras_transformer.translation.options import TranslationOptions, takes_options
-from keras_transformer.translation.pipeline import translate_lines
+from keras_transformer.translation.pipeline import review_lines, translate_lines
 from keras_transformer.translation.results import Candidate, Result, warnings_for
 from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.sentence_model import SentenceModel
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from keras_transformer.model.transformer import Transformer
 
 _PAIRS_TO_ALIGN_AT_ONCE = 256  # This bounds the memory that their attention takes.
+_OF_A_SEARCH = "beam_size batch_size memory repair temperature top_k top_p seed sampler".split()
 
 
 class Translator:
@@ -77,6 +79,7 @@ class Translator:
         self.tokenizer, self.source, self.target = tokenizer, source, target
         self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
+        self.length_ratio: float | None = None  # That of its corpus, for the check of omissions.
 
     @classmethod
     def load(
@@ -85,7 +88,7 @@ class Translator:
         *,
         source: str | None = None,
         target: str | None = None,
-        precision: str = "float32",
+        precision: str | None = None,
         ensemble: Sequence[PathLike] = (),
         prefix: str | None = None,
         engine: str = "keras",
@@ -100,6 +103,9 @@ class Translator:
         Keras. It then translates and scores, and has no `model`. The same holds for a CTranslate2
         export, whatever the `engine`. "auto" takes CTranslate2 on a machine without a GPU if the
         model allows it, and loads the Keras model later if a call needs it.
+
+        The `precision` is float32 by default. Only where "auto" takes CTranslate2 does the search
+        run in int8, unless that harms the model. `score` stays in float32 even then.
         """
         opened = open_engine(
             path,
@@ -163,10 +169,29 @@ class Translator:
     ) -> list[Result]:
         """Like `translate`, but return each line's `text`, `score`, `problems` and `origin`.
 
-        Each problem has a `kind` and a `message`. No warning is given for a problem.
+        Each problem has a `kind` and a `message`, and its sentence as `source` and `translation`.
+        No warning is given for a problem.
         """
         pipeline = pipeline_of(self, TranslationOptions(**options))
-        return [best for best, *_ in translate_lines(pipeline, sentences, first_line)]
+        return review_lines(pipeline, sentences, first_line)(None)
+
+    @takes_options(*_OF_A_SEARCH)
+    def check(
+        self, sources: Iterable[str], translations: Iterable[str], **options: Any
+    ) -> list[Result]:
+        """Run the checks on anybody's translations. The results are those that `review` gives.
+
+        Each result's `text` is the given translation, and its `score` is the model's.
+        """
+        pipeline = pipeline_of(self, TranslationOptions(**options))
+        first, second = (
+            check_sentences(sources, "sources"),
+            check_sentences(translations, "translations"),
+        )
+        if len(first) != len(second):
+            raise InputError(f"There are {len(first)} sources but {len(second)} translations.")
+        pairs = zip(first, second, strict=True)
+        return check_bitexts(pipeline, [bitext_of(*pair, pipeline.keeps_markup) for pair in pairs])
 
     @takes_options()
     def translate_file(
@@ -284,7 +309,7 @@ class Translator:
         values = weights.float_weights(model)
         search = SearchSettings(self.beam_size, self.length_penalty)
         metadata = self.source, self.target, self.synthetic, search, user_class
-        stored = StoredModel(model.config, values, self.tokenizer, *metadata)
+        stored = StoredModel(model.config, values, self.tokenizer, *metadata, self.length_ratio)
         if type(model) is not transformer.Transformer:
             stored_keras_model.check_rebuilds(model, stored)
         return stored
@@ -295,14 +320,21 @@ def translator_of(opened: Opened, kind: type[Translator] = Translator) -> Transl
     engine, tokenizer, model = opened
     languages: dict[str, Any] = {"source": model.source, "target": model.target}
     translator = kind(engine, tokenizer, **languages, **vars(model.search))
-    translator.synthetic = model.synthetic
+    translator.synthetic, translator.length_ratio = model.synthetic, model.length_ratio
     return translator
 
 
 def raw_output(opened: Opened, sentences: list[str], **options: Any) -> list[tuple[str, float]]:
     """The model's own best translation of each sentence, with its score."""
-    results = translator_of(opened).review(sentences, keep_markup=False, repair=False, **options)
-    return [(result.text, result.score) for result in results]
+    return [(x.text, x.score) for x in raw_results(translator_of(opened), sentences, **options)]
+
+
+def raw_results(translator: Translator, sentences: Iterable[str], **options: Any) -> list[Result]:
+    """The model's own best translations, with only the checks that take no second run."""
+    pipeline = pipeline_of(
+        translator, TranslationOptions(keep_markup=False, repair=False, **options)
+    )
+    return [x for x, *_ in translate_lines(replace(pipeline, asks_the_model=False), sentences)]
 
 
 def pipeline_of(
@@ -329,12 +361,11 @@ def pipeline_of(
     languages = Languages(
         translator.source or NO_LANGUAGES[0], translator.target or NO_LANGUAGES[1]
     )
-    is_translation = not translator.tokenizer.extension.keeps_lines_whole
     return Pipeline(
         model,
         search,
         translator.tokenizer.splits_sentences(options.split_sentences),
-        is_translation if options.keep_markup is None else options.keep_markup,
+        model.is_translation if options.keep_markup is None else options.keep_markup,
         repairs=options.repair and not search.is_sampling,
         glossary=Glossary.load(options.glossary, languages),
         memory=Memory.load(options.memory, languages),
@@ -346,6 +377,7 @@ def _sentence_model(
 ) -> SentenceModel:
     engine = translator.engine = translator.engine.up_to_date()
     engine = engine.on_keras(needs_keras_for) if needs_keras_for else engine
+    languages = translator.source, translator.target
     return SentenceModel(
-        engine, translator.tokenizer, translator.source, translator.target, batch_size
+        engine, translator.tokenizer, *languages, batch_size, translator.length_ratio
     )

@@ -3,7 +3,7 @@
 import codecs
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import babel
 import polib
@@ -11,7 +11,7 @@ from babel.messages.plurals import get_plural
 
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language
-from keras_transformer.formats.document import Direction, Document, Translations
+from keras_transformer.formats.document import Bitext, Direction, Document, Translations
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.po.entries import Catalogue, Entry, PluralRule
 from keras_transformer.formats.po.flags import QT, WITHOUT_NUMBERS, syntaxes_of
@@ -19,7 +19,7 @@ from keras_transformer.formats.source_text import newline_of
 from keras_transformer.text.parsing import parse, spell_text
 from keras_transformer.text.segment import MEMORY, Segment, codes_in
 from keras_transformer.text.syntaxes import dialects
-from keras_transformer.text.syntaxes.arguments import REORDERED
+from keras_transformer.text.syntaxes.arguments import REORDERED, names_in
 from keras_transformer.text.syntaxes.syntax import set_count
 
 # Each plural form is translated with the first number in this list that selects that form. Models
@@ -44,14 +44,9 @@ class PoFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """A segment for each empty translation, and for each empty plural form."""
         rule, keys = self._complete_header(direction), KeyCounter()
-        entries = self._catalogue.entries
-        has_menus = any(QT.intersection(entry.flags) for entry in entries)
-        usual = dialects.of_a_catalogue([x.message.msgid for x in entries], has_menus=has_menus)
-        for entry in entries:
-            message, place = entry.message, f"line {entry.msgid + 1}"
+        for entry, read in self._entries():
+            message, place = entry.message, _place(entry)
             keys.add(message.msgid)
-            syntaxes, context = syntaxes_of(entry.flags, usual), message.msgctxt or ""
-            read = functools.partial(parse, syntaxes=syntaxes, place=place, context=context)
             if not message.msgid_plural:
                 empty = {} if message.msgstr else {0: read(message.msgid)}
             else:
@@ -64,6 +59,34 @@ class PoFile(Document):
             self._wanted += [(entry, empty)] if empty else []
         keys.warn_if_most(self.name)
         return [segment for _, forms in self._wanted for segment in forms.values()]
+
+    def bitexts(self, direction: Direction) -> list[Bitext]:
+        """Each translation and each plural form that is not empty."""
+        rule, found = self._complete_header(direction), []
+        for entry, read in self._entries():
+            message = entry.message
+            self.left_alone += not (message.msgstr or any(message.msgstr_plural.values()))
+            if message.msgstr:
+                found.append(Bitext(read(message.msgid), read(message.msgstr)))
+            for form, text in (each for each in message.msgstr_plural.items() if each[1]):
+                # A form for very few numbers may say its number in a word, as "One file" does.
+                is_rare = sum(rule.form_of(number) == form for number in range(200)) <= 2
+                optional = names_in(read(message.msgid_plural)) if is_rare else ()
+                source = _plural_form(message, read, rule, form)
+                found.append(Bitext(source, read(text), frozenset(optional)))
+        return found
+
+    def _entries(self) -> Iterator[tuple[Entry, Callable[[str], Segment]]]:
+        """Each entry, with the function that parses its texts."""
+        entries = self._catalogue.entries
+        has_menus = any(QT.intersection(entry.flags) for entry in entries)
+        usual = dialects.of_a_catalogue([x.message.msgid for x in entries], has_menus=has_menus)
+        for entry in entries:
+            syntaxes, context = syntaxes_of(entry.flags, usual), entry.message.msgctxt or ""
+            yield (
+                entry,
+                functools.partial(parse, syntaxes=syntaxes, place=_place(entry), context=context),
+            )
 
     def _has_rare_escape(self, entry: Entry) -> bool:
         """Whether the entry has an octal or another escape that polib would read as plain text."""
@@ -136,6 +159,10 @@ class PoFile(Document):
         return ['msgstr ""', *(f'"{field}\\n"' for field in fields)]
 
 
+def _place(entry: Entry) -> str:
+    return f"line {entry.msgid + 1}"
+
+
 def _plural_forms_of(language: str, name: str) -> str:
     for code in (language.replace("-", "_"), base_language(language)):
         if babel.localedata.exists(code):
@@ -166,7 +193,7 @@ def _filled(
     """The entry's new msgstr lines, whether the entry is fuzzy, and the notes for its reviewer."""
     message, found = entry.message, {form: translations[x] for form, x in forms.items()}
     texts = {form: spell_text(forms[form], each) for form, each in found.items()}
-    notes = [problem.message for each in found.values() for problem in each.problems]
+    notes = [note for form, each in found.items() for note in each.notes(forms[form])]
     if REORDERED.message in notes and WITHOUT_NUMBERS.intersection(entry.flags):
         notes += [f"this would crash the program, and was left out: {x!r}" for x in texts.values()]
         texts = dict.fromkeys(texts, "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xml.sax import saxutils
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.document import Direction, Document, Translations
+from keras_transformer.formats.document import Bitext, Direction, Document, Translations
 from keras_transformer.formats.html.start_tags import with_attribute
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.source_text import Edit, edited
@@ -18,6 +18,7 @@ from keras_transformer.formats.xml.xml_stream import Element, children, name_of,
 from keras_transformer.text.parsing import parse, spell
 from keras_transformer.text.segment import MEMORY, Segment, Translation
 from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 _FINISHED = frozenset({"final", "signed-off", "reviewed"})
 _AUTHOR = "keras-transformer"
@@ -48,16 +49,9 @@ class XliffFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """The sources whose target is missing or empty, or is a new unit's copy of the source."""
         self._language = direction.target.replace("_", "-") if direction.target else None
-        keys, texts = (
-            KeyCounter(),
-            ["".join(x.itertext()) for x in self._xml.root.iter("{*}source")],
-        )
-        syntaxes = dialects.with_plural_bars(dialects.of_a_catalogue(texts))
-        for unit in self._xml.root.iter("{*}segment" if self._is_version_2 else "{*}trans-unit"):
-            place = f"line {unit.sourceline}"
-            source_language, target_language = xliff_units.languages_of(unit)
-            direction.check(f"{self.name}, {place},", source_language, target_language)
-            if not (target_language or self._language):
+        keys, syntaxes = KeyCounter(), self._syntaxes()
+        for unit, place in self._units(direction):
+            if not (xliff_units.languages_of(unit)[1] or self._language):
                 raise InputError(
                     f"Neither {self.name} nor the model names a target. Pass --target."
                 )
@@ -75,18 +69,49 @@ class XliffFile(Document):
         keys.warn_if_most(self.name)
         return [each.segment for sentences in self._wanted.values() for each in sentences]
 
+    def bitexts(self, direction: Direction) -> list[Bitext]:
+        """Each target that is neither empty nor a new unit's copy of the source."""
+        syntaxes, found = self._syntaxes(), []
+        for unit, place in self._units(direction):
+            sources, targets = xliff_units.sides_of(unit)
+            own = []
+            for key, source in sources.items() if xliff_units.is_translatable(unit) else ():
+                if _is_translated(unit, source, targets.get(key)):
+                    sides = (content_of(each, self._xml) for each in (source, targets[key]))
+                    first, second = (parse(side, syntaxes, place) for side in sides)
+                    own.append(Bitext(first, second))
+                else:
+                    self.left_alone += 1
+            problems = tuple(xliff_units.too_wide(unit, [each.target.parts for each in own]))
+            found += [each._replace(problems=problems) for each in own[:1]] + own[1:]
+        return found
+
+    def _syntaxes(self) -> Syntaxes:
+        texts = ["".join(x.itertext()) for x in self._xml.root.iter("{*}source")]
+        return dialects.with_plural_bars(dialects.of_a_catalogue(texts))
+
+    def _units(self, direction: Direction) -> Iterator[tuple[Element, str]]:
+        """Each unit with its place. One for other languages than the model's is refused."""
+        for unit in self._xml.root.iter("{*}segment" if self._is_version_2 else "{*}trans-unit"):
+            place = f"line {unit.sourceline}"
+            direction.check(f"{self.name}, {place},", *xliff_units.languages_of(unit))
+            yield unit, place
+
     def write(self, translations: Translations) -> bytes:
         """The file with its new targets, their states, and a note for each problem."""
         edits, notes = list(self._language_edits()), defaultdict[Element, list[str]](list)
         for unit, sentences in self._wanted.items():
             found = [translations[each.segment] for each in sentences]
             texts = [self._spelling(x.segment, y) for x, y in zip(sentences, found, strict=True)]
+            for problem in xliff_units.too_wide(unit, [each.parts for each in found]):
+                found[0].add(problem)
             state = self._state(found)
             edits += self._target_edits(unit, sentences, texts, {} if self._is_version_2 else state)
             if self._is_version_2:
                 edits.append(self._attribute_edit(unit, state))
             owner = unit.getparent() if self._is_version_2 else unit
-            notes[owner] += [problem.message for each in found for problem in each.problems]
+            for sentence, translation in zip(sentences, found, strict=True):
+                notes[owner] += translation.notes(sentence.segment)
         edits += [self._notes_edit(owner, texts) for owner, texts in notes.items() if texts]
         return self._xml.with_edits(edits)
 

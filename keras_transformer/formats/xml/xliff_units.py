@@ -1,7 +1,12 @@
 """The units of XLIFF 1 and 2: their languages, their states, and their sources and targets."""
 
+import unicodedata
+from collections.abc import Iterator, Sequence
+
 from keras_transformer.formats.xml.inline_codes import plain_text_of
 from keras_transformer.formats.xml.xml_stream import XML_LANG, Element, children
+from keras_transformer.text.segment import WORDS, Part, Problem, is_code, plain
+from keras_transformer.text.syntaxes.syntax import LITERAL
 
 NAMES = frozenset({"trans-unit", "segment"})  # A unit's tag in XLIFF 1, and in XLIFF 2.
 # XLIFF 2 has no state of its own for "needs review", and leaves that to each tool's `subState`.
@@ -43,6 +48,31 @@ def is_unreviewed_machine_output(unit: Element) -> bool:
     states = states_of(unit)
     drafts = ({"needs-review-translation", "mt-suggestion"}, {"translated", NEEDS_REVIEW})
     return any(states >= each for each in drafts)
+
+
+def too_wide(unit: Element, sentences: Sequence[Sequence[Part]]) -> Iterator[Problem]:
+    """A problem if the unit's target, which has these sentences, is wider than its `maxwidth`."""
+    owners = (unit, *unit.iterancestors())
+    limit, size_unit = (
+        next(filter(None, (each.get(name) for each in owners)), "")
+        for name in ("maxwidth", "size-unit")
+    )
+    # XLIFF's default unit is the pixel, but tools mean characters when they name none. A text with
+    # more characters than there are pixels is too wide in either case.
+    if not limit.strip().isdecimal() or size_unit not in ("", "char", "byte", "glyph", "pixel"):
+        return
+    # A program decides how wide a placeholder's value is, so only the fixed text counts.
+    shown = (
+        plain([x for x in parts if not is_code(x, *WORDS) or x.name == LITERAL])
+        for parts in sentences
+    )
+    lines = unicodedata.normalize("NFC", " ".join(shown)).split("\n")
+    width = max(len(line.encode() if size_unit == "byte" else line) for line in lines)
+    if width > int(limit):
+        counted = "bytes" if size_unit == "byte" else "characters"
+        yield Problem(
+            "width", f"the translation has {width} {counted}, but its maxwidth is {int(limit)}."
+        )
 
 
 def sides_of(unit: Element) -> tuple[Side, Side]:

@@ -73,3 +73,8 @@ def names_in(segment: Segment) -> set[str]:
                 name = f"%{next(positions)}${name[1:]}"
             names.add(regex.sub(r"(?<=^\{)\d+$|\s|\}$", "", name))
     return names.union(*map(names_in, segment.branches)) - {"#"}
+
+
+def shown(name: str) -> str:
+    """One of the names that `names_in` gives, as a user would recognise it."""
+    return name + "}" * (name.count("{") - name.count("}"))

@@ -24,7 +24,7 @@ VOCABULARY_SAMPLE_PAIRS = 300_000
 _LONGEST_SAMPLED_PAIR = 4_000  # In characters. This bounds the sample's memory.
 _SEGMENTATIONS = 10
 _WINDOW_PAIRS = 20_000  # Packing this many pairs at a time fills the rows to 99%.
-_ROWS_TO_SCAN_AT_ONCE = 4_096
+_ROWS_TO_SCAN_AT_ONCE, _ROWS_TO_SAMPLE = 4_096, 1_000
 
 
 class PreparedCorpus:
@@ -52,6 +52,18 @@ class PreparedCorpus:
             if np.diff(ends, prepend=-1).max() > length:
                 return True
         return False
+
+    def sample(self, tokenizer: Tokenizer) -> list[Pair]:
+        """The pairs of some evenly spaced rows, as text and without any task prefix."""
+        rows = self.rows[:: max(1, len(self.rows) // _ROWS_TO_SAMPLE)]
+
+        def sentences(ids: np.ndarray, skipped: int) -> list[str]:
+            ids = ids[ids != PAD_ID]
+            each = np.split(ids, np.flatnonzero(ids == END_ID) + 1)[:-1]
+            return tokenizer.decode(own[skipped:].tolist() for own in each)
+
+        sources = sentences(rows[:, 0], len(tokenizer.prefix_ids))
+        return list(zip(sources, sentences(rows[:, 1], 0), strict=True))
 
     def describe(self) -> str:
         """One line for the start of a run."""

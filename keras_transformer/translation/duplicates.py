@@ -1,0 +1,83 @@
+"""Finding the labels of a file that get one translation, as "Sign in" and "Sign out" may."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import regex
+
+from keras_transformer.text.profiles import profile_of
+from keras_transformer.text.segment import Part, Problem, plain, text_of
+from keras_transformer.text.sentences import tidy
+from keras_transformer.translation.checks import Words, is_short, words_of
+
+_MOST_LABELS_TO_REMEMBER = 100_000
+_ENDS_A_SENTENCE = regex.compile(r"""(?<!\.)[.!?。！？]["'”’»]?$""")
+
+
+class Label(NamedTuple):
+    """A short source that is no sentence.
+
+    Attributes:
+        words: The words of its source, without placeholders.
+        stems: Those words' stems, joined. "User" and "Users" have the same, and so do not differ.
+        translated: The words of its translation.
+    """
+
+    source: str
+    words: Words
+    stems: str
+    translated: Words
+
+
+@dataclass
+class Labels:
+    """The labels of one file. It remembers those that it has passed, for a file read in chunks."""
+
+    language: str | None  # That of the sources.
+    _passed: dict[Words, Label] = field(default_factory=dict)
+
+    def label(self, source: Sequence[Part], translation: Sequence[Part]) -> Label | None:
+        """The label for a segment's parts and their translation, or None if it is no label."""
+        text = tidy(text_of(source))
+        if not is_short(text) or _ENDS_A_SENTENCE.search(text):
+            return None
+        words, translated = words_of(text), words_of(text_of(translation))
+        stems = "".join(map(profile_of(self.language).stem, words))
+        return Label(tidy(plain(source)), words, stems, translated) if translated else None
+
+    def losers(self, labels: Sequence[Label | None], ranks: Sequence[float]) -> Iterator[int]:
+        """The indices of the labels whose translation belongs to another, better ranked label."""
+        for translated, indices in _by_translation(labels).items():
+            best = labels[max(indices, key=ranks.__getitem__)]
+            owner = self._passed.get(translated) or best
+            yield from (i for i in indices if owner and _differ(labels[i], owner))
+
+    def problems(self, labels: Sequence[Label | None]) -> dict[int, Problem]:
+        """A problem for each label that shares its translation. The labels then count as passed."""
+        found = {}
+        for translated, indices in _by_translation(labels).items():
+            own = filter(None, (self._passed.get(translated), *(labels[i] for i in indices)))
+            rivals = list({label.stems: label for label in own}.values())[:2]
+            for index in indices:
+                if rival := next((x for x in rivals if _differ(labels[index], x)), None):
+                    message = f"{rival.source!r} has the same translation."
+                    found[index] = Problem("duplicate", message)
+            if len(self._passed) < _MOST_LABELS_TO_REMEMBER:
+                self._passed.setdefault(translated, rivals[0])
+        return found
+
+
+def _by_translation(labels: Sequence[Label | None]) -> dict[Words, list[int]]:
+    indices = defaultdict(list)
+    for index, label in enumerate(labels):
+        if label:
+            indices[label.translated].append(index)
+    return indices
+
+
+def _differ(first: Label | None, second: Label) -> bool:
+    return bool(
+        first and first.stems != second.stems and "".join(first.words) != "".join(second.words)
+    )

@@ -1,0 +1,37 @@
+"""Running all checks on a batch of hypotheses: those of the text, and those that ask the model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from keras_transformer.text.segment import Problem
+from keras_transformer.translation import checks
+from keras_transformer.translation.checks import Pair
+from keras_transformer.translation.copies import copied_labels
+from keras_transformer.translation.invention import with_invention_checked
+from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
+
+
+def inspected(
+    model: SentenceModel, pairs: Sequence[Pair], hypotheses: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    """Each hypothesis with all its problems. `pairs` describe their sources."""
+    found = [with_text_checked(model, *each) for each in zip(pairs, hypotheses, strict=True)]
+    if not model.is_translation:
+        return found
+    pairs = [x._replace(translation=y.text) for x, y in zip(pairs, found, strict=True)]
+    found = list(map(_with_new_kinds, found, copied_labels(model, pairs)))
+    return with_invention_checked(model, pairs, found)
+
+
+def with_text_checked(model: SentenceModel, pair: Pair, hypothesis: Hypothesis) -> Hypothesis:
+    """The hypothesis with the problems that its text shows, which takes no run of the model."""
+    pair = pair._replace(translation=hypothesis.text, length_ratio=model.length_ratio)
+    own = checks.FOR_TRANSLATION if model.is_translation else checks.FOR_ANY_TASK
+    known = hypothesis.kinds & {"loop"}
+    found = (problem for check in own for problem in check(pair) if problem.kind not in known)
+    return replace(hypothesis, problems=tuple(dict.fromkeys([*hypothesis.problems, *found])))
+
+
+def _with_new_kinds(hypothesis: Hypothesis, problems: Iterable[Problem]) -> Hypothesis:
+    new = [problem for problem in problems if problem.kind not in hypothesis.kinds]
+    return replace(hypothesis, problems=(*hypothesis.problems, *new)) if new else hypothesis

@@ -1,0 +1,57 @@
+"""Telling whether a translation has anything to do with its source, by asking the model.
+
+The measure is the gain: how much likelier the source makes the translation than a source without
+words does, in nats for each token. An invented translation is nearly as likely without its source.
+The idea is close to the source-contrastive decoding of Sennrich, Vamvas and Mohammadshahi (2024).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from keras_transformer.text.segment import Problem
+from keras_transformer.translation.checks import Pair
+from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
+
+INVENTED = Problem("invented", "the translation seems to have nothing to do with its source.")
+# This source suits every language. It cannot be empty, because CTranslate2 does not score those.
+_NO_WORDS = "."
+# A common sentence gains little even where it is right, but then the model is sure of it. So a
+# translation whose mean log-probability is above this is spared the second pass.
+_SURE = -0.5
+_LEAST_GAIN = 1.8
+# Repair tries many candidates, so the best of several invented ones could pass the usual limit.
+_LEAST_GAIN_OF_A_REPLACEMENT = 2.2
+# A person's wording gains less than the model's own. It gains least where the model would hardly
+# have written it, which is below this mean log-probability.
+_UNLIKE_THE_MODEL = -1.25
+_LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.3, 0.5
+
+
+def with_invention_checked(
+    model: SentenceModel, pairs: Sequence[Pair], hypotheses: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    """The hypotheses, with a `gain` where it is needed, and a problem where that is too low."""
+    limits = [_least_gain(*each) for each in zip(pairs, hypotheses, strict=True)]
+    wanted = {i: x.ids for i, x in enumerate(hypotheses) if x.ids and limits[i] > -math.inf}
+    sources = model.encode([_NO_WORDS]) * len(wanted) if wanted else []
+    totals = model.engine.log_probabilities(sources, list(wanted.values()))
+    checked = list(hypotheses)
+    for (index, ids), total in zip(wanted.items(), totals, strict=True):
+        each = checked[index]
+        gain = each.mean_log_probability - total / len(ids)  # It is NaN if the text is too long.
+        is_new = gain < limits[index] and INVENTED.kind not in each.kinds
+        problems = (*each.problems, *[INVENTED] * is_new)
+        checked[index] = replace(each, gain=gain, problems=problems)
+    return checked
+
+
+def _least_gain(pair: Pair, hypothesis: Hypothesis) -> float:
+    if pair.was_invented:
+        return _LEAST_GAIN_OF_A_REPLACEMENT
+    if hypothesis.mean_log_probability > _SURE:
+        return -math.inf
+    if hypothesis.origin:
+        return _LEAST_GAIN
+    is_free = hypothesis.mean_log_probability < _UNLIKE_THE_MODEL
+    return _LEAST_GAIN_OF_A_FREE_WORDING if is_free else _LEAST_GAIN_OF_A_GIVEN_TEXT

@@ -1,0 +1,39 @@
+"""Choosing the soundest among the translations of one sentence."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from keras_transformer.text.units import units
+from keras_transformer.translation.sentence_model import Hypothesis
+
+_FEWEST_RESTORED_WORDS = 2
+# A problem that loses some or all of the sentence counts twice as much as any other.
+_WEIGHTS = {"omission": 2, "loop": 2, "cut_off": 2, "invented": 2}
+
+
+def soundest(hypotheses: Iterable[Hypothesis]) -> Hypothesis:
+    """The first of the checked hypotheses with the least serious problems."""
+    first, *others = hypotheses
+    return min([first, *(_with_omissions_of(first, each) for each in others)], key=seriousness)
+
+
+def seriousness(hypothesis: Hypothesis) -> tuple[int, float]:
+    """A key that is lower for a sounder hypothesis. Of two invented ones, more gain is better."""
+    weight = sum(_WEIGHTS.get(problem.kind, 1) for problem in hypothesis.problems)
+    if "invented" not in hypothesis.kinds:
+        return weight, -math.inf
+    return weight, -hypothesis.gain if hypothesis.gain > 0 else 0
+
+
+def says_more(first: Hypothesis, other: Hypothesis) -> bool:
+    """Whether `other` has clearly more words. A longer synonym restores nothing."""
+    return len(units(other.text)) >= len(units(first.text)) + _FEWEST_RESTORED_WORDS
+
+
+def _with_omissions_of(first: Hypothesis, other: Hypothesis) -> Hypothesis:
+    """Copy the omission problems of `first` to `other`, unless `other` says more."""
+    if says_more(first, other) or "omission" in other.kinds or "invented" in first.kinds:
+        return other
+    omissions = [problem for problem in first.problems if problem.kind == "omission"]
+    return replace(other, problems=(*other.problems, *omissions))
