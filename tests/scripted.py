@@ -8,6 +8,7 @@ import keras_transformer as kt
 from keras_transformer.core.config import penalty
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.scheduler import Scheduler
+from keras_transformer.text.sentences import has_letters
 
 _SPELLING = "keras_transformer.translation.sentence_model.ordinary_spelling"
 
@@ -48,7 +49,7 @@ class ScriptedEngine(Engine):
             -1.0 * len(ids)
             if target in self.inventions
             else -1.0
-            if source != "."
+            if has_letters(source)
             else -9.0 * len(ids)
             for source, target, (_, ids) in zip(sources, targets, batch, strict=True)
         ]

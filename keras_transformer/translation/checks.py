@@ -30,7 +30,6 @@ class Pair(NamedTuple):
     terms: tuple[Term, ...] = ()  # The glossary's terms in the source.
     stand_ins: tuple[str, ...] = ()  # The words in the source that stand for placeholders.
     length_ratio: float | None = None  # That of the model's corpus, if it is known.
-    was_invented: bool = False  # Whether the model's first translation of the source was.
     taken: Words = ()  # The translation of another label in the file, which this one must not get.
 
     @property

@@ -130,6 +130,7 @@ def _scored(pipeline: Pipeline, pairs: Sequence[Pair]) -> list[Hypothesis]:
             pair.translation,
             total / penalty(len(ids), pipeline.search.length_penalty),
             ids=ids,
+            source=pair.source,
             mean_log_probability=total / len(ids),
         )
         if total <= 0

@@ -20,7 +20,7 @@ def inspected(
         return found
     pairs = [x._replace(translation=y.text) for x, y in zip(pairs, found, strict=True)]
     found = list(map(_with_new_kinds, found, copied_labels(model, pairs)))
-    return with_invention_checked(model, pairs, found)
+    return with_invention_checked(model, found)
 
 
 def with_text_checked(model: SentenceModel, pair: Pair, hypothesis: Hypothesis) -> Hypothesis:

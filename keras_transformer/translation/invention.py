@@ -9,32 +9,32 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import regex
+
 from keras_transformer.text.segment import Problem
-from keras_transformer.translation.checks import Pair
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
 
 INVENTED = Problem("invented", "the translation seems to have nothing to do with its source.")
-# This source suits every language. It cannot be empty, because CTranslate2 does not score those.
-_NO_WORDS = "."
+# The source without words keeps any dash or quotes around them. Otherwise an invented text would
+# gain from copying those.
+_WORDS = regex.compile(r"""(?s)\w.*?(?=["”“»]*$)""")
 # A common sentence gains little even where it is right, but then the model is sure of it. So a
 # translation whose mean log-probability is above this is spared the second pass.
 _SURE = -0.5
-_LEAST_GAIN = 1.8
-# Repair tries many candidates, so the best of several invented ones could pass the usual limit.
-_LEAST_GAIN_OF_A_REPLACEMENT = 2.2
+_LEAST_GAIN = 2.2
 # A person's wording gains less than the model's own. It gains least where the model would hardly
 # have written it, which is below this mean log-probability.
 _UNLIKE_THE_MODEL = -1.25
-_LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.3, 0.5
+_LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.5, 0.5
 
 
 def with_invention_checked(
-    model: SentenceModel, pairs: Sequence[Pair], hypotheses: Sequence[Hypothesis]
+    model: SentenceModel, hypotheses: Sequence[Hypothesis]
 ) -> list[Hypothesis]:
     """The hypotheses, with a `gain` where it is needed, and a problem where that is too low."""
-    limits = [_least_gain(*each) for each in zip(pairs, hypotheses, strict=True)]
+    limits = list(map(_least_gain, hypotheses))
     wanted = {i: x.ids for i, x in enumerate(hypotheses) if x.ids and limits[i] > -math.inf}
-    sources = model.encode([_NO_WORDS]) * len(wanted) if wanted else []
+    sources = model.encode([_WORDS.sub("...", hypotheses[i].source, count=1) for i in wanted])
     totals = model.engine.log_probabilities(sources, list(wanted.values()))
     checked = list(hypotheses)
     for (index, ids), total in zip(wanted.items(), totals, strict=True):
@@ -46,9 +46,7 @@ def with_invention_checked(
     return checked
 
 
-def _least_gain(pair: Pair, hypothesis: Hypothesis) -> float:
-    if pair.was_invented:
-        return _LEAST_GAIN_OF_A_REPLACEMENT
+def _least_gain(hypothesis: Hypothesis) -> float:
     if hypothesis.mean_log_probability > _SURE:
         return -math.inf
     if hypothesis.origin:

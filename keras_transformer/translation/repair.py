@@ -20,7 +20,7 @@ from keras_transformer.text.segment import MODEL, Problem
 from keras_transformer.text.stand_ins import stand_in_words
 from keras_transformer.text.units import replace_units, units
 from keras_transformer.translation import checks, rewording
-from keras_transformer.translation.checks import Pair, is_short
+from keras_transformer.translation.checks import Pair, is_short, words_of
 from keras_transformer.translation.glossary import Term, missing_from
 from keras_transformer.translation.inspection import inspected, with_text_checked
 from keras_transformer.translation.ranking import says_more, soundest
@@ -62,9 +62,6 @@ def repair(
 ) -> list[Hypothesis]:
     """The soundest translation of each sentence, given the hypotheses of its first search."""
     firsts = inspected(model, pairs, [hypotheses[0] for hypotheses in found])
-    pairs = [
-        x._replace(was_invented="invented" in y.kinds) for x, y in zip(pairs, firsts, strict=True)
-    ]
     best = list(firsts)
 
     def part(values: Sequence[Any], indices: list[int]) -> list[Any]:
@@ -81,18 +78,27 @@ def repair(
     for index, each in zip(others, _best_of_beams(model, part(pairs, others), beams), strict=True):
         best[index] = each
 
-    invented = [index for index in others if pairs[index].was_invented]
+    invented = [index for index in others if _is_no_translation(pairs[index], best[index])]
     reworded = rewording.uninvented(model, part(pairs, invented), part(best, invented), options)
     for index, hypothesis in zip(invented, reworded, strict=True):
         best[index] = hypothesis
     return _with_changed_sources(model, pairs, best, options)
 
 
+def _is_no_translation(pair: Pair, hypothesis: Hypothesis) -> bool:
+    """Whether the hypothesis is invented, or is a copy of the whole source."""
+    is_copy = "untranslated" in hypothesis.kinds and words_of(pair.source) == words_of(
+        hypothesis.text
+    )
+    return is_copy or "invented" in hypothesis.kinds
+
+
 def _best_of_beams(
     model: SentenceModel, pairs: Sequence[Pair], beams: Iterable[Sequence[Hypothesis]]
 ) -> list[Hypothesis]:
     """The soundest hypothesis of each beam, whose first hypothesis has been checked."""
-    beams = [beam if beam[0].problems else beam[:1] for beam in beams]
+    # Where the best hypothesis is invented, so are the others, and one might pass by chance.
+    beams = [x if x[0].problems and "invented" not in x[0].kinds else x[:1] for x in beams]
     own = [pair for pair, beam in zip(pairs, beams, strict=True) for _ in beam[1:]]
     rest = iter(inspected(model, own, [each for beam in beams for each in beam[1:]]))
     return [soundest([beam[0], *itertools.islice(rest, len(beam) - 1)]) for beam in beams]

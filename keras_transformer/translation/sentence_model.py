@@ -35,12 +35,14 @@ class Hypothesis(Result):
     Attributes:
         ids: What the model wrote, with the end token. It is empty if the text has another origin.
         lost: The texts of the source that the model has no piece for, and has not copied.
+        source: The text that the model read. Repair may have changed it.
         mean_log_probability: The mean over the `ids`.
         gain: How much of that mean is owed to the source. It is NaN until a check has needed it.
     """
 
     ids: Ids = field(default_factory=list)
     lost: tuple[str, ...] = ()
+    source: str = ""
     mean_log_probability: float = 0.0
     gain: float = math.nan
 
@@ -117,7 +119,7 @@ class SentenceModel:
             problems.append(Problem("cut_off", message))
         text = shielding.unshield(tokenizer.join(pieces).strip(), tokenizer)
         mean = score * penalty(len(ids), options.length_penalty) / len(ids)
-        return Hypothesis(text, score, tuple(problems), MODEL, ids, tuple(lost), mean)
+        return Hypothesis(text, score, tuple(problems), MODEL, ids, tuple(lost), sentence, mean)
 
     def _with_lacking_letters(self, source_ids: Ids, ids: Ids) -> Tokens:
         """A translation's tokens without the end token, with letters such as Ö restored."""
