@@ -147,7 +147,7 @@ def loaded(monkeypatch):
         def translate_batch(self, *_, **__):
             raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
 
-    def translator(folder, device="cpu", **threads):
+    def translator(folder, device="cpu", compute_type=None, **threads):
         options.append(threads)
         return WithoutCublas() if device == "cuda" else real(folder, device, **threads)
 
@@ -169,3 +169,36 @@ def test_a_gpu_without_cublas_gives_a_warning(loaded, monkeypatch):
     monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
     with pytest.warns(kt.InputWarning, match="libcublas.so.12.*runs on the CPU"):
         assert load().translate(SOURCES) == TRANSLATIONS
+
+
+def test_auto_searches_in_int8_and_scores_in_float32(translator, run_cli, cache):
+    auto = kt.Translator.load(MODEL, engine="auto")
+    exact = kt.Translator.load(MODEL, engine="auto", precision="float32")
+    assert auto.translate(SOURCES) == TRANSLATIONS and len(entries(cache)) == 1
+    rough, fine = ([x.score for x in each.review(SOURCES)] for each in (auto, exact))
+    assert rough != fine and fine == [x.score for x in load().review(SOURCES)]
+    assert auto.score(SOURCES, TRANSLATIONS) == exact.score(SOURCES, TRANSLATIONS)
+    for flags, precision in (((), "int8"), (("--precision", "float32"), "float32")):
+        assert f"CTranslate2 in {precision} " in run_cli("translate", MODEL, *flags)[2]
+    status, _, errors = run_cli("translate", MODEL, "--precision", "int8", "--engine", "keras")
+    assert (status, errors.count("\n")) == (2, 1)
+
+
+def test_a_model_that_int8_harms_stays_in_float32(tmp_path, run_cli):
+    # A few huge activations, which the next projection scales back, leave float32's results as they
+    # are. In int8 they use up the range of their row.
+    stored = StoredModel.read(MODEL)
+    weights = {name: array.copy() for name, array in stored.weights.items()}
+    for name in (x.removesuffix("/expand/bias") for x in weights if x.endswith("/expand/bias")):
+        weights[f"{name}/expand/bias"][:8] *= 1e4
+        weights[f"{name}/expand/kernel"][:, :8] *= 1e4
+        weights[f"{name}/narrow/kernel"][:8] /= 1e4
+    dataclasses.replace(stored, weights=weights).write(tmp_path / "model")
+    _, output, errors = run_cli("translate", tmp_path / "model", stdin="\n".join(SOURCES).encode())
+    assert (
+        output.splitlines() == TRANSLATIONS and "in float32" in errors and "int8 does not" in errors
+    )
+    assert (
+        kt.Translator.load(tmp_path / "model", engine="auto", precision="int8").translate(SOURCES)
+        != TRANSLATIONS
+    )

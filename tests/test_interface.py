@@ -33,8 +33,8 @@ def test_a_released_call_keeps_its_arguments_their_order_and_their_defaults(name
     for position, (keyword_only, argument, default) in enumerate(arguments):
         assert argument in present and (keyword_only or positional[position] == argument)
         now = present[argument].default
-        # These two now follow the model. The changelog has their upgrading steps.
-        is_corrected = argument in ("split_sentences", "keep_markup") and now is None
+        # These now follow the model. The changelog has their upgrading steps.
+        is_corrected = argument in ("split_sentences", "keep_markup", "precision") and now is None
         if now is None and default != "None":  # None now stands for the search of the model folder.
             now = getattr(SearchSettings, argument, None)
         assert not default or is_corrected or repr(now) == default

@@ -1,5 +1,6 @@
 """Making one code of the parts that must move together, and taking such codes apart again."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import regex
@@ -9,6 +10,7 @@ from keras_transformer.text.segment import (
     Code,
     Kind,
     Part,
+    Segment,
     codes_in,
     is_code,
     merged,
@@ -131,3 +133,9 @@ def _with_affixes(parts: list[Part]) -> list[Part]:
                 part = group(kind, [*joined, left, part, right])
         found.append(part)
     return found
+
+
+def tags_in(segment: Segment) -> Counter[tuple[str, str]]:
+    """How often the segment has each start tag and each end tag, whatever their attributes."""
+    codes = codes_in(ungrouped(segment.parts))
+    return Counter((code.kind, code.name) for code in codes if code.kind in ("open", "close"))

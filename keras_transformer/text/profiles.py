@@ -65,10 +65,10 @@ class Profile:
         particle = max(own, key=len, default="")
         return particle, verb.removeprefix(particle)
 
-    @property
-    def has_number_words(self) -> bool:
-        """Whether Unicode has rules that spell this language's numbers."""
-        return _number_rules(self.code) is not None
+    def has_number_words(self, are_ordinals: bool) -> bool:
+        """Whether Unicode has rules that spell this language's cardinals, or its ordinals."""
+        rules, wanted = _number_rules(self.code), "spellout-ordinal" if are_ordinals else "spellout"
+        return rules is not None and any(name.startswith(wanted) for name in rules.rulesets)
 
     def number_words(self, number: int) -> frozenset[str]:
         """The number's cardinal and ordinal words in each gender and case, in lower case."""

@@ -43,7 +43,8 @@ class Labels:
         text = tidy(text_of(source))
         if not is_short(text) or _ENDS_A_SENTENCE.search(text):
             return None
-        words, translated = words_of(text), words_of(text_of(translation))
+        # A memory's translation may be one finished code.
+        words, translated = words_of(text), words_of(text_of(translation) or plain(translation))
         stems = "".join(map(profile_of(self.language).stem, words))
         return Label(tidy(plain(source)), words, stems, translated) if translated else None
 

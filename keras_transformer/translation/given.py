@@ -1,19 +1,16 @@
 """Checking the translations that somebody else has made."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from keras_transformer.core.config import penalty
 from keras_transformer.formats.document import Bitext
 from keras_transformer.text import parsing, sentences, shielding
-from keras_transformer.text.grouping import ungrouped
+from keras_transformer.text.grouping import tags_in
 from keras_transformer.text.segment import (
     WORDS,
     Code,
     Problem,
-    Segment,
     Text,
-    codes_in,
     has_words,
     is_code,
     located,
@@ -78,13 +75,8 @@ def markup_problems(bitext: Bitext) -> Iterator[Problem]:
         if own:
             listed = ", ".join(sorted(map(arguments.shown, own)))
             yield Problem("placeholder", f"the translation {verb} the placeholder {listed}.")
-    if _tags(source) != _tags(target):
+    if tags_in(source) != tags_in(target):
         yield Problem("placeholder", "the translation has other tags than its source.")
-
-
-def _tags(segment: Segment) -> Counter[tuple[str, str]]:
-    codes = codes_in(ungrouped(segment.parts))
-    return Counter((code.kind, code.name) for code in codes if code.kind in ("open", "close"))
 
 
 def _sentence_pairs(pipeline: Pipeline, bitext: Bitext) -> tuple[list[Pair], dict[str, str]]:

@@ -14,7 +14,7 @@ from keras_transformer.formats.limits import one_line
 from keras_transformer.formats.lines import clean
 from keras_transformer.formats.python_corpus import as_corpus
 from keras_transformer.text import layout, parsing
-from keras_transformer.text.grouping import ungrouped
+from keras_transformer.text.grouping import tags_in, ungrouped
 from keras_transformer.text.segment import (
     WORDS,
     Code,
@@ -50,6 +50,8 @@ class Match(NamedTuple):
         own, target = segment.spelling.strip(), self.target.spelling
         has_codes = segment.inline or self.source.inline or self.target.inline
         if segment.is_prose or has_codes or tidy(own) != tidy(self.source.spelling):
+            return None
+        if tags_in(self.source) != tags_in(self.target):
             return None
         return [Code("word", target if "\n" in own else one_line(target), parsing.FINISHED)]
 

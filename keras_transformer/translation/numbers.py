@@ -15,6 +15,7 @@ _NUMBER = regex.compile(
     r"(?P<digits>\d{1,3}(?:[ ,.'’]\d{3})++(?!\d)(?:[.,]\d++)?|\d++(?:[.,:]\d++)*+)"
 )
 _THOUSANDS = regex.compile(r"[1-9]\d{0,2}([ ,.'’])\d{3}(?:\1\d{3})*(?!\d)|\d\d?(?:,\d\d)+,\d{3}")
+_ORDINAL_ENDING = regex.compile(r"(?:st|nd|rd|th|e|er|ème)\b|[ºª]|\. \p{L}")
 _DECADE = regex.compile(r"\d{3}0(?:['’]?s|er)")
 _CLOCK = regex.compile(r"(?i)\d ?[ap]\.? ?m\b|o'clock|evening|afternoon|night|noon")
 # Chinese, Japanese and Korean count in units of 10,000, so a large number changes its digits.
@@ -96,9 +97,11 @@ def _is_written_otherwise(
     whole = _groups(digits)[0]
     if len(whole) > _MOST_DIGITS_TO_SPELL:
         return False
-    if not profile.has_number_words:  # Any word might be this number, unless other digits are.
-        return int(whole) <= _LARGEST_USUALLY_SPELLED and not +available
-    return _is_spelled_out(int(whole), translation.casefold(), profile)
+    if _is_spelled_out(int(whole), translation.casefold(), profile):
+        return True
+    # Where we lack the words, any word might be a small number, unless other digits have its place.
+    is_known = profile.has_number_words(bool(_ORDINAL_ENDING.match(match.string, match.end())))
+    return not is_known and int(whole) <= _LARGEST_USUALLY_SPELLED and not +available
 
 
 def _is_spelled_out(number: int, text: str, profile: Profile) -> bool:

@@ -5,7 +5,7 @@ import random
 import babel.numbers
 import pytest
 
-from keras_transformer.translation import checks, numbers
+from keras_transformer.translation import checks, lengths, numbers
 from tests.helpers import backend_free
 
 pytestmark = backend_free
@@ -90,3 +90,34 @@ def test_a_number_is_the_same_in_any_locale_until_a_digit_changes(locale):
         for other, lost in ((value, []), (value + 1, [source]), (value * 10, [source])):
             written = babel.numbers.format_decimal(other, locale=locale)
             assert numbers.missing(f"It is {source}.", f"Es: {written}.", "de") == lost, written
+
+
+@pytest.mark.parametrize(
+    ("language", "three", "third", "thirty"),
+    [
+        ("it", "tre cani", "il terzo cane", "trenta treni"),
+        ("nl", "drie honden", "de derde hond", "dertig honden"),
+        ("ro", "trei câini", "cei trei câini", "treizeci de câini"),
+        ("ru", "с тремя собаками", "третья собака", "тридцать собак"),
+        ("de-AT", "dreijährige Hunde", "der dritte Hund", "dreißig Hunde"),
+        ("pl", "trzy psy", "z trzema psami", "trzydzieści psów"),
+        ("zh", "三只狗", "第三只狗", "五只狗"),
+    ],
+)
+def test_a_number_may_be_spelled_out_in_any_language(language, three, third, thirty):
+    found = [numbers.missing("3 dogs", text, language) for text in (three, third, thirty)]
+    assert found == [[], [], ["3"]]
+
+
+def test_without_number_words_only_other_digits_are_reported():
+    assert numbers.missing("3 dogs", "hiru txakur", "eu") == []
+    assert numbers.missing("3 dogs", "4 txakur", "eu") == ["3"]
+    assert numbers.missing("the 3rd dog", "trzeci pies", "pl") == []
+
+
+def test_a_corpuss_own_ratio_replaces_the_table():
+    half = LONG[: len(LONG) // 2].upper() + "."
+    ratio = lengths.length_ratio([(LONG, half)] * 100)
+    assert ratio == pytest.approx(0.5, abs=0.02) and lengths.length_ratio([(LONG, half)]) is None
+    assert "omission" in kinds(LONG, half)
+    assert "omission" not in kinds(LONG, half, length_ratio=ratio)

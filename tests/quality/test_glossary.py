@@ -111,3 +111,21 @@ def test_whole_words_match_and_the_longest_comes_first():
 )
 def test_inflected_and_compounded_forms_count(target, translation, is_in):
     assert Term("source", (target,)).is_in(translation) == is_in
+
+
+@pytest.mark.parametrize(
+    ("language", "target", "inflected", "other"),
+    [
+        ("es", "luz", "las luces", "la lucha"),
+        ("fr", "journal", "les journaux", "la journée"),
+        ("pt", "botão", "os botões", "o boletim"),
+        ("it", "banca", "le banche", "la bandiera"),
+        ("ro", "fișier", "fișierelor", "fereastra"),
+        ("de", "öffnen", "ist geöffnet", "ist offiziell"),
+        ("de", "anmelden", "melden Sie sich an", "melden Sie sich ab"),
+        ("nl", "opslaan", "wordt opgeslaan", "wordt opgelost"),
+    ],
+)
+def test_each_languages_own_inflections_count(language, target, inflected, other):
+    term = Term("source", (target,))
+    assert term.is_in(inflected, language) and not term.is_in(other, language)

@@ -25,7 +25,7 @@ def test_the_first_sound_hypothesis_is_taken_unless_repair_is_off(translator):
     assert own.text == CUT and {x.kind for x in own.problems} == {"omission", "number"}
     with pytest.warns(kt.InputWarning) as caught:
         assert model.translate(["", WALK], repair=False, first_line=7) == ["", CUT]
-    assert [str(x.message) for x in caught] == [f"Line 8: {x.message}" for x in own.problems]
+    assert [str(x.message) for x in caught] == [f"Line 8: {x}" for x in own.problems]
 
 
 def test_a_sentence_that_loses_a_clause_is_translated_in_clauses(translator):
@@ -148,3 +148,41 @@ def test_a_term_that_maps_to_itself_must_be_there_each_time(translator):
     script = {"Apple sues Apple": "Apple verklagt Apfel", "I like Go": "Ich mag Gott"}
     how = {"glossary": {"Apple": "Apple", "Go": "Go"}, "repair": False}
     assert all(x.problems for x in scripted(translator.tokenizer, script).review(script, **how))
+
+
+def test_a_verb_of_the_glossary_is_not_forced_where_it_does_not_fit(translator, monkeypatch):
+    script = {
+        "The shop is open today.": "Der Laden hat heute auf.",
+        "The shop is öffnen today.": "Der Laden ist heute öffnen.",
+        "Please open it.": "Bitte aufmachen.",
+        "Please öffnen it.": "Bitte öffnen.",
+    }
+    model = scripted(translator.tokenizer, script)
+    (unlikely,) = translator.tokenizer.encode(["Der Laden ist heute öffnen."])
+    monkeypatch.setattr(
+        model.engine, "_score", lambda x: [-20.0 if y == unlikely else -9.0 for _, y in x]
+    )
+    found = model.review(
+        ["The shop is open today.", "Please open it."], glossary={"open": "öffnen"}
+    )
+    assert [(x.text, [y.kind for y in x.problems]) for x in found] == [
+        ("Der Laden hat heute auf.", ["term"]),
+        ("Bitte öffnen.", []),
+    ]
+
+
+def test_a_label_keeps_its_capital_and_its_dots(translator):
+    glossary = {"open": "öffnen", "phone": "iPhone"}
+    lines = ["Open", "open", "Open…", "Phone:"]
+    found = scripted(translator.tokenizer, {}).translate(lines, glossary=glossary)
+    assert found == ["Öffnen", "öffnen", "Öffnen…", "iPhone:"]
+
+
+def test_a_terse_translation_passes_if_its_clauses_say_no_more(translator):
+    first, second = "At this present point in time it rains,", "but it is going to stop very soon."
+    terse = "Zurzeit regnet es, doch das hört bald auf."
+    script = {f"{first} {second}": terse, first: "Zum jetzigen Zeitpunkt regnet es,"}
+    script[second] = "hoffentlich allerdings vorübergehend."
+    model = scripted(translator.tokenizer, script)
+    assert model.review([f"{first} {second}"], repair=False)[0].problems
+    assert [(x.text, x.problems) for x in model.review([f"{first} {second}"])] == [(terse, ())]

@@ -116,7 +116,7 @@ def test_a_graph_tidies_splits_and_respells_alike(language, translator):
         )
         joined = tf.strings.reduce_join(rows.with_values(before + rows.values), 1).numpy()
         how = {"source": language, "split_sentences": splits, "repair": False}
-        expected = copied_by(translator.tokenizer, lines, **how)
+        expected = copied_by(translator.tokenizer, lines, keep_markup=False, **how)
         assert [each.decode() for each in joined] == expected
 
 

@@ -42,6 +42,11 @@ def test_from_text_to_a_scored_translation(tmp_path, run_cli):
     np.testing.assert_allclose(stored_weights(run / "model"), np.mean(last_two, axis=0), atol=1e-7)
 
     translator = kt.Translator.load(run)
+    lines = (path.read_text().splitlines() for path in training_options(tmp_path)["train"])
+    ratio = np.median([len(target) / len(source) for source, target in zip(*lines, strict=True)])
+    assert translator.length_ratio == pytest.approx(ratio, abs=0.01)
+    translator.save(tmp_path / "copy")
+    assert kt.Translator.load(tmp_path / "copy").length_ratio == translator.length_ratio
     oracle = PaperModel(weights_of(translator.model), pre_norm=True)
     sources, targets = (translator.tokenizer.encode(p.read_text().splitlines()) for p in test)
     total = sum(map(oracle.log_probability, sources, targets))
