@@ -9,6 +9,7 @@ from keras_transformer.core.config import penalty
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.scheduler import Scheduler
 from keras_transformer.text.sentences import has_letters
+from keras_transformer.translation import inspection
 
 _SPELLING = "keras_transformer.translation.sentence_model.ordinary_spelling"
 
@@ -69,6 +70,11 @@ class ScriptedEngine(Engine):
         texts = [self.tokenizer.decode([ids[: end + 1]])[0] for end in range(len(ids))]
         words = [*texts[-1].upper().split(), ""]
         return [words[min(len(f"{text}x".split()), len(words)) - 1] for text in texts]
+
+
+def with_copies_allowed():
+    """Switch off the check that would report a model that copies, and would make it read more."""
+    return mock.patch.object(inspection, "copied_labels", lambda _, pairs: [()] * len(pairs))
 
 
 def scripted(tokenizer, script, source="en", target="de"):

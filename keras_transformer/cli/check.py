@@ -6,6 +6,7 @@ import itertools
 import json
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from keras_transformer.cli import common, line_job, opening, search_flags
@@ -17,15 +18,17 @@ from keras_transformer.formats.corpus_formats import read_sentences
 from keras_transformer.formats.document import Bitext, Direction
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.formats.lines import aligned_lines
-from keras_transformer.text.segment import plain
+from keras_transformer.text.segment import Segment, plain
 from keras_transformer.translation.document_job import Flagged
 from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.file_job import parse_file
 from keras_transformer.translation.given import bitext_of, check_bitexts
+from keras_transformer.translation.results import Result
 from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.translator import pipeline_of
 
 _PAIRS_AT_ONCE = 2_048
+_KINDS = "invented omission number loop untranslated duplicate placeholder term width".split()
 _CATALOGUES = ("po", "xliff")
 
 
@@ -46,6 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="write each pair as a line of JSON, with its problems"
     )
+    parser.add_argument(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=_KINDS,
+        metavar="KIND",
+        help=f"leave out the problems of these kinds: {', '.join(_KINDS)}",
+    )
     search_flags.add_options(parser.add_argument, "glossary", "split_sentences", "keep_markup")
     search_flags.add_engine_options(parser, "auto", "precision")
 
@@ -63,22 +75,29 @@ def run(options: argparse.Namespace) -> None:
     pipeline, checked, flagged = pipeline_of(translator, how), 0, 0
     with contextlib.closing(line_job.Progress(0, None, "pairs")) as progress:
         for name, bitexts in _files(options, pipeline):
-            labels = Labels(translator.source)
-            while chunk := list(itertools.islice(bitexts, _PAIRS_AT_ONCE)):
-                for bitext, result in zip(
-                    chunk, check_bitexts(pipeline, chunk, labels), strict=True
-                ):
-                    found = Flagged(name, bitext.source.place, bitext.source.text, result.problems)
-                    if options.json:
-                        print(json.dumps(found._asdict() | result.record(), ensure_ascii=False))
-                    elif result.problems:
-                        print(found)
-                    checked, flagged = checked + 1, flagged + bool(result.problems)
-                progress.add(len(chunk))
+            for source, result in _results(pipeline, bitexts, options.ignore):
+                found = Flagged(name, source.place, source.text, result.problems)
+                if options.json:
+                    print(json.dumps(found._asdict() | result.record(), ensure_ascii=False))
+                elif result.problems:
+                    print(found)
+                checked, flagged = checked + 1, flagged + bool(result.problems)
+                progress.add(1)
     say(f"Translations: {checked:,} checked, {flagged:,} flagged")
     if flagged:
         sys.stdout.flush()
         sys.exit(1)
+
+
+def _results(
+    pipeline: Pipeline, bitexts: Iterator[Bitext], ignored: list[str]
+) -> Iterator[tuple[Segment, Result]]:
+    """Each source of one file, with the result for its translation."""
+    labels = Labels(pipeline.model.source_language, trusts_synonyms=True)
+    while chunk := list(itertools.islice(bitexts, _PAIRS_AT_ONCE)):
+        for bitext, result in zip(chunk, check_bitexts(pipeline, chunk, labels), strict=True):
+            problems = tuple(each for each in result.problems if each.kind not in ignored)
+            yield bitext.source, replace(result, problems=problems)
 
 
 def _files(

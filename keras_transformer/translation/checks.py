@@ -64,10 +64,15 @@ def is_short(text: str) -> bool:
     return is_brief and 0 < len(words_of(text)) <= _MOST_WORDS_OF_A_LABEL
 
 
+def expected_length(pair: Pair) -> float:
+    """The usual length of a translation of the pair's source."""
+    ratio = pair.length_ratio or lengths.usual_ratio(pair.source_language, pair.target_language)
+    return ratio * lengths.length(pair.source)
+
+
 def omission(pair: Pair) -> Iterator[Problem]:
     """The translation is much shorter than its source leads one to expect."""
-    ratio = pair.length_ratio or lengths.usual_ratio(pair.source_language, pair.target_language)
-    expected, length = ratio * lengths.length(pair.source), lengths.length(pair.translation)
+    expected, length = expected_length(pair), lengths.length(pair.translation)
     if length < lengths.shortest(expected):
         yield Problem(
             "omission",

@@ -17,26 +17,25 @@ from keras_transformer.translation.sentence_model import SentenceModel
 # Acronyms, codes and words such as "GitHub" are the same in most languages.
 _ORDINARY_WORD = regex.compile(r"(?<![\w./@-])\p{L}\p{Ll}++(?![\w/@-]|\.\w)")
 _SHORTEST_WORD = 3
+_COPIED = Problem("untranslated", "the text came back untranslated.")
 
 
 def copied_labels(model: SentenceModel, pairs: Sequence[Pair]) -> list[tuple[Problem, ...]]:
     """For each pair, a problem if it is a short copy with words that the target language lacks."""
     words = {i: own for i, pair in enumerate(pairs) if (own := _copied_words(model, pair))}
+    # Two words that stay apart, as in "Save as", are rarely right in both languages.
+    foreign = {index for index, own in words.items() if any(map(str.islower, own[1:]))}
     # A model translates a word in a phrase that it copies on its own. If the word comes back even
     # then, the target language has it too.
     phrase, profile = profile_of(model.source_language).phrase, profile_of(model.target_language)
-    phrases = {index: phrase.format(" ".join(own).lower()) for index, own in words.items()}
+    phrases = {i: phrase.format(" ".join(x).lower()) for i, x in words.items() if i not in foreign}
     phrases = {index: text for index, text in phrases.items() if model.fits(text)}
     found = model.translate(list(phrases.values()), SearchOptions())
-    problems: list[tuple[Problem, ...]] = [()] * len(pairs)
     for index, (best, *_) in zip(phrases, found, strict=True):
-        # Two words that stay apart, as in "Save as", are rarely right in both languages.
-        is_phrase = any(word.islower() for word in words[index][1:])
         stems = (profile.stem(word.casefold()) for word in words[index])
-        if is_phrase or not all(stem in "".join(words_of(best.text)) for stem in stems):
-            message = f"{pairs[index].source!r} was left untranslated."
-            problems[index] = (Problem("untranslated", message),)
-    return problems
+        if not all(stem in "".join(words_of(best.text)) for stem in stems):
+            foreign.add(index)
+    return [(_COPIED,) * (index in foreign) for index in range(len(pairs))]
 
 
 def _copied_words(model: SentenceModel, pair: Pair) -> list[str]:

@@ -13,6 +13,7 @@ from keras_transformer.text.sentences import tidy
 from keras_transformer.translation.checks import Words, is_short, words_of
 
 _MOST_LABELS_TO_REMEMBER = 100_000
+_LONGEST_ABBREVIATION = 3  # "Sat" and "Saturday" are one label.
 _ENDS_A_SENTENCE = regex.compile(r"""(?<!\.)[.!?。！？]["'”’»]?$""")
 
 
@@ -21,21 +22,28 @@ class Label(NamedTuple):
 
     Attributes:
         words: The words of its source, without placeholders.
-        stems: Those words' stems, joined. "User" and "Users" have the same, and so do not differ.
+        stems: Those words' stems, in any order. "User" and "Users" have the same.
         translated: The words of its translation.
     """
 
     source: str
     words: Words
-    stems: str
+    stems: frozenset[str]
     translated: Words
 
 
 @dataclass
 class Labels:
-    """The labels of one file. It remembers those that it has passed, for a file read in chunks."""
+    """The labels of one file. It remembers those that it has passed, for a file read in chunks.
 
-    language: str | None  # That of the sources.
+    Attributes:
+        language: That of the sources.
+        trusts_synonyms: A person may well give two synonyms one translation. If this is set, only
+            labels that differ in one word of several collide, as "Zoom in" and "Zoom out" do.
+    """
+
+    language: str | None
+    trusts_synonyms: bool = False
     _passed: dict[Words, Label] = field(default_factory=dict)
 
     def label(self, source: Sequence[Part], translation: Sequence[Part]) -> Label | None:
@@ -45,7 +53,7 @@ class Labels:
             return None
         # A memory's translation may be one finished code.
         words, translated = words_of(text), words_of(text_of(translation) or plain(translation))
-        stems = "".join(map(profile_of(self.language).stem, words))
+        stems = frozenset(map(profile_of(self.language).stem, words))
         return Label(tidy(plain(source)), words, stems, translated) if translated else None
 
     def losers(self, labels: Sequence[Label | None], ranks: Sequence[float]) -> Iterator[int]:
@@ -53,7 +61,7 @@ class Labels:
         for translated, indices in _by_translation(labels).items():
             best = labels[max(indices, key=ranks.__getitem__)]
             owner = self._passed.get(translated) or best
-            yield from (i for i in indices if owner and _differ(labels[i], owner))
+            yield from (i for i in indices if owner and self._differ(labels[i], owner))
 
     def problems(self, labels: Sequence[Label | None]) -> dict[int, Problem]:
         """A problem for each label that shares its translation. The labels then count as passed."""
@@ -62,12 +70,22 @@ class Labels:
             own = filter(None, (self._passed.get(translated), *(labels[i] for i in indices)))
             rivals = list({label.stems: label for label in own}.values())[:2]
             for index in indices:
-                if rival := next((x for x in rivals if _differ(labels[index], x)), None):
+                if rival := next((x for x in rivals if self._differ(labels[index], x)), None):
                     message = f"{rival.source!r} has the same translation."
                     found[index] = Problem("duplicate", message)
             if len(self._passed) < _MOST_LABELS_TO_REMEMBER:
                 self._passed.setdefault(translated, rivals[0])
         return found
+
+    def _differ(self, first: Label | None, second: Label) -> bool:
+        if not first or first.stems == second.stems:
+            return False
+        shorter, longer = sorted(("".join(first.words), "".join(second.words)), key=len)
+        is_abbreviation = len(first.words) == len(second.words) == 1 and longer.startswith(shorter)
+        if shorter == longer or (is_abbreviation and len(shorter) <= _LONGEST_ABBREVIATION):
+            return False
+        differ_in_one = len(first.stems - second.stems) == len(second.stems - first.stems) == 1
+        return not self.trusts_synonyms or (differ_in_one and len(first.stems) > 1)
 
 
 def _by_translation(labels: Sequence[Label | None]) -> dict[Words, list[int]]:
@@ -76,9 +94,3 @@ def _by_translation(labels: Sequence[Label | None]) -> dict[Words, list[int]]:
         if label:
             indices[label.translated].append(index)
     return indices
-
-
-def _differ(first: Label | None, second: Label) -> bool:
-    return bool(
-        first and first.stems != second.stems and "".join(first.words) != "".join(second.words)
-    )

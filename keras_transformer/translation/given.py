@@ -44,7 +44,8 @@ def check_bitexts(
     pipeline: Pipeline, bitexts: Sequence[Bitext], labels: Labels | None = None
 ) -> list[Result]:
     """A result for each given translation. `labels` holds those of the file's earlier chunks."""
-    model, labels = pipeline.model, labels or Labels(pipeline.model.source_language)
+    model = pipeline.model
+    labels = labels or Labels(model.source_language, trusts_synonyms=True)
     split = [_sentence_pairs(pipeline, bitext) for bitext in bitexts]
     pairs = [pair for own, _ in split for pair in own]
     checked = iter(inspected(model, pairs, _scored(pipeline, pairs)))

@@ -26,6 +26,7 @@ _LEAST_GAIN = 2.2
 # have written it, which is below this mean log-probability.
 _UNLIKE_THE_MODEL = -1.25
 _LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.5, 0.5
+_LONGEST_ABBREVIATION = 4  # A person knows what "Wed" stands for, but the model does not.
 
 
 def with_invention_checked(
@@ -51,5 +52,7 @@ def _least_gain(hypothesis: Hypothesis) -> float:
         return -math.inf
     if hypothesis.origin:
         return _LEAST_GAIN
+    if len(hypothesis.source) <= _LONGEST_ABBREVIATION:
+        return -math.inf
     is_free = hypothesis.mean_log_probability < _UNLIKE_THE_MODEL
     return _LEAST_GAIN_OF_A_FREE_WORDING if is_free else _LEAST_GAIN_OF_A_GIVEN_TEXT

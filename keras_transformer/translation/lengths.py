@@ -13,6 +13,7 @@ _CHARACTER_WEIGHTS = {r"\p{Han}": 2.5, r"[\p{Hangul}]": 2.2, r"[\p{Hiragana}\p{K
 # A translation is too short if it lacks half of its expected length n, or more than
 # SHARE * n + ROOTS * sqrt(n) characters. The root lets a short sentence vary more than a long one.
 _SHORTFALL_SHARE, _SHORTFALL_ROOTS = 0.05, 2.4
+_LEAST_SHORTFALL = 10  # One word may rightly stand for two, as "Bilanz" does for "Balance sheet".
 _FEWEST_PAIRS_FOR_A_RATIO = 100
 
 
@@ -25,7 +26,7 @@ def length(text: str) -> float:
 def shortest(expected: float) -> float:
     """The length below which a translation probably leaves something out."""
     least = (1 - _SHORTFALL_SHARE) * expected - _SHORTFALL_ROOTS * math.sqrt(expected)
-    return max(least, expected / 2)
+    return max(least, min(expected / 2, expected - _LEAST_SHORTFALL), 1)
 
 
 def length_ratio(pairs: Iterable[tuple[str, str]]) -> float | None:

@@ -51,7 +51,7 @@ class Match(NamedTuple):
         has_codes = segment.inline or self.source.inline or self.target.inline
         if segment.is_prose or has_codes or tidy(own) != tidy(self.source.spelling):
             return None
-        if tags_in(self.source) != tags_in(self.target):
+        if tags_in(self.source) - tags_in(self.target):  # The entry has lost a tag.
             return None
         return [Code("word", target if "\n" in own else one_line(target), parsing.FINISHED)]
 

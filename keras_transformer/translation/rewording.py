@@ -64,7 +64,7 @@ def uninvented(
         found = model.translate(list(sources.values()), replace(options, count=1))
         own = [pairs[index] for index in sources]
         restored = [_restored(model, x.source, y[0]) for x, y in zip(own, found, strict=True)]
-        for index, hypothesis in zip(sources, inspected(model, own, restored), strict=True):
+        for index, hypothesis in zip(sources, _checked(model, own, restored), strict=True):
             best[index] = min(best[index], hypothesis, key=seriousness)
     return best
 
@@ -94,12 +94,19 @@ def relabelled(
         votes = Counter(x for each in (beam, *others) for x in {gist(y.text) for y in each})
         tops = [_restored(model, pair.source, each[0]) for each in others]
         agreed += [(index, top) for top in tops if votes[gist(top.text)] > 1]
-    checked = inspected(model, [pairs[index] for index, _ in agreed], [x for _, x in agreed])
+    checked = _checked(model, [pairs[index] for index, _ in agreed], [x for _, x in agreed])
     found: list[Hypothesis | None] = [None] * len(pairs)
     for (index, _), hypothesis in zip(agreed, checked, strict=True):
         if not found[index] and not hypothesis.problems:
             found[index] = hypothesis
     return found
+
+
+def _checked(
+    model: SentenceModel, pairs: Sequence[Pair], hypotheses: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    """The checked hypotheses without their ids, which still spell any dash and quotes."""
+    return [replace(each, ids=[]) for each in inspected(model, pairs, hypotheses)]
 
 
 def _longest_word(text: str) -> Words:

@@ -16,20 +16,20 @@ LINES = [source for source, _ in synthetic().train.pairs[:400]]
 # is being compiled, it is in native code that no signal interrupts, and the exit would wait for it.
 STUCK = """
 import concurrent.futures, os, signal, sys, time
+from keras_transformer.cli import translate
 from keras_transformer.cli.main import main
-from keras_transformer.translation.translator import Translator
 
 def hang():
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
     print("stuck", file=sys.stderr, flush=True)
     time.sleep(600)
 
-def review(self, lines, real=Translator.review, **options):
-    if options["first_line"] > 320:
+def review_lines(pipeline, lines, first_line, real=translate.review_lines):
+    if first_line > 320:
         concurrent.futures.ThreadPoolExecutor().submit(hang).result()
-    return real(self, lines, **options)
+    return real(pipeline, lines, first_line)
 
-Translator.review = review
+translate.review_lines = review_lines
 main()
 """
 

@@ -11,7 +11,7 @@ from unittest import mock
 import keras_transformer as kt
 from keras_transformer.translation import checks
 from tests.helpers import MODEL
-from tests.scripted import scripted
+from tests.scripted import scripted, with_copies_allowed
 
 WORDS = "the dog sees a small house near green trees and waits für été".split()
 SIGNS = [*"&<>\"'\\*_`[](){}#|~$%!+-=:;/@^", "]]>", "-->", "&amp;", "<b>", "1.", "\\n", "字"]
@@ -75,6 +75,7 @@ class Run:
                 options["repair"] = False
                 patches.enter_context(mock.patch(spelling, lambda sentence, _: sentence))
                 patches.enter_context(mock.patch.object(checks, "FOR_TRANSLATION", ()))
+                patches.enter_context(with_copies_allowed())
             given, output = Path(folder, name), Path(folder, "out", name)
             given.write_bytes(content.encode() if isinstance(content, str) else content)
             try:

@@ -100,7 +100,7 @@ def test_a_problem_becomes_a_comment_and_stays_fuzzy():
     run = Run("de.po", given, script, fuzzy=False, defaults=True)
     flagged, sound = (x for x in by_babel(run.output) if x.id)
     assert flagged.fuzzy and "the number 50" in flagged.user_comments[0] and not sound.fuzzy
-    assert "de.po, line 6 ('Wait 50 days'): the number 50" in run.warnings[0]
+    assert "de.po, line 6: the number 50" in run.warnings[0]
 
 
 def test_arguments_that_python_cannot_reorder_are_left_to_the_reviewer():

@@ -107,9 +107,9 @@ def test_a_loop_in_an_export_is_ended_and_named(translator, tmp_path):
     ours = kt.Translator(small_model(translator.tokenizer.vocabulary_size), translator.tokenizer)
     theirs = kt.Translator.load(ours.export(tmp_path, format="ctranslate2"))
     with pytest.warns(kt.InputWarning, match="Line 1: the translation kept repeating"):
-        found = theirs.translate(SOURCES[:1], beam_size=1)
+        found = theirs.translate(SOURCES[:1], beam_size=1, repair=False)
     with pytest.warns(kt.InputWarning):
-        assert found == ours.translate(SOURCES[:1], beam_size=1)
+        assert found == ours.translate(SOURCES[:1], beam_size=1, repair=False)
 
 
 def test_what_an_export_cannot_do_is_refused_by_name(converted, run_cli, tmp_path):

@@ -92,7 +92,7 @@ def test_the_unknown_sign_is_never_printed(marian_folder):
     eager = with_logit_of_unknown(marian_folder, 50)
     with warnings.catch_warnings(action="error", category=kt.InputWarning):
         warnings.filterwarnings(
-            "ignore", ".*(kept repeating|expected length)"
+            "ignore", ".*(kept repeating|expected length|nothing to do)"
         )  # As random weights do.
         plain, foreign = eager.candidates(["A dog.", "A dőg."])
     assert all(x.text and not set(x.text) & set("⁇<ő") for x in plain)

@@ -119,3 +119,18 @@ def test_a_memorys_entry_with_broken_markup_is_not_copied(target, translator):
     source = "Hello %s <b>world</b>"
     model = scripted(translator.tokenizer, {"Hello X world": "Hallo X Welt"})
     assert model.translate([source], memory={source: target}) == ["Hallo %s <b>Welt</b>"]
+
+
+def test_a_person_may_give_synonyms_one_translation_but_not_opposites(checker):
+    pairs = {"Delete": "Löschen", "Remove": "Löschen", "Zoom in": "Zoomen", "Zoom out": "Zoomen"}
+    found = [[x.kind for x in each.problems] for each in checker.check(pairs, pairs.values())]
+    assert found == [[], [], ["duplicate"], ["duplicate"]]
+
+
+def test_a_kind_of_problem_can_be_ignored(checker, run_cli, tmp_path):
+    files = write_corpus(tmp_path, "text", [("Take 20 eggs.", "Nimm 30 Eier.")])
+    statuses = [
+        run_cli("check", "any", "--input", *files, "--ignore", x)[0]
+        for x in ("number", "loop", "typo")
+    ]
+    assert statuses == [0, 1, 2]

@@ -41,6 +41,11 @@ def test_another_form_of_the_source_mends_it_and_leaves_no_trace(form, output, t
     assert (result.text, result.problems) == (RIGHT, ())
 
 
+def test_a_repaired_sentence_keeps_its_markup(translator):
+    model = inventing(translator, {"- The lift was slow": "- Der Lift war langsam"})
+    assert model.translate(["The <b>lift</b> was slow."]) == ["Der <b>Lift</b> war langsam."]
+
+
 def test_the_rest_of_an_invented_beam_is_not_trusted(translator):
     for repair in (True, False):
         (result,) = inventing(translator, {}).review([SOURCE], repair=repair)

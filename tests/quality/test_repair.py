@@ -180,7 +180,7 @@ def test_a_label_keeps_its_capital_and_its_dots(translator):
 
 def test_a_terse_translation_passes_if_its_clauses_say_no_more(translator):
     first, second = "At this present point in time it rains,", "but it is going to stop very soon."
-    terse = "Zurzeit regnet es, doch das hört bald auf."
+    terse = "Zurzeit regnet es zwar, doch das hört sehr bald auf."
     script = {f"{first} {second}": terse, first: "Zum jetzigen Zeitpunkt regnet es,"}
     script[second] = "hoffentlich allerdings vorübergehend."
     model = scripted(translator.tokenizer, script)

@@ -66,7 +66,7 @@ def test_a_dropped_file_is_translated_and_downloaded(open_page):
     dropped = page.evaluate_handle(make, f"{MARKUP}wait 50 days")
     page.dispatch_event("body", "drop", {"dataTransfer": dropped})
     expect(page.locator("#download")).to_have_text("Download <b>.de.txt")
-    expect(page.locator("#problems")).to_contain_text(f"line 1 (“{MARKUP}")
+    expect(page.locator("#problems")).to_contain_text("line 1, “wait 50 days”: the number 50")
     with page.expect_download() as download:
         page.keyboard.press("Enter")
     assert download.value.path().read_text() == f"{MARKUP}Wait Days"

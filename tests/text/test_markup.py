@@ -14,7 +14,7 @@ from keras_transformer.text.segment import WORDS, codes_in, spelled
 from keras_transformer.text.stand_ins import reading_of
 from tests.documents.engines import backwards, tokenizer
 from tests.helpers import MODEL, backend_free, synthetic, write_corpus
-from tests.scripted import scripted
+from tests.scripted import scripted, with_copies_allowed
 
 pytestmark = backend_free
 PLACEHOLDERS = """{name} {0} {} {n:.2f} {{count}} ${user} %s %d %1$s %(n)s %.2f %@ %{who}
@@ -133,12 +133,13 @@ def test_tags_leave_a_real_models_words_alone_and_go_with_them(translator, run_c
     assert output.splitlines() == expected and "markup" not in errors
 
 
+@with_copies_allowed()
 def test_on_request_and_in_evaluate_the_model_reads_markup_as_text(run_cli, tmp_path, monkeypatch):
     model = scripted(tokenizer(), str)
-    model.review(["A <b>dog</b> &amp; {cat}."], keep_markup=False)
+    model.review(["A <b>dog</b> &amp; {cat}."], keep_markup=False, repair=False)
     assert model.engine.read == ["A <b>dog</b> &amp; {cat}."]
     monkeypatch.setattr("keras_transformer.cli.opening.load_translator", lambda *_, **__: model)
-    run_cli("translate", MODEL, "--no-keep-markup", stdin=b"A <i>cat</i>.")
+    run_cli("translate", MODEL, "--no-keep-markup", "--no-repair", stdin=b"A <i>cat</i>.")
     run_cli("evaluate", MODEL, "--test", *write_corpus(tmp_path, "a", [("A <u>cow</u>.", "Kuh.")]))
     assert model.engine.read[1:] == ["A <i>cat</i>.", "A <u>cow</u>."]
 
