@@ -28,7 +28,8 @@ from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.translator import pipeline_of
 
 _PAIRS_AT_ONCE = 2_048
-_KINDS = "invented omission number loop untranslated duplicate placeholder term width".split()
+_KINDS = """invented omission number loop untranslated duplicate placeholder term width
+    too_long""".split()
 _CATALOGUES = ("po", "xliff")
 
 

@@ -59,7 +59,7 @@ class Engine(abc.ABC):
         return self.load_with_keras()
 
     def exact(self) -> "Engine":
-        """The engine for scores that a user has asked for, which a default must not blur."""
+        """The engine for scoring. It is in float32 unless the user has asked for int8."""
         return self.load_exact() if self.load_exact else self
 
     @abc.abstractmethod

@@ -101,7 +101,7 @@ def open_engine(
 
 def _describe(engine: CTranslate2Engine, is_our_choice: bool) -> str:
     precision = "int8" if engine.in_int8 else "float32"
-    reason = ", because int8 does not suit this model" * (is_our_choice and not engine.in_int8)
+    reason = ", as int8 does not suit this model or CPU" * (is_our_choice and not engine.in_int8)
     return (
         f"Translating with CTranslate2 in {precision} on the {engine.device}{reason} "
         "(see --engine and --precision)"

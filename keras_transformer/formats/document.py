@@ -31,7 +31,7 @@ class Bitext(NamedTuple):
     """A source with the translation that somebody has given it.
 
     Attributes:
-        optional: The placeholders that the target may have or lack, as a singular may its number.
+        optional: Placeholders that the target may leave out or add, such as a singular's count.
         problems: What the format knows to be wrong with the target.
     """
 
@@ -63,7 +63,7 @@ class Document(abc.ABC):
         return True
 
     def bitexts(self, direction: Direction) -> list[Bitext]:
-        """The translations in a file that `keeps_sources`, drafts included. A file is not changed.
+        """The translations in a file that `keeps_sources`, drafts included.
 
         Afterwards, `left_alone` is the number of sources that have no translation.
         """

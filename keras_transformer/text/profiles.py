@@ -22,6 +22,7 @@ class Profile:
         has_ordinal_stops: Whether an ordinal is written with a stop, as in "3. Mai".
         has_compounds: Whether words join into one word, as in "dreijährig".
         abbreviations: Those that Moses's lists of non-breaking prefixes lack.
+        false_ends: Abbreviations at whose dot a model may wrongly stop, as at the "z." of "z. B.".
         starters: The words that start a sentence even after an abbreviation or an ordinal.
         telltale_words: Frequent words that few other languages have.
         for_one, for_two: The words that can say 1 or 2, besides those of Unicode's rules.
@@ -30,7 +31,7 @@ class Profile:
         particles: The prefixes that leave their verb, as "an" does in "melden Sie sich an".
         needs_inflecting: A pattern for a glossary's verbs and adjectives, whose form in a
             dictionary fits few sentences.
-        phrase: The shortest phrase around any word, with {} for that word.
+        phrase: A template that puts a word into a short phrase, such as "the {}".
     """
 
     code: str = ""
@@ -40,6 +41,7 @@ class Profile:
     has_ordinal_stops: bool = False
     has_compounds: bool = False
     abbreviations: str = ""
+    false_ends: str = ""
     starters: str = ""
     telltale_words: str = ""
     for_one: str = ""
@@ -98,6 +100,7 @@ _PROFILES = {
         has_compounds=True,
         abbreviations="Abb Abs Bd Hr Fr Frl St Str Dipl Ing Tel Hrsg geb sog inkl zzgl ggf engl "
         "dt Jh",
+        false_ends="z u d v o s ca bzw Nr",
         starters="Der Die Das Dies Diese Ein Eine Er Es Wir Ich Aber Doch Dann Danach Wenn Im",
         phrase="das {}",
         telltale_words="und ist nicht sehr eine wir sind auch wurde auf",
@@ -115,13 +118,14 @@ _PROFILES = {
     "en": Profile(
         abbreviations="Inc Ltd Co Jr Sr Mt Ft Ave Blvd Dept Univ Fig Vol Ch Sec approx est incl "
         "cf al etc",
+        false_ends="e i approx",
         starters="The This That These There They He She It We You But However When What If In On "
         "An",
         phrase="the {}",
         telltale_words="the and were very with this that have they there which would",
         for_one="a an once",
         for_two="both twice",
-        minus="minus|negativ|below",
+        minus="minus|negative|(?:degrees|°[CF]?) below|below (?:zero|freezing)",
     ),
     "es": Profile(
         length=1.1,
@@ -136,6 +140,7 @@ _PROFILES = {
     "fr": Profile(
         length=1.15,
         abbreviations="Mme Mlle Dr Pr St Ste av bd env",
+        false_ends="p c env",
         starters="Il Ils Elle Elles Nous Je Ce Cette Ces Mais Les Une Dans",
         phrase="le {}",
         telltale_words="très était nous avec dans pour cette sont aux",
@@ -151,7 +156,7 @@ _PROFILES = {
     "it": Profile(
         length=1.1,
         for_two="entrambi entrambe",
-        minus="meno|negativ|sotto ?zero",
+        minus=r"\bmeno\b|negativ|sotto ?zero",
         inflections=(("(?<=[cg])[ao]$", "hi"),),
         needs_inflecting="[aei]r(?:e|si)$",
     ),

@@ -138,7 +138,7 @@ class Translation:
         self.problems = tuple(dict.fromkeys([*self.problems, problem]))
 
     def notes(self, segment: Segment) -> list[str]:
-        """The problems, for a note beside the segment. A note quotes only a part of the segment."""
+        """A note for each problem. It quotes its sentence, unless that is the whole segment."""
         whole = tidy(plain(segment.parts))
         return [x.message if x.source == whole else str(x) for x in self.problems]
 

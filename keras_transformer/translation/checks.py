@@ -29,7 +29,7 @@ class Pair(NamedTuple):
     target_language: str | None = None
     terms: tuple[Term, ...] = ()  # The glossary's terms in the source.
     stand_ins: tuple[str, ...] = ()  # The words in the source that stand for placeholders.
-    length_ratio: float | None = None  # That of the model's corpus, if it is known.
+    length_ratio: float | None = None  # Target length over source length, in the model's corpus.
     taken: Words = ()  # The translation of another label in the file, which this one must not get.
 
     @property
@@ -42,7 +42,6 @@ class Pair(NamedTuple):
 Check = Callable[[Pair], Iterator[Problem]]
 
 _SHORTEST_SENTENCE_TO_BREAK_OFF = 80  # A model may well leave out the stop of a short heading.
-_ENDS_IN_AN_ABBREVIATION = regex.compile(r"(?:^| )(?:\p{Ll}|ca|bzw|Nr)\.$")
 _FEWEST_UNTRANSLATED_WORDS, _FEWEST_TELLTALE_WORDS = 4, 2
 _MOST_WORDS_OF_A_LABEL, _LONGEST_LABEL = 4, 50
 # A code has capitals and digits, and several parts or at least six characters. Shorter words, such
@@ -83,13 +82,13 @@ def omission(pair: Pair) -> Iterator[Problem]:
 
 def early_end(pair: Pair) -> Iterator[Problem]:
     """The translation breaks off, or the model took an abbreviation's dot for a full stop."""
-    source, translation = pair.source, pair.translation
+    source, translation, profile = pair.source, pair.translation, profile_of(pair.target_language)
     is_long = len(source) >= _SHORTEST_SENTENCE_TO_BREAK_OFF
-    has_stop = source[-1:] in ".!?。" and profile_of(pair.target_language).has_stops
+    has_stop = source[-1:] in ".!?。" and profile.has_stops
     breaks_off = is_long and has_stop and regex.search(r"[\w,-]$", translation)
     ends_in_a_letter = regex.search(r"\b\p{L}{1,2}\.?$", source)
-    if breaks_off or (_ENDS_IN_AN_ABBREVIATION.search(translation) and not ends_in_a_letter):
-        last = translation.rpartition(" ")[2][-30:]
+    last, false_ends = translation.rpartition(" ")[2][-30:], profile.false_ends.split()
+    if breaks_off or (last.endswith(".") and last[:-1] in false_ends and not ends_in_a_letter):
         yield Problem("omission", f"the translation seems to end too early, at {last!r}.")
 
 
@@ -109,9 +108,14 @@ def changed_codes(pair: Pair) -> Iterator[Problem]:
 
 def missing_codes(source: str, translation: str) -> list[str]:
     """The source's codes that the translation lacks. It may set their hyphens differently."""
-    codes = _CODE.findall(source)
-    joined = regex.sub(r"[-_ ]", "", translation) if codes else ""
-    return [code for code in codes if regex.sub(r"[-_]", "", code) not in joined]
+
+    def pattern(code: str) -> str:
+        first, *rest = regex.split(r"[-_]", code)
+        # A word at the start may lose its capitals, as in Covid-19.
+        start = f"(?i:{first})" if regex.fullmatch(r"[A-Z]{5,}", first) else first
+        return rf"(?<![A-Z\d]){'[-_ ]?'.join([start, *rest])}(?![A-Z\d])"
+
+    return [x for x in _CODE.findall(source) if not regex.search(pattern(x), translation)]
 
 
 def loop(pair: Pair) -> Iterator[Problem]:

@@ -23,14 +23,12 @@ _COPIED = Problem("untranslated", "the text came back untranslated.")
 def copied_labels(model: SentenceModel, pairs: Sequence[Pair]) -> list[tuple[Problem, ...]]:
     """For each pair, a problem if it is a short copy with words that the target language lacks."""
     words = {i: own for i, pair in enumerate(pairs) if (own := _copied_words(model, pair))}
-    # Two words that stay apart, as in "Save as", are rarely right in both languages.
-    foreign = {index for index, own in words.items() if any(map(str.islower, own[1:]))}
-    # A model translates a word in a phrase that it copies on its own. If the word comes back even
-    # then, the target language has it too.
+    # A model may copy a lone word, but translate the same word inside a phrase. If the word comes
+    # back even then, the target language has it too.
     phrase, profile = profile_of(model.source_language).phrase, profile_of(model.target_language)
-    phrases = {i: phrase.format(" ".join(x).lower()) for i, x in words.items() if i not in foreign}
+    phrases = {i: phrase.format(" ".join(x).lower()) for i, x in words.items()}
     phrases = {index: text for index, text in phrases.items() if model.fits(text)}
-    found = model.translate(list(phrases.values()), SearchOptions())
+    found, foreign = model.translate(list(phrases.values()), SearchOptions()), set()
     for index, (best, *_) in zip(phrases, found, strict=True):
         stems = (profile.stem(word.casefold()) for word in words[index])
         if not all(stem in "".join(words_of(best.text)) for stem in stems):

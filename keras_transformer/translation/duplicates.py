@@ -12,7 +12,7 @@ from keras_transformer.text.segment import Part, Problem, plain, text_of
 from keras_transformer.text.sentences import tidy
 from keras_transformer.translation.checks import Words, is_short, words_of
 
-_MOST_LABELS_TO_REMEMBER = 100_000
+_MOST_LABELS_TO_REMEMBER, _MOST_RIVALS = 100_000, 50
 _LONGEST_ABBREVIATION = 3  # "Sat" and "Saturday" are one label.
 _ENDS_A_SENTENCE = regex.compile(r"""(?<!\.)[.!?。！？]["'”’»]?$""")
 
@@ -34,7 +34,7 @@ class Label(NamedTuple):
 
 @dataclass
 class Labels:
-    """The labels of one file. It remembers those that it has passed, for a file read in chunks.
+    """The labels of one file, including those of its earlier chunks.
 
     Attributes:
         language: That of the sources.
@@ -44,14 +44,14 @@ class Labels:
 
     language: str | None
     trusts_synonyms: bool = False
-    _passed: dict[Words, Label] = field(default_factory=dict)
+    _seen: dict[Words, Label] = field(default_factory=dict)
 
     def label(self, source: Sequence[Part], translation: Sequence[Part]) -> Label | None:
         """The label for a segment's parts and their translation, or None if it is no label."""
         text = tidy(text_of(source))
         if not is_short(text) or _ENDS_A_SENTENCE.search(text):
             return None
-        # A memory's translation may be one finished code.
+        # A translation from the memory may be a single code, whose text only `plain` returns.
         words, translated = words_of(text), words_of(text_of(translation) or plain(translation))
         stems = frozenset(map(profile_of(self.language).stem, words))
         return Label(tidy(plain(source)), words, stems, translated) if translated else None
@@ -60,21 +60,21 @@ class Labels:
         """The indices of the labels whose translation belongs to another, better ranked label."""
         for translated, indices in _by_translation(labels).items():
             best = labels[max(indices, key=ranks.__getitem__)]
-            owner = self._passed.get(translated) or best
+            owner = self._seen.get(translated) or best
             yield from (i for i in indices if owner and self._differ(labels[i], owner))
 
     def problems(self, labels: Sequence[Label | None]) -> dict[int, Problem]:
-        """A problem for each label that shares its translation. The labels then count as passed."""
+        """A problem for each label that shares its translation. The labels are then remembered."""
         found = {}
         for translated, indices in _by_translation(labels).items():
-            own = filter(None, (self._passed.get(translated), *(labels[i] for i in indices)))
-            rivals = list({label.stems: label for label in own}.values())[:2]
+            own = filter(None, (self._seen.get(translated), *(labels[i] for i in indices)))
+            rivals = list({label.stems: label for label in own}.values())[:_MOST_RIVALS]
             for index in indices:
                 if rival := next((x for x in rivals if self._differ(labels[index], x)), None):
                     message = f"{rival.source!r} has the same translation."
                     found[index] = Problem("duplicate", message)
-            if len(self._passed) < _MOST_LABELS_TO_REMEMBER:
-                self._passed.setdefault(translated, rivals[0])
+            if len(self._seen) < _MOST_LABELS_TO_REMEMBER:
+                self._seen.setdefault(translated, rivals[0])
         return found
 
     def _differ(self, first: Label | None, second: Label) -> bool:

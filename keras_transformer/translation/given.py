@@ -26,6 +26,7 @@ from keras_transformer.translation.results import Result
 from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.sentence_model import Hypothesis
 
+_TOO_LONG = Problem("too_long", "the pair is too long for the model, so only its form was checked.")
 _EMPTY = Problem("omission", "the translation is empty.")
 
 
@@ -127,6 +128,6 @@ def _scored(pipeline: Pipeline, pairs: Sequence[Pair]) -> list[Hypothesis]:
             mean_log_probability=total / len(ids),
         )
         if total <= 0
-        else Hypothesis(pair.translation)
+        else Hypothesis(pair.translation, problems=(_TOO_LONG,))
         for pair, ids, total in zip(pairs, labels, totals, strict=True)
     ]

@@ -15,15 +15,15 @@ from keras_transformer.text.segment import Problem
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
 
 INVENTED = Problem("invented", "the translation seems to have nothing to do with its source.")
-# The source without words keeps any dash or quotes around them. Otherwise an invented text would
-# gain from copying those.
+# The words of the source are replaced by "...", but its dash and quotes stay. Otherwise an invented
+# text would gain by copying those signs.
 _WORDS = regex.compile(r"""(?s)\w.*?(?=["”“»]*$)""")
 # A common sentence gains little even where it is right, but then the model is sure of it. So a
 # translation whose mean log-probability is above this is spared the second pass.
 _SURE = -0.5
 _LEAST_GAIN = 2.2
-# A person's wording gains less than the model's own. It gains least where the model would hardly
-# have written it, which is below this mean log-probability.
+# A person's translation gains less than the model's. Below this mean log-probability, its wording
+# is unlike the model's, so the lowest limit applies.
 _UNLIKE_THE_MODEL = -1.25
 _LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.5, 0.5
 _LONGEST_ABBREVIATION = 4  # A person knows what "Wed" stands for, but the model does not.

@@ -10,8 +10,8 @@ from keras_transformer.text.profiles import profile_of
 
 # One of these characters says as much as several letters.
 _CHARACTER_WEIGHTS = {r"\p{Han}": 2.5, r"[\p{Hangul}]": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
-# A translation is too short if it lacks half of its expected length n, or more than
-# SHARE * n + ROOTS * sqrt(n) characters. The root lets a short sentence vary more than a long one.
+# Let n be the expected length. A translation is too short if it lacks more than half of n, or more
+# than SHARE * n + ROOTS * sqrt(n). The root lets a short sentence vary more than a long one.
 _SHORTFALL_SHARE, _SHORTFALL_ROOTS = 0.05, 2.4
 _LEAST_SHORTFALL = 10  # One word may rightly stand for two, as "Bilanz" does for "Balance sheet".
 _FEWEST_PAIRS_FOR_A_RATIO = 100

@@ -17,7 +17,9 @@ _NUMBER = regex.compile(
 _THOUSANDS = regex.compile(r"[1-9]\d{0,2}([ ,.'’])\d{3}(?:\1\d{3})*(?!\d)|\d\d?(?:,\d\d)+,\d{3}")
 _ORDINAL_ENDING = regex.compile(r"(?:st|nd|rd|th|e|er|ème)\b|[ºª]|\. \p{L}")
 _DECADE = regex.compile(r"\d{3}0(?:['’]?s|er)")
-_CLOCK = regex.compile(r"(?i)\d ?[ap]\.? ?m\b|o'clock|evening|afternoon|night|noon")
+_CLOCK = regex.compile(
+    r"(?i)\d ?[ap]\.? ?m\b|o'clock|\b(?:evening|afternoon|(?:to|mid)?night|noon)\b"
+)
 # Chinese, Japanese and Korean count in units of 10,000, so a large number changes its digits.
 _MYRIADS = regex.compile("[万萬亿億만억]")
 _MOST_DIGITS_TO_SPELL = 9
@@ -99,7 +101,8 @@ def _is_written_otherwise(
         return False
     if _is_spelled_out(int(whole), translation.casefold(), profile):
         return True
-    # Where we lack the words, any word might be a small number, unless other digits have its place.
+    # If we lack the language's number words, assume that a small number was spelled out. That does
+    # not hold if the translation has a number that the source lacks.
     is_known = profile.has_number_words(bool(_ORDINAL_ENDING.match(match.string, match.end())))
     return not is_known and int(whole) <= _LARGEST_USUALLY_SPELLED and not +available
 

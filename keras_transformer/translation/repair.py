@@ -16,7 +16,7 @@ from keras_transformer.translation.ranking import best_of_beams
 from keras_transformer.translation.retranslating import retranslated
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
 
-_OF_LABELS = {"untranslated", "duplicate"}
+_PROBLEMS_OF_LABELS = {"untranslated", "duplicate"}
 
 
 def repair(
@@ -33,8 +33,10 @@ def repair(
         return [values[index] for index in indices]
 
     flagged = [index for index, first in enumerate(firsts) if first.problems]
-    labels = [i for i in flagged if is_short(pairs[i].source) and firsts[i].kinds & _OF_LABELS]
-    agreed = rewording.relabelled(model, part(pairs, labels), part(found, labels), options)
+    labels = [
+        i for i in flagged if is_short(pairs[i].source) and firsts[i].kinds & _PROBLEMS_OF_LABELS
+    ]
+    agreed = rewording.repair_labels(model, part(pairs, labels), part(found, labels), options)
     for index, hypothesis in zip(labels, agreed, strict=True):
         best[index] = hypothesis or best[index]
 
@@ -44,7 +46,9 @@ def repair(
         best[index] = each
 
     invented = [index for index in others if _is_no_translation(pairs[index], best[index])]
-    reworded = rewording.uninvented(model, part(pairs, invented), part(best, invented), options)
+    reworded = rewording.repair_invented(
+        model, part(pairs, invented), part(best, invented), options
+    )
     for index, hypothesis in zip(invented, reworded, strict=True):
         best[index] = hypothesis
     return retranslated(model, pairs, best, options)

@@ -76,7 +76,7 @@ def retranslated(
             best[index] = soundest([best[index], latest[index]])
             if len(parts) > 1 and latest[index].kinds <= {"omission"}:
                 in_clauses.add(index)
-    # If a translation gets no longer even in clauses, it has probably left nothing out.
+    # If translating clause by clause does not lengthen a translation, it is probably complete.
     return [
         replace(each, problems=()) if i in in_clauses and _is_terse(model, pairs[i], each) else each
         for i, each in enumerate(best)

@@ -1,4 +1,4 @@
-"""Repairing an invented translation, or a label's, by giving the model the source in other forms.
+"""Repairing invented translations and labels, by giving the model the source in other forms.
 
 A model that invents a text for a short sentence often translates it well as an item of a list.
 """
@@ -18,7 +18,7 @@ from keras_transformer.translation.ranking import seriousness
 from keras_transformer.translation.sentence_model import Hypothesis, SentenceModel
 
 _STOP = regex.compile(r"(?<![.!])[.!]$")
-_QUOTES = '"“”„«»'
+_QUOTES = '"“”„«»「」'
 _DASH = regex.compile(r"^[-–—•]+ ?")
 
 
@@ -52,10 +52,10 @@ _FORMS: tuple[Callable[[str], str], ...] = (
 _FORMS_OF_A_LABEL = (_as_item, _quoted, _in_lower_case, _with_other_end)
 
 
-def uninvented(
+def repair_invented(
     model: SentenceModel, pairs: Sequence[Pair], best: list[Hypothesis], options: SearchOptions
 ) -> list[Hypothesis]:
-    """For each invented translation, the first sound one of another form, or the least unsound."""
+    """Translate other forms of each source until one has no problem. Else keep the soundest."""
     best, tried = list(best), {(index, pair.source) for index, pair in enumerate(pairs)}
     for form in _FORMS:
         sources = {i: form(x.source) for i, x in enumerate(pairs) if best[i].problems}
@@ -69,7 +69,7 @@ def uninvented(
     return best
 
 
-def relabelled(
+def repair_labels(
     model: SentenceModel,
     pairs: Sequence[Pair],
     beams: Sequence[Sequence[Hypothesis]],
@@ -77,7 +77,7 @@ def relabelled(
 ) -> list[Hypothesis | None]:
     """For each label, a sound translation on which two forms of its source agree, if there is one.
 
-    The checks see little in a word or two, and would pass "Und nicht" for "Undo". A model's wild
+    The checks find few mistakes in a label, and would pass "Und nicht" for "Undo". A model's wild
     guesses differ from form to form, whereas a right translation turns up again.
     """
     forms = [
@@ -93,6 +93,7 @@ def relabelled(
         gist = words_of if pair.taken else _longest_word
         votes = Counter(x for each in (beam, *others) for x in {gist(y.text) for y in each})
         tops = [_restored(model, pair.source, each[0]) for each in others]
+        tops = [top for top in tops if words_of(top.text) != words_of(pair.source)]
         agreed += [(index, top) for top in tops if votes[gist(top.text)] > 1]
     checked = _checked(model, [pairs[index] for index, _ in agreed], [x for _, x in agreed])
     found: list[Hypothesis | None] = [None] * len(pairs)
@@ -105,7 +106,7 @@ def relabelled(
 def _checked(
     model: SentenceModel, pairs: Sequence[Pair], hypotheses: Sequence[Hypothesis]
 ) -> list[Hypothesis]:
-    """The checked hypotheses without their ids, which still spell any dash and quotes."""
+    """Check the hypotheses, and drop their ids, which still encode the added dash or quotes."""
     return [replace(each, ids=[]) for each in inspected(model, pairs, hypotheses)]
 
 
@@ -117,7 +118,8 @@ def _restored(model: SentenceModel, source: str, hypothesis: Hypothesis) -> Hypo
     """The translation with the dash, the quotes, the stop and the capital of the real source."""
     text = hypothesis.text
     if not set(source) & set(_QUOTES):
-        text = regex.sub(rf"[„«] ?| ?»|[{_QUOTES}]", "", text)
+        # French sets spaces inside its quotes.
+        text = regex.sub(rf"[{_QUOTES}]", "", regex.sub(r"«\s(.*?)\s»", r"\1", text))
     dash = _DASH.match(source)
     text = (dash[0] if dash else "") + regex.sub(r"^[-–—• ]+", "", text).strip()
     if source[-1].isalnum():

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from keras_transformer.model.transformer import Transformer
 
 _PAIRS_TO_ALIGN_AT_ONCE = 256  # This bounds the memory that their attention takes.
-_OF_A_SEARCH = "beam_size batch_size memory repair temperature top_k top_p seed sampler".split()
+_SEARCH_ONLY = "beam_size batch_size memory repair temperature top_k top_p seed sampler".split()
 
 
 class Translator:
@@ -175,7 +175,7 @@ class Translator:
         pipeline = pipeline_of(self, TranslationOptions(**options))
         return review_lines(pipeline, sentences, first_line)(None)
 
-    @takes_options(*_OF_A_SEARCH)
+    @takes_options(*_SEARCH_ONLY)
     def check(
         self, sources: Iterable[str], translations: Iterable[str], **options: Any
     ) -> list[Result]:

@@ -21,7 +21,7 @@ def reviewed(translator, script, lines, **options):
 
 
 def test_a_copied_label_is_reported_unless_the_target_language_has_the_word(translator):
-    script = {"the undo": "die Rücknahme", "the status": "den Status"}
+    script = {"the undo": "die Rücknahme", "the status": "den Status", "the save as": "das Sichern"}
     lines = ["Undo", "Status", "Save as", "OK", "GitHub", "SKU AB-1200-XL"]
     found = reviewed(translator, script, lines)
     assert [each[0] for each in found] == lines
