@@ -1,11 +1,12 @@
 """`keras-transformer translate` with no option, beside bare CTranslate2. Start-up is included.
 
 The peer reads the same converted model, tokenises the lines and translates them in one call, in
-float32. It does not split lines into sentences, and checks nothing.
+float32 and in int8. It does not split lines into sentences, and checks nothing.
 """
 
 import argparse
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -21,11 +22,12 @@ _PEER = """
 import json, pathlib, sys
 import ctranslate2, sentencepiece
 
-folder, lanes, threads, batch_size = sys.argv[1], *map(int, sys.argv[2:])
+folder, precision, lanes, batch_size = *sys.argv[1:3], *map(int, sys.argv[3:])
 pieces = sentencepiece.SentencePieceProcessor(f"{folder}/tokenizer.model")
 prefix = json.loads(pathlib.Path(folder, "config.json").read_bytes())["source_prefix"]
 sources = [prefix + pieces.encode(line.strip(), out_type=str) for line in sys.stdin]
-translator = ctranslate2.Translator(folder, inter_threads=lanes, intra_threads=threads)
+threads = {"inter_threads": lanes, "intra_threads": 1}
+translator = ctranslate2.Translator(folder, compute_type=precision, **threads)
 for result in translator.translate_batch(sources, beam_size=4, max_batch_size=batch_size):
     print(pieces.decode(result.hypotheses[0]))
 """
@@ -62,9 +64,10 @@ def main() -> None:
 
         (converted,) = Path(scratch).glob("*/ctranslate2/[!.]*")
         commands: dict[str, list[object]] = {"ours": ours}
-        for size in options.batch_sizes:
-            peer = [sys.executable, "-c", _PEER, converted, cpus.count(), 1, size]
-            commands[f"ctranslate2, batches of {size}"] = peer
+        commands["ours, float32"] = [*ours, "--precision", "float32"]
+        for precision, size in itertools.product(("float32", "int8"), options.batch_sizes):
+            peer = [sys.executable, "-c", _PEER, converted, precision, cpus.count(), size]
+            commands[f"ctranslate2, {precision}, batches of {size}"] = peer
         rounds = [[_seconds(x, text) for x in commands.values()] for _ in range(options.repeats)]
         for name, *times in zip(commands, *rounds, strict=True):
             each = " ".join(f"{time:.1f}" for time in times)

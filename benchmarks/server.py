@@ -1,9 +1,9 @@
 """`keras-transformer serve` beside bare CTranslate2, and beside `Translator` in this process.
 
 Many clients each send one line at a time. The peer gets all lines in one call, sorts them into
-batches, and runs one batch on each core in float32. It neither splits nor checks anything. A
-second peer gets the lines as a server does: in their order, and only one for each client at a time.
-The contestants take turns, and the clients run on the same cores as the server.
+batches, and runs one batch on each core. It neither splits nor checks anything. A second peer gets
+the lines as a server does: in their order, and only one for each client at a time. All compute in
+int8. The contestants take turns, and the clients run on the same cores as the server.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def _server(
 ) -> Iterator[Callable[[str], float]]:
     """Start a server. Yield a function that has a line translated, and returns the seconds."""
     command = [sys.executable, "-m", "keras_transformer", "serve", model, "--port", "0", *flags]
-    command += ["--source", source, "--target", target]
+    command += ["--source", source, "--target", target, "--precision", "int8"]
     own = threading.local()
 
     def send(line: str) -> None:
@@ -65,7 +65,7 @@ def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[.
             [*command, *languages, "--format=ctranslate2"], check=True, capture_output=True
         )
         engine = ctranslate2.Translator(
-            f"{scratch}/model", inter_threads=cpus.count(), intra_threads=1
+            f"{scratch}/model", compute_type="int8", inter_threads=cpus.count(), intra_threads=1
         )
     tokenizer = translator.tokenizer
     sources = [tokenizer.pieces(ids[:-1]) for ids in tokenizer.encode_sources(lines)]
@@ -103,7 +103,9 @@ def main() -> None:
     allocator.keep_freed_memory()  # The server does this too.
     lines = list(read_lines(options.text))[: options.lines]
     languages = {"source": options.source, "target": options.target}
-    translator = kt.Translator.load(options.model, **languages, engine="ctranslate2")
+    translator = kt.Translator.load(
+        options.model, **languages, engine="ctranslate2", precision="int8"
+    )
     peer, waits = _peer(options.model, translator, lines), list[float]()
     with _server(options.model, options.source, options.target, flags) as send:
 

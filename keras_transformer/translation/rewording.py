@@ -93,7 +93,7 @@ def repair_labels(
         gist = words_of if pair.taken else _longest_word
         votes = Counter(x for each in (beam, *others) for x in {gist(y.text) for y in each})
         tops = [_restored(model, pair.source, each[0]) for each in others]
-        tops = [top for top in tops if words_of(top.text) != words_of(pair.source)]
+        tops = [top for top in tops if not _keeps_a_word(pair.source, top.text)]
         agreed += [(index, top) for top in tops if votes[gist(top.text)] > 1]
     checked = _checked(model, [pairs[index] for index, _ in agreed], [x for _, x in agreed])
     found: list[Hypothesis | None] = [None] * len(pairs)
@@ -108,6 +108,12 @@ def _checked(
 ) -> list[Hypothesis]:
     """Check the hypotheses, and drop their ids, which still encode the added dash or quotes."""
     return [replace(each, ids=[]) for each in inspected(model, pairs, hypotheses)]
+
+
+def _keeps_a_word(source: str, translation: str) -> bool:
+    """Whether the translation still has an ordinary word of the source, and so is half done."""
+    words = {word.casefold() for word in regex.findall(r"\b\p{L}\p{Ll}{2,}\b", source)}
+    return not words.isdisjoint(words_of(translation))
 
 
 def _longest_word(text: str) -> Words:
