@@ -5,7 +5,6 @@ words does, in nats for each token. An invented translation is nearly as likely 
 The idea is close to the source-contrastive decoding of Sennrich, Vamvas and Mohammadshahi (2024).
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,10 +21,12 @@ _WORDS = regex.compile(r"""(?s)\w.*?(?=["”“»]*$)""")
 # translation whose mean log-probability is above this is spared the second pass.
 _SURE = -0.5
 _LEAST_GAIN = 2.2
-# A person's translation gains less than the model's. Below this mean log-probability, its wording
-# is unlike the model's, so the lowest limit applies.
-_UNLIKE_THE_MODEL = -1.25
-_LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_GAIN_OF_A_FREE_WORDING = 1.5, 0.5
+# A person's translation gains less than the model's, so it has lower limits: one for each token,
+# and one for the whole text.
+_LEAST_GAIN_OF_A_GIVEN_TEXT, _LEAST_TOTAL_OF_A_GIVEN_TEXT = 0.5, 8.0
+# A stock phrase has a mean log-probability above this even without a source. It may well be another
+# model's invention, so it must gain more.
+_STOCK_PHRASE, _LEAST_GAIN_OF_A_STOCK_PHRASE = -2.7, 1.5
 _LONGEST_ABBREVIATION = 4  # A person knows what "Wed" stands for, but the model does not.
 
 
@@ -33,26 +34,27 @@ def with_invention_checked(
     model: SentenceModel, hypotheses: Sequence[Hypothesis]
 ) -> list[Hypothesis]:
     """The hypotheses, with a `gain` where it is needed, and a problem where that is too low."""
-    limits = list(map(_least_gain, hypotheses))
-    wanted = {i: x.ids for i, x in enumerate(hypotheses) if x.ids and limits[i] > -math.inf}
+    wanted = {index: each.ids for index, each in enumerate(hypotheses) if _is_doubtful(each)}
     sources = model.encode([_WORDS.sub("...", hypotheses[i].source, count=1) for i in wanted])
     totals = model.engine.log_probabilities(sources, list(wanted.values()))
     checked = list(hypotheses)
     for (index, ids), total in zip(wanted.items(), totals, strict=True):
-        each = checked[index]
-        gain = each.mean_log_probability - total / len(ids)  # It is NaN if the text is too long.
-        is_new = gain < limits[index] and INVENTED.kind not in each.kinds
-        problems = (*each.problems, *[INVENTED] * is_new)
-        checked[index] = replace(each, gain=gain, problems=problems)
+        each, without_source = checked[index], total / len(ids)
+        gain = each.mean_log_probability - without_source  # It is NaN if the text is too long.
+        is_new = gain < _least_gain(each, without_source) and INVENTED.kind not in each.kinds
+        checked[index] = replace(each, gain=gain, problems=(*each.problems, *[INVENTED] * is_new))
     return checked
 
 
-def _least_gain(hypothesis: Hypothesis) -> float:
-    if hypothesis.mean_log_probability > _SURE:
-        return -math.inf
+def _is_doubtful(hypothesis: Hypothesis) -> bool:
+    """Whether the hypothesis needs the second pass. One without an origin is a person's."""
+    is_abbreviation = not hypothesis.origin and len(hypothesis.source) <= _LONGEST_ABBREVIATION
+    return bool(hypothesis.ids) and hypothesis.mean_log_probability <= _SURE and not is_abbreviation
+
+
+def _least_gain(hypothesis: Hypothesis, without_source: float) -> float:
     if hypothesis.origin:
         return _LEAST_GAIN
-    if len(hypothesis.source) <= _LONGEST_ABBREVIATION:
-        return -math.inf
-    is_free = hypothesis.mean_log_probability < _UNLIKE_THE_MODEL
-    return _LEAST_GAIN_OF_A_FREE_WORDING if is_free else _LEAST_GAIN_OF_A_GIVEN_TEXT
+    is_stock = without_source > _STOCK_PHRASE
+    least = _LEAST_GAIN_OF_A_STOCK_PHRASE if is_stock else _LEAST_GAIN_OF_A_GIVEN_TEXT
+    return max(least, _LEAST_TOTAL_OF_A_GIVEN_TEXT / len(hypothesis.ids))
