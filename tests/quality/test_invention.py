@@ -118,4 +118,5 @@ def test_t5_small_no_longer_answers_a_complaint_with_praise(target):
     assert "invented" in {problem.kind for each in raw for problem in each.problems}
     assert all("internet" in each.text.lower() and not each.problems for each in repaired)
     assert model.engine.in_int8
-    assert all(x.problems for x in model.check(lines, [raw[1].text] * 2))
+    checked = model.check(lines, [each.text for each in raw])
+    assert [bool(x.problems) for x in checked] == [bool(x.problems) for x in raw]
