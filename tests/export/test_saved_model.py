@@ -160,7 +160,8 @@ def test_xla_on_request_with_post_norm_and_learned_positions(translator, tmp_pat
     model = small_model(translator.tokenizer.vocabulary_size, learned_positions=True, max_length=16)
     other = kt.Translator(model, translator.tokenizer)
     serve = load(other.export(tmp_path, beam_size=1, xla=True))
-    assert serve(text=["A dog.", ""])["translation"] == other.translate(["A dog.", ""], beam_size=1)
+    expected = other.translate(["A dog.", ""], beam_size=1, repair=False)
+    assert serve(text=["A dog.", ""])["translation"] == expected
     assert b"_XlaMustCompile" in (tmp_path / "1/saved_model.pb").read_bytes()
 
 

@@ -87,6 +87,7 @@ def test_a_prefix_that_cannot_work_is_refused(t5_folder, marian_folder):
 def test_t5_small_gives_the_summaries_of_transformers(run_cli):
     name, prefix = "google-t5/t5-small", "summarize: "
     arguments = "translate", f"hf://{name}", "--prefix", prefix, "--beam-size", 1
+    arguments += "--precision", "float32"
     status, output, errors = run_cli(*arguments, stdin="\n".join(REPORTS).encode())
     assert status == 0, errors
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)

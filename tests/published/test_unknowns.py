@@ -117,7 +117,7 @@ def test_the_saved_model_has_the_prefix_and_the_same_text(family, request, tmp_p
     )
     serve = load(ours.export(tmp_path))
     sources = [*SOURCES[:3], "", "★ The cat ő", "你好", "A dőg {sees} the Ł dog."]
-    expected = ours.candidates(sources)
+    expected = ours.candidates(sources, keep_markup=False)
     outputs = serve("n_best", text=sources)
     for row, candidates in zip(outputs["translations"], expected, strict=True):
         assert row[: len(candidates)] == [x.text for x in candidates]
