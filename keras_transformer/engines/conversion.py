@@ -45,9 +45,8 @@ def converted_engine(
         with contextlib.ExitStack() as held:
             with announce_if_slow(f"Waiting for another process that is converting in {cache}"):
                 held.enter_context(files.locked(cache / ".lock"))
-            if engine := _cached_engine(
-                folder, model, in_int8
-            ):  # Another process has just converted it.
+            # Another process may have just converted it.
+            if engine := _cached_engine(folder, model, in_int8):
                 return engine
             _convert(name, model, fingerprint, folder)
             _remove_least_recently_used(cache)

@@ -68,9 +68,7 @@ def _translate(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
 
 
 def _n_best(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
-    search = replace(pipeline.search, count=pipeline.search.beam_size)
-    own_beams = replace(pipeline, search=search, repairs=False, asks_the_model=False)
-    return _candidates(replace(own_beams, memory=Memory()), text)
+    return _candidates(replace(pipeline.for_whole_beams(), memory=Memory()), text)
 
 
 def _score(pipeline: Pipeline, source: list[bytes], target: list[bytes]) -> list[Row]:

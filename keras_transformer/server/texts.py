@@ -1,7 +1,6 @@
 """Translating the texts and files of LibreTranslate's API. This runs in a request's thread."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import collecting_warnings
@@ -28,9 +27,7 @@ def translate_texts(pipeline: Pipeline, texts: list[str], alternatives: int) -> 
     best = review_lines(pipeline, texts)(None)
     others: list[list[Result]] = [[] for _ in texts]
     if alternatives:
-        search = replace(pipeline.search, count=pipeline.search.beam_size)
-        own_beams = replace(pipeline, search=search, repairs=False, asks_the_model=False)
-        others = translate_lines(own_beams, texts)
+        others = translate_lines(pipeline.for_whole_beams(), texts)
     translated = []
     for result, own in zip(best, others, strict=True):
         distinct = dict.fromkeys(each.text for each in [result, *own])

@@ -1,9 +1,8 @@
 """Running all checks on a batch of hypotheses: those of the text, and those that ask the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from keras_transformer.text.segment import Problem
 from keras_transformer.translation import checks
 from keras_transformer.translation.checks import Pair
 from keras_transformer.translation.copies import copied_labels
@@ -19,7 +18,7 @@ def inspected(
     if not model.is_translation:
         return found
     pairs = [x._replace(translation=y.text) for x, y in zip(pairs, found, strict=True)]
-    found = list(map(_with_new_kinds, found, copied_labels(model, pairs)))
+    found = list(map(Hypothesis.with_new_kinds, found, copied_labels(model, pairs)))
     return with_invention_checked(model, found)
 
 
@@ -30,8 +29,3 @@ def with_text_checked(model: SentenceModel, pair: Pair, hypothesis: Hypothesis) 
     known = hypothesis.kinds & {"loop"}
     found = (problem for check in own for problem in check(pair) if problem.kind not in known)
     return replace(hypothesis, problems=tuple(dict.fromkeys([*hypothesis.problems, *found])))
-
-
-def _with_new_kinds(hypothesis: Hypothesis, problems: Iterable[Problem]) -> Hypothesis:
-    new = [problem for problem in problems if problem.kind not in hypothesis.kinds]
-    return replace(hypothesis, problems=(*hypothesis.problems, *new)) if new else hypothesis

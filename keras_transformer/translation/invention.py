@@ -1,7 +1,7 @@
 """Telling whether a translation has anything to do with its source, by asking the model.
 
-The measure is the gain: how much likelier the source makes the translation than a source without
-words does, in nats for each token. An invented translation is nearly as likely without its source.
+The model scores the translation twice: with its source, and with a source without words. The gain
+is the first score minus the second, in nats for each token. An invented translation gains little.
 The idea is close to the source-contrastive decoding of Sennrich, Vamvas and Mohammadshahi (2024).
 """
 
@@ -41,8 +41,8 @@ def with_invention_checked(
     for (index, ids), total in zip(wanted.items(), totals, strict=True):
         each, without_source = checked[index], total / len(ids)
         gain = each.mean_log_probability - without_source  # It is NaN if the text is too long.
-        is_new = gain < _least_gain(each, without_source) and INVENTED.kind not in each.kinds
-        checked[index] = replace(each, gain=gain, problems=(*each.problems, *[INVENTED] * is_new))
+        is_invented = gain < _least_gain(each, without_source)
+        checked[index] = replace(each, gain=gain).with_new_kinds([INVENTED] * is_invented)
     return checked
 
 

@@ -127,6 +127,11 @@ class Pipeline:
         results = ([translation(x, y) for y in own] for x, own in zip(works, found, strict=True))
         return [[known] if known else next(results) for known in reused]
 
+    def for_whole_beams(self) -> "Pipeline":
+        """A pipeline that gives the model's own n-best lists, and runs the model only for those."""
+        search = replace(self.search, count=self.search.beam_size)
+        return replace(self, search=search, repairs=False, asks_the_model=False)
+
     @property
     def _has_spaces(self) -> bool:
         return bool(sentences.separator(self.model.target_language))
@@ -224,11 +229,12 @@ class Pipeline:
         found = model.translate(sources, search, keys)
         # A sample is meant to be unlikely, so its probability says nothing about its source.
         if self.asks_the_model and not search.is_sampling:
-            firsts = inspected(model, pairs, [hypotheses[0] for hypotheses in found])
-            found = [[first, *own[1:]] for first, own in zip(firsts, found, strict=True)]
+            firsts = inspected(model, pairs, [own[0] for own in found])
+        else:
+            firsts = [with_text_checked(model, x, y[0]) for x, y in zip(pairs, found, strict=True)]
         return [
-            [with_text_checked(model, pair, each) for each in hypotheses]
-            for pair, hypotheses in zip(pairs, found, strict=True)
+            [first, *(with_text_checked(model, pair, each) for each in own[1:])]
+            for pair, first, own in zip(pairs, firsts, found, strict=True)
         ]
 
     def _laid_out(self, run: Run, parts: list[Part]) -> list[Part]:

@@ -1,8 +1,8 @@
 """An engine with its tokenizer: sentences in, and hypotheses out."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,11 @@ class Hypothesis(Result):
     def kinds(self) -> set[str]:
         """The kinds of its problems."""
         return {problem.kind for problem in self.problems}
+
+    def with_new_kinds(self, problems: Iterable[Problem]) -> "Hypothesis":
+        """The hypothesis with those of the problems whose kind it does not have yet."""
+        new = [problem for problem in problems if problem.kind not in self.kinds]
+        return replace(self, problems=(*self.problems, *new)) if new else self
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,13 @@ def languages_of(unit: Element) -> tuple[str | None, str | None]:
 
 def is_translatable(unit: Element) -> bool:
     """False if the unit has or inherits `translate="no"`."""
-    marks = (each.get("translate") for each in (unit, *unit.iterancestors()))
-    return next(filter(None, marks), "yes") != "no"
+    return _inherited(unit, "translate") != "no"
+
+
+def _inherited(unit: Element, attribute: str) -> str:
+    """The attribute of the unit or of its nearest ancestor that has one. It may be empty."""
+    values = (each.get(attribute) for each in (unit, *unit.iterancestors()))
+    return next(filter(None, values), "")
 
 
 def states_of(unit: Element) -> set[str]:
@@ -52,11 +57,7 @@ def is_unreviewed_machine_output(unit: Element) -> bool:
 
 def too_wide(unit: Element, sentences: Sequence[Sequence[Part]]) -> Iterator[Problem]:
     """A problem if the unit's target, which has these sentences, is wider than its `maxwidth`."""
-    owners = (unit, *unit.iterancestors())
-    limit, size_unit = (
-        next(filter(None, (each.get(name) for each in owners)), "")
-        for name in ("maxwidth", "size-unit")
-    )
+    limit, size_unit = _inherited(unit, "maxwidth"), _inherited(unit, "size-unit")
     # XLIFF's default unit is the pixel, but tools mean characters when they name none. A text with
     # more characters than there are pixels is too wide in either case.
     if not limit.strip().isdecimal() or size_unit not in ("", "char", "byte", "glyph", "pixel"):
