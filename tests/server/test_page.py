@@ -70,6 +70,11 @@ def test_a_dropped_file_is_translated_and_downloaded(open_page):
     with page.expect_download() as download:
         page.keyboard.press("Enter")
     assert download.value.path().read_text() == f"{MARKUP}Wait Days"
+    # Escaped markup is text of its sentence, so the list of problems quotes it.
+    text = b"<p>wait 50 days for &lt;img src=x&gt; now</p>"
+    page.set_input_files("#file", {"name": "a.html", "mimeType": "text/html", "buffer": text})
+    expect(page.locator("#problems")).to_contain_text("<img src=x>")
+    assert not page.locator("img").count()
     page.set_input_files("#file", {"name": "a.json", "mimeType": "text/plain", "buffer": b"{"})
     expect(page.locator("#status")).to_contain_text("a.json, line 1")
     assert not page.locator("img, b").count() and page.locator("#download").is_hidden()
