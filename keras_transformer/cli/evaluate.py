@@ -35,10 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--confidence", action="store_true", help="give confidence intervals even for one system"
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
-    # By default, the scores are those of the model's raw output. A glossary switches repair on.
+    # By default, the scores are those of the model's raw output for whole lines, as in the paper.
+    # A glossary switches repair on.
     flags = (*search_flags.SEARCH, "keep_markup", "batch_size", *search_flags.QUALITY)
     search_flags.add_options(
-        parser.add_argument, *flags, batch_size=None, keep_markup=False, repair=None
+        parser.add_argument,
+        *flags,
+        batch_size=None,
+        keep_markup=False,
+        repair=None,
+        split_sentences=False,
     )
     search_flags.add_engine_options(parser, "keras", "precision", "ensemble")
 

@@ -10,7 +10,8 @@ from keras_transformer.cli import background
 from keras_transformer.cli.common import Parser, import_modules, run_command
 
 # Each is a module here, with `add_arguments` and `run`. Its docstring is its help.
-COMMANDS = "train translate check serve score evaluate average export corpus attention".split()
+COMMANDS = """train compare translate check serve score evaluate average export corpus
+    attention""".split()
 
 
 def build_parser() -> Parser:

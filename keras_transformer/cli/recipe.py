@@ -8,13 +8,19 @@ from typing import Any
 
 from keras_transformer.cli.common import Parser, run_command
 from keras_transformer.cli.opening import load_translator
-from keras_transformer.cli.train import add_setting_arguments, given_settings, train_and_report
+from keras_transformer.cli.train import (
+    add_setting_arguments,
+    folder_for_seed,
+    given_settings,
+    train_and_report,
+)
 from keras_transformer.core.errors import flag
 from keras_transformer.core.presets import find_preset
 from keras_transformer.formats.lines import read_lines
 from keras_transformer.training.data.synthetic import synthetic_splits
 from keras_transformer.training.plan import Plan
-from keras_transformer.training.settings import TrainingSettings
+from keras_transformer.training.record import REMEDIES
+from keras_transformer.training.settings import INCIDENTAL, SEEDS, TrainingSettings
 from keras_transformer.training.user_code import BuildModel, BuildOptimizer, UserCode
 from keras_transformer.translation import scores
 from keras_transformer.translation.translator import raw_results
@@ -37,7 +43,7 @@ _DEMO_SETTINGS: dict[str, Any] = {
 }
 
 # Settings in which a run may differ and still be the paper's experiment.
-_FREE = "seed devices micro_batch_tokens precision patience valid_bleu_sentences cache_dir".split()
+_FREE = (*SEEDS, *INCIDENTAL, "precision", "patience")
 
 
 def run_recipe(
@@ -117,7 +123,9 @@ def plan_recipe(experiment: Experiment, options: argparse.Namespace, given: dict
         sizes = _DEMO_SETTINGS if given.get("preset", "tiny") == "tiny" else {"max_length": 32}
         output, data = f"runs/synthetic-{source}-{target}", synthetic_splits(target)._asdict()
         settings = TrainingSettings(source=source, target=target, output=output, **data, **sizes)
-    return Plan(dataclasses.replace(settings, output=options.output or settings.output, **given))
+    seeds = given.get("seed", settings.seed), settings.seed
+    folder = options.output or folder_for_seed(settings.output, *seeds)
+    return Plan(dataclasses.replace(settings, output=folder, **given))
 
 
 def compare_with_paper(
@@ -133,6 +141,10 @@ def compare_with_paper(
     papers = plan_recipe(experiment, options, {"preset": preset}).options()
     ours = plan.options() | {"steps": results["steps"]}
     differences = [flag(name) for name in ours if ours[name] != papers[name] and name not in _FREE]
+    changed = {change["setting"] for change in plan.recorded().get("changes", [])}
+    differences += [f"{flag(x)} changing" for x in REMEDIES if x in changed and x not in _FREE]
+    if len(results["averaged_steps"]) < min(ours["average_last"], 2):
+        differences.append("a final model that is not averaged")
     differences += [name for name in ("build_model", "build_optimizer") if getattr(plan.code, name)]
     if preset not in paper_bleu and not table_3:
         differences.insert(0, "--preset")
@@ -144,7 +156,8 @@ def compare_with_paper(
         score, published = results["paper_bleu"], paper_bleu[preset]
         return f"Paper BLEU on newstest2014: ours {score:.1f}, the paper's {published} ({preset})"
     sources, references = zip(*plan.data.valid, strict=True)
-    reviewed = raw_results(load_translator(plan.folder.checkpoints()[-1]), sources)
+    last = load_translator(plan.folder.checkpoints()[-1])
+    reviewed = raw_results(last, sources, split_sentences=False)
     translations = [result.text for result in reviewed]
     score = scores.paper_bleu(translations, [references], target)
     return f"Paper BLEU on newstest2013, not averaged: ours {score:.1f}, the paper's {table_3}"

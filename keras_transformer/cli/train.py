@@ -1,6 +1,7 @@
 """Train a model on your own files, or resume its run."""
 
 import argparse
+import dataclasses
 import json
 import typing
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 
 from keras_transformer.cli.common import add_import_option
 from keras_transformer.core.errors import InputError, flag
-from keras_transformer.core.languages import NO_LANGUAGES, base_language
-from keras_transformer.formats.file_corpus import FileCorpus
-from keras_transformer.storage.loading import language_pairs
+from keras_transformer.core.files import PathLike
+from keras_transformer.storage.run_folder import RunFolder
+from keras_transformer.training.fine_tuning import with_languages
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
 
@@ -44,7 +45,7 @@ def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for field in OPTIONS:
         kind: Any = (typing.get_args(field.type) or [field.type])[0]
-        default = "" if field.default is None else f" ({field.default})"
+        default = "" if field.default is None or kind is bool else f" ({field.default})"
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if field.name == "columns":
             how = {"nargs": 2, "metavar": ("SOURCE", "TARGET")}
@@ -70,45 +71,24 @@ def run(options: argparse.Namespace) -> None:
             "--import serves only to open an --initial-model. To train a new model of your own "
             "class, pass build_model to kt.train or kt.run_recipe."
         )
-    source, target = _languages(options)
-    corpus_name = options.train[0].name.lstrip(".").partition(".")[0]
+    knows_its_task = options.initial_model or options.prefix is not None
+    if not (options.source and options.target) and not knows_its_task:
+        raise InputError("Pass --source and --target, such as en and de.")
     data = {name: getattr(options, name) for name in ("train", "valid", "test")}
-    data |= {"source": source, "target": target}
-    data["output"] = options.output or Path("runs", f"{corpus_name}-{source}-{target}")
-    train_and_report(Plan(TrainingSettings(**data, **given_settings(options))), options.dry_run)
+    data |= {"source": options.source or "", "target": options.target or "", "output": ""}
+    settings = with_languages(TrainingSettings(**data, **given_settings(options)))
+    corpus_name = options.train[0].name.lstrip(".").partition(".")[0]
+    usual = Path("runs", f"{corpus_name}-{settings.source}-{settings.target}")
+    output = options.output or folder_for_seed(usual, settings.seed, TrainingSettings.seed)
+    train_and_report(Plan(dataclasses.replace(settings, output=output)), options.dry_run)
 
 
-def _languages(options: argparse.Namespace) -> tuple[str, str]:
-    """The languages of the flags, or else the only pair in both the initial model and the text."""
-    asked = options.source, options.target
-    if all(asked):
-        return asked
-    if options.prefix is not None:
-        return asked[0] or NO_LANGUAGES.source, asked[1] or NO_LANGUAGES.target
-    offered = language_pairs(options.initial_model) if options.initial_model else []
-    pairs = [
-        (asked[0] or pair[0], asked[1] or pair[1])
-        for pair in offered
-        if all(
-            not x or base_language(x) == base_language(y) for x, y in zip(asked, pair, strict=True)
-        )
-    ]
-    if len(pairs) > 1:
-        # Report a missing file now, because `_has_pair` would hide that error.
-        FileCorpus(options.train, *pairs[0])
-        pairs = [pair for pair in pairs if _has_pair(options.train, pair)]
-    if len(pairs) != 1:
-        listed = ", ".join(map(" to ".join, offered))
-        hint = f": --initial-model translates {listed}" if offered else ", such as en and de"
-        raise InputError(f"Pass --source and --target{hint}.")
-    return pairs[0]
-
-
-def _has_pair(paths: list[Path], pair: tuple[str, str]) -> bool:
-    try:
-        return any(map(all, FileCorpus(paths, *pair)))
-    except InputError:
-        return False
+def folder_for_seed(usual: PathLike, seed: int, usual_seed: int) -> PathLike:
+    """The `usual` run folder, with a suffix for another seed unless it holds that seed's run."""
+    run = RunFolder(usual)
+    if seed == usual_seed or (run.has_models() and run.read_settings()["options"]["seed"] == seed):
+        return usual
+    return run.path.with_name(f"{run.path.name}-seed-{seed}")
 
 
 def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:

@@ -63,7 +63,8 @@ def export_ctranslate2(
     spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
     metadata = model.source, model.target, model.synthetic, model.search, config.max_length
     positions = len(_positions(model.weights, config))
-    spec.config.add_attribute(KEY, asdict(ConvertedModel(*metadata, positions, model.length_ratio)))
+    corpus_facts = model.length_ratio, model.reads_lines_whole
+    spec.config.add_attribute(KEY, asdict(ConvertedModel(*metadata, positions, *corpus_facts)))
     spec.validate()
     spec.optimize(quantization=quantization)
     with files.atomic_folder(destination) as scratch:

@@ -86,7 +86,7 @@ def export_model(
     if model.user_class and engine:
         sentences = sample_sentences(model.tokenizer, model.config.max_length)
         expected = translate(Opened(engine, model.tokenizer, model), sentences)
-    splits = model.tokenizer.splits_sentences(options.split_sentences)
+    splits = model.tokenizer.splits_sentences(options.split_sentences, model.reads_lines_whole)
     arguments = model, destination, search, options.xla, splits, translate, expected
     if "keras" in sys.modules and start_backend() != "tensorflow":
         return destination / _in_second_process(arguments).name

@@ -39,6 +39,10 @@ class Corpus(abc.ABC):
         """The pairs with all that a translation memory needs."""
         return itertools.starmap(Entry, self._read())
 
+    def parts(self) -> Sequence["Corpus"]:
+        """The corpora that this one joins, to which `--train-weights` gives their shares."""
+        return [self]
+
     @property
     def dropped(self) -> Mapping[str, int]:
         """How many pairs the latest complete pass over the corpus dropped, by reason."""
@@ -87,3 +91,23 @@ class ListCorpus(Corpus):
     def fingerprint(self) -> str:
         """A hash of the pairs."""
         return digest(self.pairs)
+
+
+class JoinedCorpus(Corpus):
+    """Several corpora, one after another."""
+
+    def __init__(self, corpora: Sequence[Corpus]) -> None:
+        self._corpora, self.name = corpora, " + ".join(corpus.name for corpus in corpora)
+        self.synthetic = all(corpus.synthetic for corpus in corpora)
+
+    def _read(self) -> Iterator[Pair]:
+        return itertools.chain(*self._corpora)
+
+    def parts(self) -> Sequence[Corpus]:
+        """The corpora, in the order given."""
+        return self._corpora
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the corpora's own."""
+        return digest(*(corpus.fingerprint for corpus in self._corpora))

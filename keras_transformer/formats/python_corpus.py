@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import NO_LANGUAGES, Languages
-from keras_transformer.formats.corpus import Corpus, Entry, ListCorpus, Pair
+from keras_transformer.formats.corpus import Corpus, Entry, JoinedCorpus, ListCorpus, Pair
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.formats.limits import one_line
 from keras_transformer.formats.tables import fields
@@ -29,6 +29,12 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     items = [data] if isinstance(data, str | os.PathLike) else _items(data, name)
     if all(isinstance(x, str | os.PathLike) and len(Path(x).name) <= _LONGEST_PATH for x in items):
         return FileCorpus(items, *languages, columns)
+    items = [list(item) if isinstance(item, Iterator) else item for item in items]
+    if any(map(_is_a_corpus, items)):
+        names = (f"{name}[{index}]" for index in range(len(items)))
+        return JoinedCorpus(
+            [as_corpus(*each, languages, columns) for each in zip(items, names, strict=True)]
+        )
     keys = (str(columns[0]), str(columns[1])) if columns else None
     if not isinstance(items[0], Mapping):
         keys = NO_LANGUAGES
@@ -36,6 +42,17 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     if all(map(os.path.isfile, pairs[0])):
         raise InputError(f"{name} holds pairs of file names. Give the files in one flat list.")
     return _GivenPairs(f"the {name} pairs", pairs)
+
+
+def _is_a_corpus(item: Any) -> bool:
+    """Whether an item holds pairs or records, and so is not itself a pair, a record or a path."""
+    if isinstance(item, Corpus):
+        return True
+    if isinstance(item, str | bytes | Mapping | np.ndarray) or not isinstance(item, Iterable):
+        return False
+    return not isinstance(item, list | tuple) or (
+        bool(item) and all(isinstance(each, list | tuple | Mapping) for each in item)
+    )
 
 
 class _GivenPairs(ListCorpus):

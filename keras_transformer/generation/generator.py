@@ -140,7 +140,10 @@ class Generator:
             return run_blocks(self._blocks, self._embed(ids, positions), encoded, **cache)
 
         check_built(self._blocks)
-        return Stepper.checked(decode, self._blocks, context)
+        stepper = Stepper.checked(decode, self._blocks, context)
+        with compiled.eagerly():
+            _check_logits(self._logits(stepper.trial_outputs(context)))
+        return stepper
 
     def _encode(self, context: State) -> State:
         return context
@@ -265,6 +268,18 @@ def _check_rows(lengths: np.ndarray, context: State) -> None:
                 f"There are {len(lengths)} prompts but {tensor.shape[0]} sources. "
                 "Give one prompt for each row of the encoder's output."
             )
+
+
+def _check_logits(logits: Tensor) -> None:
+    """Refuse probabilities. Taken as logits, they would make all tokens about equally likely."""
+    if compiled.is_traced(logits):
+        return
+    values = ops.convert_to_numpy(ops.cast(logits, "float32"))
+    # The tolerance allows for a softmax in half precision.
+    if (values >= 0).all() and np.allclose(values.sum(axis=-1), 1, atol=0.02):
+        raise InputError(
+            "`logits` returns probabilities. Leave out its softmax, or return their logarithm."
+        )
 
 
 def _check_found(scores: np.ndarray) -> None:

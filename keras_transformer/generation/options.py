@@ -11,6 +11,7 @@ import numpy as np
 from keras_transformer.core.config import Sampling, SearchSettings
 from keras_transformer.core.errors import InputError, check_at_least, check_counts
 from keras_transformer.generation import rules, sampling
+from keras_transformer.generation.prompts import HIGHEST_ID
 from keras_transformer.generation.search import Search
 from keras_transformer.layers.common import Tensor
 
@@ -90,6 +91,6 @@ class GenerationOptions:
 
 def _token_ids(name: str, given: Any) -> tuple[int, ...]:
     ids = tuple(given) if np.iterable(given) else (given,)
-    if not all(isinstance(each, numbers.Integral) and int(each) >= 0 for each in ids):
+    if not all(isinstance(each, numbers.Integral) and 0 <= int(each) <= HIGHEST_ID for each in ids):
         raise InputError(f"{name} must be a list of token ids, such as [3], but is {given!r}.")
     return tuple(map(int, ids))

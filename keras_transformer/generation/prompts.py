@@ -11,6 +11,8 @@ from keras_transformer.generation.search import NO_TOKEN
 from keras_transformer.layers.common import Tensor
 from keras_transformer.layers.kernels import select
 
+HIGHEST_ID = 2**31 - 1  # The search holds ids as int32.
+
 
 def padded_ids(rows: Any, padding_mask: Tensor | None = None, name: str = "prompts") -> Tensor:
     """`(batch, length)` ids with `NO_TOKEN` at the padding. Errors call the rows `name`.
@@ -35,6 +37,11 @@ def padded_ids(rows: Any, padding_mask: Tensor | None = None, name: str = "promp
             raise InputError(
                 f"{name} must be lists of token ids, such as [[2, 17], [2]], but {name}[{number}] "
                 f"is {np.array2string(row, threshold=6)}."
+            )
+        if row.max(initial=0) > HIGHEST_ID:
+            raise InputError(
+                f"{name}[{number}] holds {row.max()}, which is too large for a token id. "
+                "Use the ids of the model's own vocabulary."
             )
     if padding_mask is not None:
         masks = ops.convert_to_numpy(padding_mask).astype(bool)

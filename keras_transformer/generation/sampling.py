@@ -16,6 +16,7 @@ from keras_transformer.layers import kernels
 from keras_transformer.layers.common import Tensor
 
 Sample = Callable[[Beams, Tensor], Tensor]
+_LOWEST_TEMPERATURE = 1e-30  # A much lower one would be 0 in float32.
 
 
 def sampler(
@@ -24,7 +25,11 @@ def sampler(
     """A `Search.sample` function. `draws`, `(batch, steps)`, are uniform in [0, 1)."""
 
     def sample(beams: Beams, scores: Tensor) -> Tensor:
-        scores = scores[:, 0] if temperature is None else scores[:, 0] / temperature
+        scores = scores[:, 0]
+        if temperature is not None:
+            # With the best score at 0, a tiny temperature sends only the others to minus infinity.
+            scores = scores - ops.max(scores, axis=-1, keepdims=True)
+            scores = scores / ops.maximum(temperature, _LOWEST_TEMPERATURE)
         if top_k or top_p is not None:
             scores = ops.where(scores < _lowest_kept(scores, top_k, top_p), IMPOSSIBLE, scores)
         probabilities = ops.softmax(scores)

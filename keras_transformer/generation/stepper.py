@@ -48,14 +48,21 @@ class Stepper(NamedTuple):
         uses_cache = all(accepts(part, "cache") for part in parts)
         if uses_cache:
             with eagerly():
-                made_up = map_tensors(_made_up_row, context)
-                uses_cache = _cache_changes_nothing(decode, made_up, _tolerance(parts))
+                uses_cache = _cache_changes_nothing(decode, context, _tolerance(parts))
         if not uses_cache:
             logging.getLogger("keras_transformer").warning(
                 "This decoder does not take `cache`, or gives other outputs with it. So each step "
                 "of generation runs it on all tokens so far, which is correct but slow."
             )
         return cls(decode, uses_cache)
+
+    def trial_outputs(self, context: State) -> Tensor:
+        """The outputs of one step on made-up tokens, with a made-up row in place of `context`."""
+        ids = ops.array([[[1, 2, 1], [1, 2, 2]]], "int32")  # Two hypotheses continue 1, 2.
+        beams = Beams.start(ids[:, 0], ops.ones((1,), "int32"), beam_size=2, room=0)
+        beams = beams._replace(live=beams.live._replace(ids=ids))
+        sources, history = self.start(ids[:, 0], map_tensors(_made_up_row, context), beam_size=2)
+        return self.next_token(beams, sources, history.resized(4))[0]
 
     def start(self, prompts: Tensor, context: State, beam_size: int) -> tuple[Sources, History]:
         """Fill the history with left-padded prompts, except for the last token of each.
@@ -107,14 +114,8 @@ def accepts(function: Any, argument: str) -> bool:
 
 
 def _cache_changes_nothing(decode: Decode, context: State, tolerance: float) -> bool:
-    ids = ops.array([[[1, 2, 1], [1, 2, 2]]], "int32")  # Two hypotheses continue the prompt 1, 2.
-    beams = Beams.start(ids[:, 0], ops.ones((1,), "int32"), beam_size=2, room=0)
-    beams = beams._replace(live=beams.live._replace(ids=ids))
-
     def outputs(stepper: Stepper) -> Tensor:
-        sources, history = stepper.start(ids[:, 0], context, beam_size=2)
-        found, _ = stepper.next_token(beams, sources, history.resized(4))
-        return ops.cast(found, "float32")
+        return ops.cast(stepper.trial_outputs(context), "float32")
 
     expected = outputs(Stepper(decode, uses_cache=False))
     try:

@@ -19,11 +19,14 @@ from keras_transformer.layers.kernels import swap_axes
 from keras_transformer.layers.masks import Mask
 from keras_transformer.layers.projection import Projection
 from keras_transformer.layers.rotary import Rotary, as_option, frequencies_of, rotate
+from keras_transformer.layers.subclassing import with_named_options
 
 Regularizer: TypeAlias = keras.Regularizer | str | None
 Constraint: TypeAlias = keras.constraints.Constraint | str | None
 _WEIGHT_OPTIONS = """use_bias kernel_initializer bias_initializer kernel_regularizer
     bias_regularizer kernel_constraint bias_constraint"""
+_PRIVATE_METHODS_OF_KERAS = """_build_attention _compute_attention _compute_attention_mask
+    _compute_causal_mask _masked_softmax""".split()
 
 
 @serializable
@@ -103,6 +106,13 @@ class MultiHeadAttention(Adaptable):
         rotary: Rotary | None = None,
         **kwargs: Any,
     ) -> None:
+        for name in (name for name in _PRIVATE_METHODS_OF_KERAS if hasattr(self, name)):
+            raise InputError(
+                f"{type(self).__name__} overrides {name}, which only Keras's own attention calls. "
+                "Override compute_scores to change the scores, or call to change anything else."
+            )
+        if call := with_named_options(self.call, MultiHeadAttention.call):
+            vars(self)["call"] = call
         super().__init__(**kwargs)
         check_counts(key_dim=key_dim, value_dim=value_dim, sliding_window=sliding_window)
         check_heads(num_heads, num_key_value_heads)
@@ -204,11 +214,15 @@ class MultiHeadAttention(Adaptable):
             cache.keys_and_values(project, mask) if cache else (project(None), mask)
         )
         queries = self._rotated(swap_axes(self.query_projection(query)), mask.query_positions)
-        scale = self.key_dim**-0.5 if self.attention_scale is None else self.attention_scale
         dropout = self.weights_dropout.draw() if training and self.dropout else None
-        heads, scores = dot_product.attention(
-            queries, keys, values, mask, scale, dropout, return_attention_scores
-        )
+        if type(self).compute_scores is MultiHeadAttention.compute_scores:
+            heads, scores = dot_product.attention(
+                queries, keys, values, mask, self._scale, dropout, return_attention_scores
+            )
+        else:
+            heads, scores = dot_product.attention_by(
+                self.compute_scores, queries, keys, values, mask, dropout
+            )
         heads = swap_axes(heads)
         if self.use_gate:
             heads = heads * ops.sigmoid(self.gate_projection(query))
@@ -218,6 +232,18 @@ class MultiHeadAttention(Adaptable):
         if not return_attention_scores:
             return outputs
         return outputs, ops.reshape(scores, axes.scores_shape(self.num_heads)) if axes else scores
+
+    def compute_scores(self, query: Tensor, key: Tensor) -> Tensor:
+        """QK^T times the scale. Override this method to score in another way.
+
+        `query` and `key` are `(batch, heads, length, key_dim)`, and the result is `(batch, heads,
+        queries, keys)`. The layer then adds any bias, masks the scores, and takes their softmax.
+        """
+        return dot_product.scaled_scores(query, key, self._scale)
+
+    @property
+    def _scale(self) -> float:
+        return self.key_dim**-0.5 if self.attention_scale is None else self.attention_scale
 
     def _rotated(self, heads: Tensor, positions: Tensor | None) -> Tensor:
         """Apply rotary positions, if the layer has them, to `(batch, heads, length, key_dim)`."""

@@ -28,8 +28,21 @@ def plain_attention(
     dropout: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """softmax(QK^T * scale + bias) V, and its weights. The paper's scale is 1 / sqrt(d_k)."""
-    # Scaling before the product keeps float16 from overflowing.
-    scores = _by_groups("bhqd,bhkd->bhqk", query * scale, key)
+    return _attend_by_scores(scaled_scores(query, key, scale), value, visible, bias, dropout)
+
+
+def scaled_scores(query: Tensor, key: Tensor, scale: float) -> Tensor:
+    """QK^T * scale. Scaling before the product keeps float16 from overflowing."""
+    return _by_groups("bhqd,bhkd->bhqk", query * scale, key)
+
+
+def _attend_by_scores(
+    scores: Tensor,
+    value: Tensor,
+    visible: Tensor | None,
+    bias: Tensor | None,
+    dropout: Callable[[Tensor], Tensor] | None,
+) -> tuple[Tensor, Tensor]:
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))
     if bias is not None:  # A bias may hold minus infinity, and clamping that avoids NaN.
         scores = scores + ops.maximum(ops.cast(bias, scores.dtype), _MASKED_SCORE)
@@ -100,6 +113,21 @@ def attention(
     if need_scores or not all(chunks.may_be_long(each.shape[2]) for each in (query, key)):
         return attend([query, key, value], mask, dropout)
     return chunks.map_queries(attend_chunk, length, [query, key, value, *biases.values()]), None
+
+
+def attention_by(
+    score: Callable[[Tensor, Tensor], Tensor],
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Mask,
+    dropout: Callable[..., Tensor] | None,
+) -> tuple[Tensor, Tensor]:
+    """Attention with a user's scores. `score` gets all queries at once, and keys for every head."""
+    mask = mask.with_positions(ops.shape(query)[2], ops.shape(key)[2])
+    if (group := query.shape[1] // key.shape[1]) > 1:
+        key = ops.repeat(key, group, axis=1)
+    return _attend_by_scores(score(query, key), value, mask.visible(), mask.total_bias(), dropout)
 
 
 def _by_groups(equation: str, by_query: Tensor, by_key: Tensor) -> Tensor:

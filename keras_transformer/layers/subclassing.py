@@ -1,4 +1,4 @@
-"""Letting a subclass of a block take its options as `**options`.
+"""Letting a subclass of a block or of the attention take its options as `**options`.
 
 Keras treats such a dictionary as one nested argument, and refuses it if it holds both tensors and
 other values, such as a mask and a cache. So Keras is shown a signature that names each option.

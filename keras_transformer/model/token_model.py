@@ -11,6 +11,7 @@ import keras
 from keras_transformer.core.errors import InputError, check_at_least, warn
 from keras_transformer.layers.common import serializable
 from keras_transformer.model.loss import TranslationLoss
+from keras_transformer.model.steps.updates import inner_of
 
 _ids = keras.Input((1,), name="ids")
 # Keras does not export the class of functional models, so it is taken from an instance.
@@ -24,6 +25,12 @@ class StepOptions:
     micro_batches: int
     r_drop: float
     xla_within_replicas: bool = False
+    # `train` sets these two metrics, and the steps then feed them.
+    gradient_norm: keras.metrics.Mean | None = None
+    added_loss: keras.metrics.Mean | None = None
+    # torch's step keeps the dropout seed and the number of updates on the host. To read them from
+    # their variables, it would have to wait for the GPU in every step.
+    host_seed: list[int] | None = None
 
 
 @serializable
@@ -96,7 +103,20 @@ class TokenModel(keras.Model):
         """Build the optimizer first, or TensorFlow traces the whole step twice."""
         if self.built and not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
+        self.step_options.host_seed = None  # The variables may have changed since the last `fit`.
         super().make_train_function(force)
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        """Keras's metrics, and those of `step_options`."""
+        options = getattr(self, "step_options", None)
+        own = (options.gradient_norm, options.added_loss) if options else ()
+        return [*super().metrics, *filter(None, own)]
+
+    @property
+    def losses(self) -> list[Any]:
+        """The added losses, in float32. Keras cannot sum losses of different precisions."""
+        return [keras.ops.cast(loss, "float32") for loss in super().losses]
 
     def train_step(self, *args: Any) -> Any:
         """One update, in the backend's own signature."""
@@ -177,8 +197,7 @@ def _steps() -> ModuleType:
 
 
 def _refuse_keras_accumulation(optimizer: Any) -> None:
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if steps := getattr(inner, "gradient_accumulation_steps", None):
+    if steps := getattr(inner_of(optimizer), "gradient_accumulation_steps", None):
         raise InputError(
             "The optimizer's gradient_accumulation_steps averages means, runs the schedule too "
             f"fast and fails under a strategy. Make batches {steps} times as large, and pass "

@@ -42,7 +42,7 @@ def _listing_the_fields_of_the_config(constructor: Any) -> Any:
 class Transformer(TokenModel, Adaptable, Functional):
     """The paper's translation model, as a functional Keras model. The defaults are `base`.
 
-    The arguments are the fields of `TransformerConfig`, and the model keeps them as `config`.
+    Pass a `TransformerConfig`, or its fields as arguments. The model keeps them as `config`.
     Do not pass `changes` yourself: `get_config` records in it which layers were frozen, quantised
     or given LoRA, so that loading the model can restore them.
 
@@ -65,7 +65,7 @@ class Transformer(TokenModel, Adaptable, Functional):
     @_listing_the_fields_of_the_config
     def __init__(
         self,
-        vocabulary_size: int,
+        vocabulary_size: int | TransformerConfig,
         *,
         dtype: str | keras.DTypePolicy | None = None,
         name: str = "transformer",
@@ -73,10 +73,18 @@ class Transformer(TokenModel, Adaptable, Functional):
         changes: Changes | None = None,
         **fields: Any,
     ) -> None:
-        self._config = config = TransformerConfig(vocabulary_size, **fields)
+        if isinstance(vocabulary_size, TransformerConfig):
+            config = replace(vocabulary_size, **fields)
+        else:
+            config = TransformerConfig(vocabulary_size, **fields)
+        self._config = config
         # The segments say where the padding is, so the embeddings make no Keras mask.
         table = functools.partial(
-            PositionalEmbedding, vocabulary_size, config.hidden_dim, mask_zero=False, dtype=dtype
+            PositionalEmbedding,
+            config.vocabulary_size,
+            config.hidden_dim,
+            mask_zero=False,
+            dtype=dtype,
         )
         embedding = table(
             learned_positions=config.learned_positions,

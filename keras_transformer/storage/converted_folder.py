@@ -31,6 +31,7 @@ class ConvertedModel:
     max_length: int = 128
     positions: int = 1024  # The longest sequence that the model can take.
     length_ratio: float | None = None
+    reads_lines_whole: bool = False
 
     def __post_init__(self) -> None:
         checked_ratio(self.length_ratio)

@@ -45,6 +45,7 @@ class StoredModel:
     search: SearchSettings = SearchSettings()
     user_class: UserClass | None = None
     length_ratio: float | None = None  # Its corpus's usual length of a target, over the source's.
+    reads_lines_whole: bool = False  # Most sources in its corpus had several sentences.
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -88,7 +89,8 @@ class StoredModel:
             metadata = record["source"], record["target"], record["trained_on_synthetic_text"]
             search = record.get("search", {})
             user_class = UserClass(**record["class"]) if "class" in record else None
-            length_ratio = checked_ratio(record.get("length_ratio"))
+            ratio = checked_ratio(record.get("length_ratio"))
+            corpus_facts = ratio, bool(record.get("reads_lines_whole"))
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder / _CONFIG} is damaged: see {error}. {_REMEDY}") from error
         weights = safetensors.numpy.load_file(folder / _WEIGHTS) if with_weights else {}
@@ -101,7 +103,7 @@ class StoredModel:
         except (TypeError, InputError) as error:
             raise cls.mismatch_error(folder, error) from error
         tokenizer = Tokenizer.load(folder / _TOKENIZER)
-        return cls(config, weights, tokenizer, *metadata, search, user_class, length_ratio)
+        return cls(config, weights, tokenizer, *metadata, search, user_class, *corpus_facts)
 
     def write(self, folder: Path) -> None:
         """Write a model folder atomically, in the place of whatever is there."""
@@ -131,6 +133,8 @@ class StoredModel:
         }
         if self.length_ratio:
             record["length_ratio"] = self.length_ratio
+        if self.reads_lines_whole:
+            record["reads_lines_whole"] = True
         if self.user_class:
             record["class"] = self.user_class._asdict()
         files.write_json(folder / _CONFIG, record)

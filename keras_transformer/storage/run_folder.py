@@ -1,8 +1,12 @@
 """The folder of a training run: where its files are, and who may write them. Needs no Keras."""
 
 import contextlib
+import itertools
+import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -31,6 +35,7 @@ class RunFolder:
         self.test_sources = self.path / "test.source.txt"
         self.test_references = self.path / "test.reference.txt"
         self.test_translations = self.path / "test.translation.txt"
+        self.test_files = self.test_sources, self.test_references, self.test_translations
         self._checkpoints, self._lock = self.path / "checkpoints", self.path / ".lock"
 
     def __str__(self) -> str:
@@ -47,6 +52,34 @@ class RunFolder:
     def has_models(self) -> bool:
         """Whether the run has saved any model. Until then, it may restart with other settings."""
         return bool(self.checkpoints()) or self.final_model.exists() or self.best_model.exists()
+
+    def read_settings(self) -> dict[str, Any]:
+        """What the latest start of this run wrote into settings.json."""
+        remedy = "Restore it, or choose another --output."
+        return files.read_json(self.settings, FORMAT_VERSION, remedy)
+
+    @staticmethod
+    def read_test_file(path: Path) -> list[str]:
+        """The lines of one of `test_files`, exactly as they were written."""
+        return path.read_bytes().decode(errors="replace").split("\n")[:-1]
+
+    def keep_final_model(self) -> Path:
+        """Return a new numbered folder with a copy of the final model. Its results move there."""
+        places = (self.path / "earlier" / str(number) for number in itertools.count(1))
+        place = next(each for each in places if not each.exists())
+        results = [path for path in (self.results, *self.test_files) if path.exists()]
+        with files.atomic_folder(place) as scratch:
+            shutil.copytree(self.final_model, scratch / self.final_model.name)
+            for path in results:
+                shutil.copy(path, scratch)
+        for path in results:
+            files.remove(path)
+        return place
+
+    def set_aside(self, checkpoint: Path, reason: str) -> Path:
+        """Rename a checkpoint so that the run no longer uses or deletes it."""
+        name = f"{reason}-{checkpoint.name}-{uuid.uuid4().hex[:4]}"
+        return checkpoint.rename(self._checkpoints / name)
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:

@@ -12,13 +12,17 @@ Sentences = Sequence[Sequence[int]]
 ModelBatch = tuple[dict[str, np.ndarray], np.ndarray]
 
 
-def pack(sources: Sentences, targets: Sentences, row_length: int) -> np.ndarray:
+def pack(
+    sources: Sentences, targets: Sentences, row_length: int, shares_rows: bool = True
+) -> np.ndarray:
     """Pack sentence pairs into an array of shape `(rows, 2, row_length)`.
 
     Each row holds several sources end to end, and their targets in the same order. Every sentence
-    must already have its end token.
+    must already have its end token. Without `shares_rows`, each row holds one pair.
     """
-    plan = _plan([len(ids) for ids in sources], [len(ids) for ids in targets], row_length)
+    plan = [[index] for index in range(len(sources))]
+    if shares_rows:
+        plan = _plan([len(ids) for ids in sources], [len(ids) for ids in targets], row_length)
     rows = np.full((len(plan), 2, row_length), PAD_ID, "int32")
     for row, members in zip(rows, plan, strict=True):
         for side, sentences in enumerate((sources, targets)):

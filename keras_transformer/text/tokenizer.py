@@ -150,9 +150,10 @@ class Tokenizer:
         extension = self.extension._replace(prefix=" ".join(pieces), keeps_lines_whole=True)
         return Tokenizer(extension.add_to(model.SerializeToString()))
 
-    def splits_sentences(self, asked: bool | None) -> bool:
-        """Whether to split lines into sentences. The default is yes, unless a user set a prefix."""
-        return not self.extension.keeps_lines_whole if asked is None else asked
+    def splits_sentences(self, asked: bool | None, model_reads_lines_whole: bool) -> bool:
+        """Whether to split lines: as asked, or else unless the model or prefix needs them whole."""
+        needs_them_whole = model_reads_lines_whole or self.extension.keeps_lines_whole
+        return not needs_them_whole if asked is None else asked
 
     def __bytes__(self) -> bytes:
         return self._model

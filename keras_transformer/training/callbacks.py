@@ -58,13 +58,13 @@ class Stopper(keras.callbacks.Callback):
 
 
 class Checkpoints(keras.callbacks.Callback):
-    """Calls `save(step, logs)` once in `every` steps, and after the last step.
+    """Calls `save(step, logs, is_end)` once in `every` steps, and when `fit` ends.
 
     `logs` covers the steps since the previous call. If `save` returns False, `fit` ends.
     """
 
     def __init__(
-        self, step: int, every: int, save: Callable[[int, dict[str, float]], bool]
+        self, step: int, every: int, save: Callable[[int, dict[str, float], bool], bool]
     ) -> None:
         super().__init__()
         self._step = step
@@ -78,7 +78,7 @@ class Checkpoints(keras.callbacks.Callback):
         after every step.
         """
         if batch and self._step % self._every == 0:
-            self._checkpoint()
+            self._checkpoint(is_end=False)
         self._step += 1
 
     def on_epoch_end(self, epoch: int, logs: object = None) -> None:
@@ -87,12 +87,12 @@ class Checkpoints(keras.callbacks.Callback):
         `fit` runs one more step after it is told to stop, and that step must not be saved.
         """
         if not self._is_over:
-            self._checkpoint()
+            self._checkpoint(is_end=True)
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, is_end: bool) -> None:
         model = self.model  # On JAX, this property writes the step's state back to the variables.
         logs = {name: float(value) for name, value in model.get_metrics_result().items()}
-        if not self._save(self._step, logs):
+        if not self._save(self._step, logs, is_end):
             model.stop_training = self._is_over = True
         model.reset_metrics()
 

@@ -1,14 +1,14 @@
 """Checkpoints: a model folder, plus the state that is needed to resume a run exactly."""
 
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import safetensors.numpy
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.progress import say
 from keras_transformer.storage.model_folder import (
     Arrays,
     StoredModel,
@@ -16,27 +16,11 @@ from keras_transformer.storage.model_folder import (
     write_arrays,
 )
 from keras_transformer.storage.run_folder import RunFolder
+from keras_transformer.training.history import History, last_sound
 
 FORMAT_VERSION = 1
 _PROGRESS, _STATE = "progress.json", "state.safetensors"
 _RESUMABLE = 2  # Keep the optimizer state of the newest checkpoint, and of one fallback.
-
-
-class Validation(TypedDict):
-    """The figures at one checkpoint. All but `regular` are columns of log.csv."""
-
-    step: int
-    regular: bool  # False for a last step that is no multiple of --checkpoint-every.
-    loss: float
-    perplexity: float
-    learning_rate: float
-    tokens_per_second: float
-    valid_loss: float
-    valid_perplexity: float
-    valid_bleu: float | None
-
-
-History = list[Validation]
 
 
 @dataclass(frozen=True)
@@ -44,6 +28,7 @@ class Checkpoint:
     """The content of a checkpoint's folder. `state` holds the optimizer's variables.
 
     `optimizer` has the class and the config of a user's optimizer, and is None for the paper's.
+    `stopped_short_of` is the run's `--steps` if a callback ended the run at this checkpoint.
     """
 
     step: int
@@ -51,6 +36,7 @@ class Checkpoint:
     model: StoredModel
     state: Arrays
     optimizer: dict[str, Any] | None = None
+    stopped_short_of: int | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
@@ -59,8 +45,9 @@ class Checkpoint:
         try:
             verify_checksum(folder / _STATE, progress["state_sha256"])
             state = safetensors.numpy.load_file(folder / _STATE)
-            model, optimizer = StoredModel.read(folder), progress.get("optimizer")
-            return cls(progress["step"], progress["history"], model, state, optimizer)
+            model = StoredModel.read(folder)
+            optional = progress.get("optimizer"), progress.get("stopped_short_of")
+            return cls(progress["step"], progress["history"], model, state, *optional)
         except KeyError as error:
             raise InputError(f"{folder / _PROGRESS} lacks {error}.") from error
 
@@ -77,6 +64,18 @@ class Checkpoint:
                 "state_sha256": files.sha256(scratch / _STATE),
             }
             files.write_json(scratch / _PROGRESS, progress)
+
+
+def optimizer_of(folder: Path) -> dict[str, Any] | None:
+    """A checkpoint's `optimizer`, without reading its arrays."""
+    return files.read_json(folder / _PROGRESS, FORMAT_VERSION, "").get("optimizer")
+
+
+def amend(folder: Path, history: History, stopped_short_of: int | None) -> None:
+    """Record what the user's callbacks did after this checkpoint had been written."""
+    progress = files.read_json(folder / _PROGRESS, FORMAT_VERSION, "")
+    progress |= {"history": history, "stopped_short_of": stopped_short_of}
+    files.write_json(folder / _PROGRESS, progress)
 
 
 def check_same(run: RunFolder, kind: str, before: dict[str, Any], now: dict[str, Any]) -> None:
@@ -108,7 +107,7 @@ def newest_intact(run: RunFolder) -> Checkpoint:
             damaged[folder] = error
             continue
         for bad in damaged:
-            aside = bad.rename(bad.with_name(f"damaged-{bad.name}-{uuid.uuid4().hex[:4]}"))
+            aside = run.set_aside(bad, "damaged")
             warn(f"The checkpoint {bad} is damaged, and is now {aside.name}. Using {folder.name}.")
         return checkpoint
     cause = f" ({next(iter(damaged.values()))})" if damaged else ""
@@ -116,6 +115,19 @@ def newest_intact(run: RunFolder) -> Checkpoint:
         f"{run} has no whole checkpoint to resume from{cause}. Choose another --output; "
         "--initial-model can start it from a model folder of this run."
     )
+
+
+def back_to_sound(run: RunFolder, newest: Checkpoint) -> Checkpoint:
+    """The last checkpoint from before the loss blew up. Any later ones are set aside."""
+    if not newest.history or (row := last_sound(newest.history)) is newest.history[-1]:
+        return newest
+    sound = run.checkpoint(row["step"])
+    if not (sound / _STATE).exists():  # Earlier releases did not keep it.
+        return newest
+    checkpoint = Checkpoint.read(sound)
+    for folder in reversed([each for each in run.checkpoints() if each > sound]):
+        say(f"Setting {folder.name} aside as {run.set_aside(folder, 'diverged').name}")
+    return checkpoint
 
 
 def steps_to_average(history: History, last: int, count: int) -> list[int]:
@@ -128,23 +140,17 @@ def steps_to_average(history: History, last: int, count: int) -> list[int]:
     ]
 
 
-def prune(run: RunFolder, history: History, average_last: int) -> None:
-    """Delete what is needed neither for resuming nor for averaging."""
-    folders = run.checkpoints()
+def prune(run: RunFolder, history: History, average_last: int, keep: int | None) -> None:
+    """Delete what is needed neither for resuming nor for averaging, but for the newest `keep`."""
+    sound = run.checkpoint(last_sound(history)["step"])
+    older = run.checkpoints()[: -max(_RESUMABLE, keep or 0)]
     # Keep one more checkpoint than is averaged, so that enough remain if the run falls back to the
     # previous checkpoint or is extended.
     wanted = set(
         map(run.checkpoint, steps_to_average(history, history[-1]["step"], average_last + 1))
     )
-    for folder in folders[:-_RESUMABLE]:
+    for folder in (each for each in older if each != sound):
         if folder in wanted:
             files.remove(folder / _STATE)
         else:
             files.remove(folder)
-
-
-def validations_since_best(history: History, best_by: str) -> int:
-    """How many validations have followed the one with the lowest "loss" or the highest "bleu"."""
-    by_bleu = best_by == "bleu"
-    losses = [(-by_bleu * (row["valid_bleu"] or 0), row["valid_loss"]) for row in history]
-    return len(losses) - 1 - losses.index(min(losses)) if losses else 0

@@ -1,4 +1,4 @@
-"""Fine-tuning a model that can already translate: its default settings, and its new pieces."""
+"""Fine-tuning a model that can already translate: its languages, defaults and new weights."""
 
 import dataclasses
 import math
@@ -7,15 +7,55 @@ import numpy as np
 
 from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError, flag
+from keras_transformer.core.languages import Languages, base_language
 from keras_transformer.core.presets import Regime
 from keras_transformer.core.tokens import UNKNOWN_ID
-from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.formats.python_corpus import as_corpus
+from keras_transformer.storage.loading import language_pairs
+from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.training.settings import TrainingSettings
 
 _MAY_CHANGE = ("dropout", "attention_dropout", "max_length")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 30, 20_000
 _RATE_PER_WEIGHT, _LORA_FACTOR = 2e-3, 3
 _NEW_PIECE_NOISE = 0.5
+
+
+def with_languages(settings: TrainingSettings) -> TrainingSettings:
+    """Fill in missing languages with the only pair that both the model and the text have."""
+    asked = settings.source, settings.target
+    if all(asked) or not settings.initial_model:
+        return settings
+    offered = language_pairs(settings.initial_model)
+    pairs = [
+        Languages(asked[0] or pair[0], asked[1] or pair[1])
+        for pair in offered
+        if all(
+            not x or base_language(x) == base_language(y) for x, y in zip(asked, pair, strict=True)
+        )
+    ]
+    if len(pairs) > 1:
+        pairs = _those_in_the_text(pairs, settings)
+    if len(pairs) != 1:
+        listed = ", ".join(map(" to ".join, offered))
+        hint = f": --initial-model translates {listed}" if offered else ", such as en and de"
+        raise InputError(f"Pass --source and --target{hint}.")
+    return dataclasses.replace(settings, **pairs[0]._asdict())
+
+
+def _those_in_the_text(pairs: list[Languages], settings: TrainingSettings) -> list[Languages]:
+    """The pairs that the training text has. An error that all of them share is raised."""
+    found, errors = [], []
+    for pair in pairs:
+        try:
+            if any(map(all, as_corpus(settings.train, "train", pair, settings.columns))):
+                found.append(pair)
+        except InputError as error:
+            errors.append(error)
+    if len(errors) == len(pairs) and len(set(map(str, errors))) == 1:
+        raise errors[0]
+    return found
 
 
 def regime(target_tokens: float, given: dict[str, float]) -> Regime:
@@ -69,6 +109,17 @@ def with_tokenizer(model: StoredModel, tokenizer: Tokenizer) -> StoredModel:
             weights[name] = np.concatenate([array, rows.astype(array.dtype)])
     config = dataclasses.replace(model.config, vocabulary_size=tokenizer.vocabulary_size)
     return dataclasses.replace(model, config=config, weights=weights, tokenizer=tokenizer)
+
+
+def new_weights(fresh: Arrays, initial: Arrays, uses_lora: bool) -> Arrays:
+    """Those of the `fresh` weights of a user's model that the initial model does not have."""
+    new = {name: values for name, values in fresh.items() if name not in initial}
+    if new and uses_lora:
+        raise InputError(
+            f"LoRA would freeze the new weights {', '.join(new)} at their random values. "
+            "Leave out --lora-rank, and freeze layers in build_model instead."
+        )
+    return new
 
 
 def check_shape(config: TransformerConfig, overrides: dict[str, object]) -> None:

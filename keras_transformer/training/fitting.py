@@ -18,6 +18,7 @@ from keras_transformer.layers.adaptation import Matrix, named_layers
 from keras_transformer.model.loss import TranslationLoss
 from keras_transformer.model.metrics import Perplexity
 from keras_transformer.model.schedule import TransformerSchedule
+from keras_transformer.model.steps.updates import inner_of
 from keras_transformer.model.transformer import Transformer
 from keras_transformer.model.weights import assign_values, float_weights, named_weights, read_values
 from keras_transformer.storage.model_folder import Arrays
@@ -48,7 +49,8 @@ class Fitter:
         self._plan, self._cluster = plan, cluster
         settings, regime = plan.settings, plan.regime
         shares = list(plan.mixture.values())
-        self.rows = Mixture(corpora, shares, regime.tokens_per_step, settings.seed)
+        data_seed = settings.seed if settings.data_seed is None else settings.data_seed
+        self.rows = Mixture(corpora, shares, regime.tokens_per_step, data_seed)
         self.tokens_per_step = self.rows.tokens_per_step
         self._row_length = corpora[0].row_length
         self.shape = step_shape(self.rows.rows_per_step, self._row_length, plan, cluster)
@@ -65,7 +67,7 @@ class Fitter:
                 width, warmup_steps=warmup_steps, peak_rate=plan.peak_rate
             )
             optimizer = plan.code.optimizer(schedule)
-            self._optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+            self._optimizer = inner_of(optimizer)
             _apply_settings(self._optimizer, settings)
             # Describe the optimizer now, because a callback may change its rate later.
             is_users = plan.code.build_optimizer is not None
@@ -78,6 +80,9 @@ class Fitter:
                 r_drop=settings.r_drop or 0.0,
                 jit_compile="auto" if computation.xla is None else computation.xla,
             )
+            self.model.step_options.gradient_norm = keras.metrics.Mean(name="gradient_norm")
+            if user_class_of(self.model):
+                self.model.step_options.added_loss = keras.metrics.Mean(name="added_loss")
             self.model.optimizer.build(self.model.trainable_variables)
         self._weights = named_weights(self.model)
         matrices = [x for _, x in named_layers(self.model) if isinstance(x, Matrix)]
@@ -134,6 +139,11 @@ class Fitter:
         iterations = self._optimizer.iterations
         with keras.StatelessScope([(iterations, max(0, int(iterations.numpy()) - 1))]):
             return float(keras.ops.convert_to_numpy(self._optimizer.learning_rate))
+
+    def loss_scale(self) -> float | None:
+        """The present loss scale, or None if the precision needs none."""
+        optimizer = self.model.optimizer
+        return None if optimizer is self._optimizer else float(optimizer.dynamic_scale.numpy())
 
     def weights(self) -> Arrays:
         """A copy of the weights to translate with. LoRA's updates are merged in."""

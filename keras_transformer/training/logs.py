@@ -10,9 +10,11 @@ from typing import Any
 from keras_transformer.core import files
 from keras_transformer.core.errors import warn
 from keras_transformer.storage.run_folder import RunFolder
-from keras_transformer.training.checkpoints import History, Validation
+from keras_transformer.training.history import History, Validation
 
-SCALARS = [name for name in Validation.__annotations__ if name not in ("step", "regular")]
+# Every log has these columns. Others follow, in the order in which the run first reports them.
+_COLUMNS = """step loss perplexity learning_rate tokens_per_second valid_loss valid_perplexity
+    valid_bleu""".split()
 _OPTIONAL = {"tensorboardX": "TensorBoard logs", "matplotlib": "learning curve"}
 
 
@@ -29,7 +31,10 @@ class Logs:
     def write(self, history: History) -> None:
         """Rewrite the CSV log and the learning curve in full, so that resuming repeats no row."""
         with files.atomic_path(self._folder.log) as scratch, scratch.open("w", newline="") as file:
-            table = csv.DictWriter(file, ("step", *SCALARS), extrasaction="ignore")
+            names = dict.fromkeys([*_COLUMNS, *(name for row in history for name in row)])
+            table = csv.DictWriter(
+                file, [x for x in names if x != "regular"], extrasaction="ignore"
+            )
             table.writeheader()
             table.writerows(history)
         if "matplotlib" not in self._missing:
@@ -50,7 +55,8 @@ class Logs:
             folder = self._folder.tensorboard.resolve()
             folder.mkdir(exist_ok=True)
             self._events = event_file_writer.EventsWriter(str(folder / "events"))
-        entries = [summary.scalar(n, x) for n, x in row.items() if n in SCALARS and x is not None]
+        scalars = {n: x for n, x in row.items() if n not in ("step", "regular") and x is not None}
+        entries = [summary.scalar(name, value) for name, value in scalars.items()]
         if samples:
             entries.append(summary.text("samples", f"<pre>{html.escape(text)}</pre>"))
         for entry in entries:
@@ -73,9 +79,7 @@ class Logs:
             (losses, "valid_loss", "validation"),
             (bleu, "valid_bleu", "validation"),
         ):
-            values = {
-                row["step"]: row.get(column) for row in history if row.get(column) is not None
-            }
+            values = {row["step"]: row[column] for row in history if row[column] is not None}
             axes.plot(list(values), list(values.values()), ".-", label=label)
         losses.set(xlabel="step", ylabel="loss per token")
         bleu.set(xlabel="step", ylabel="validation sacreBLEU, greedy")

@@ -12,10 +12,9 @@ from keras_transformer.core.languages import Languages
 from keras_transformer.core.presets import Regime, find_preset
 from keras_transformer.core.progress import announce_if_slow
 from keras_transformer.formats.corpus import Corpus, Splits
-from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.formats.python_corpus import as_corpus
 from keras_transformer.storage.loading import open_to_train
-from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
+from keras_transformer.storage.run_folder import RunFolder
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import fine_tuning
 from keras_transformer.training.data.cleaning import CleanedCorpus
@@ -24,6 +23,7 @@ from keras_transformer.training.settings import OPTIONS, TrainingSettings
 from keras_transformer.training.user_code import UserCode
 
 _DEFAULT_MAX_LENGTH = 128
+_HOLDOUT_SEED = 1  # All seeds of an experiment validate on the same pairs and share a vocabulary.
 
 
 class Plan:
@@ -33,7 +33,7 @@ class Plan:
     settings is reported at once.
 
     Attributes:
-        settings: The settings as the user gave them.
+        settings: The settings as the user gave them, with any languages of the initial model.
         code: The user's model, optimizer and callbacks.
         config, regime, peak_rate, search: The values in force, with defaults filled in. If
             `awaits_corpus` is true, the regime is provisional until `fit_to_corpus` is called.
@@ -45,8 +45,11 @@ class Plan:
 
     def __init__(self, settings: TrainingSettings, code: UserCode | None = None) -> None:
         preset = find_preset(settings.preset)
-        self.settings, self.code = settings, code or UserCode()
-        self.folder = RunFolder(settings.output)
+        self.settings = settings = fine_tuning.with_languages(settings)
+        self.code, self.folder = code or UserCode(), RunFolder(settings.output)
+        self.holdout_seed = _HOLDOUT_SEED
+        if self.folder.has_models():  # Earlier releases held pairs out by the run's own seed.
+            self.holdout_seed = self.recorded().get("holdout_seed", settings.seed)
         self.cache = Path(settings.cache_dir or files.default_cache())
         self._find_corpora()
 
@@ -93,7 +96,7 @@ class Plan:
         weights = list(settings.train_weights or [1.0])
         parts = [train]
         if settings.train_weights:
-            parts = list(train.parts()) if isinstance(train, FileCorpus) else parts
+            parts = list(train.parts())
             if len(parts) != len(weights):
                 raise InputError(
                     f"--train-weights has {len(weights)} numbers, but --train has {len(parts)} "
@@ -105,7 +108,7 @@ class Plan:
         # Validate on the first corpus, which is the domain of interest. The others only keep the
         # model general.
         if valid is None:
-            parts[0], valid = hold_out(parts[0], settings.seed)
+            parts[0], valid = hold_out(parts[0], self.holdout_seed)
         self.data = Splits(parts[0] if len(parts) == 1 else train, valid, test)
         self.mixture = dict(zip(parts, weights, strict=True))
 
@@ -116,10 +119,14 @@ class Plan:
             tokens = target_tokens * (1 + sum(others) / first)
             self.regime, self.awaits_corpus = fine_tuning.regime(tokens, self._given(Regime)), False
 
+    @property
+    def highest_rate(self) -> float:
+        """The learning rate at the end of the warm-up, whether it is set or the paper's."""
+        return self.peak_rate or (self.config.hidden_dim * self.regime.warmup_steps) ** -0.5
+
     def recorded(self) -> dict[str, Any]:
         """The settings that an earlier start of this run wrote into the run folder."""
-        remedy = "Restore it, or choose another --output."
-        return files.read_json(self.folder.settings, FORMAT_VERSION, remedy)
+        return self.folder.read_settings()
 
     def _given(self, part: type[Regime | TransformerConfig]) -> dict[str, Any]:
         """The fields of `part` that the user has set."""
@@ -147,5 +154,4 @@ class Plan:
         values["initial_model"] = self._initial_fingerprint
         if self.settings.tokenizer and self.tokenizer:
             values["tokenizer"] = hashlib.sha256(bytes(self.tokenizer)).hexdigest()
-        splits = self.data._asdict().items()
-        return values | {name: corpus and corpus.fingerprint for name, corpus in splits}
+        return values | {"train": self.data.train.fingerprint, "valid": self.data.valid.fingerprint}

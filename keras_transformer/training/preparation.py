@@ -3,13 +3,11 @@
 import itertools
 from dataclasses import dataclass
 
-from keras_transformer.core import files
-from keras_transformer.core.errors import InputError, flag, warn
+from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import announce_if_slow, say
 from keras_transformer.formats.corpus import Pair, whole_pairs
-from keras_transformer.storage.run_folder import FORMAT_VERSION
 from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.training import checkpoints
+from keras_transformer.training import checkpoints, record
 from keras_transformer.training.data import added_pieces
 from keras_transformer.training.data.prepared import (
     PreparedCorpus,
@@ -17,12 +15,11 @@ from keras_transformer.training.data.prepared import (
     prepare_tokenizer,
 )
 from keras_transformer.training.plan import Plan
-from keras_transformer.training.settings import OPTIONS
 from keras_transformer.translation.scores import sacrebleu_for
 
-_KNOWN_BY_CONTENT = ("train", "valid", "test", "initial_model", "tokenizer")
 _MOST_PIECES_TO_NAME = 200
-_SHORTEST_ROW, _ROW_LENGTH_STEP = 64, 16  # Shorter rows would hold too much padding.
+_SHORTEST_PACKED_ROW = 64  # Shorter rows would hold too much padding.
+_ROW_LENGTH_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,8 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
     settings, data = plan.settings, plan.data
     resuming = plan.folder.has_models()
     if resuming:
-        _check_same_settings(plan)
         newest = checkpoints.newest_intact(plan.folder)
+        record.check_same_settings(plan, newest.history)
         if newest.step > plan.regime.steps:
             raise InputError(
                 f"{plan.folder} is already at step {newest.step}. Raise --steps to at least that."
@@ -76,9 +73,24 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
             f"The warm-up of {regime.warmup_steps:,} steps is longer than the run of "
             f"{regime.steps:,}, so the rate never reaches its peak. Lower --warmup-steps."
         )
-    _record_settings(plan, tokenizer, precision, valid.row_length)
+    record.write(plan, precision, valid.row_length, _changes(plan, newest) if resuming else [])
+    tokenizer.save(plan.folder.tokenizer)
     usable = filter(all, data.valid)
     return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
+
+
+def _changes(plan: Plan, newest: checkpoints.Checkpoint) -> list[record.Change]:
+    """Report the changed settings. A remedy for divergence starts from a sound checkpoint."""
+    changed = record.changed_settings(plan)
+    if changed.keys() & record.REMEDIES:
+        newest = checkpoints.back_to_sound(plan.folder, newest)
+    changes = [
+        record.Change(step=newest.step, setting=name, before=before, after=after)
+        for name, (before, after) in changed.items()
+    ]
+    for change in changes:
+        say(record.describe(change))
+    return changes
 
 
 def _with_needed_pieces(plan: Plan, tokenizer: Tokenizer) -> Tokenizer:
@@ -102,59 +114,29 @@ def prepared_corpora(
     This also fits the plan's regime to the size of the first training corpus.
     """
     dropout, longest = plan.settings.subword_dropout or 0.0, plan.config.max_length
+    packs = plan.settings.pack
 
     def in_rows_of(length: int) -> list[PreparedCorpus]:
         # Prepare the small validation corpus first, so that an error in it is reported early.
-        valid = prepare_corpus(plan.data.valid, tokenizer, length, plan.cache)
-        train = (prepare_corpus(x, tokenizer, length, plan.cache, dropout) for x in plan.mixture)
-        return [valid, *train]
+        how = tokenizer, length, plan.cache
+        valid = prepare_corpus(plan.data.valid, *how, packs=packs)
+        return [valid, *(prepare_corpus(x, *how, dropout, packs) for x in plan.mixture)]
 
     if plan.folder.has_models():  # Another row length would change the batches of a resumed run.
         corpora = in_rows_of(plan.recorded().get("row_length", longest))
     else:
         corpora = in_rows_of(longest)
-        corpora = in_rows_of(_shortest_row(corpora, longest))
+        corpora = in_rows_of(_shortest_row(corpora, longest, packs))
     valid, *train = corpora
     plan.fit_to_corpus(train[0].target_tokens)
     return train, valid
 
 
-def _shortest_row(corpora: list[PreparedCorpus], max_length: int) -> int:
+def _shortest_row(corpora: list[PreparedCorpus], max_length: int, packs: bool) -> int:
     """The shortest row length that holds every pair. Attention costs less in shorter rows."""
-    for length in range(_SHORTEST_ROW, max_length, _ROW_LENGTH_STEP):
+    for length in range(
+        _SHORTEST_PACKED_ROW if packs else _ROW_LENGTH_STEP, max_length, _ROW_LENGTH_STEP
+    ):
         if not any(corpus.has_sentence_longer_than(length) for corpus in corpora):
             return length
     return max_length
-
-
-def _check_same_settings(plan: Plan) -> None:
-    # An option that did not exist when the run started counts as having had its default.
-    defaults = {field.name: field.default for field in OPTIONS} | vars(plan.default_config)
-    before = defaults | plan.recorded().get("fixed", {})
-    changes = [
-        f"{flag(name)} has other content"
-        if name in _KNOWN_BY_CONTENT
-        else f"{flag(name)} was {before.get(name)}, now {value}"
-        for name, value in plan.fixed_options().items()
-        if before.get(name) != value
-        # A flag may override the precision that "auto" chose, as on a machine that lacks it.
-        and not (name == "precision" and "auto" in (before[name], value))
-    ]
-    if changes:
-        raise InputError(
-            f"{plan.folder} holds a run with other settings: {'; '.join(changes)}. "
-            "Restore them to resume it, or choose another --output."
-        )
-
-
-def _record_settings(plan: Plan, tokenizer: Tokenizer, precision: str, row_length: int) -> None:
-    record = {
-        "format_version": FORMAT_VERSION,
-        "data": {name: corpus and corpus.name for name, corpus in plan.data._asdict().items()},
-        "options": plan.options(),
-        "fixed": plan.fixed_options(),
-        "precision": precision,
-        "row_length": row_length,
-    }
-    files.write_json(plan.folder.settings, record)
-    tokenizer.save(plan.folder.tokenizer)

@@ -12,6 +12,7 @@ from keras_transformer.core.progress import announcing, say
 from keras_transformer.training.computation import Computation, choose
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
+from keras_transformer.training.history import Measure
 from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import prepare_run
 from keras_transformer.training.settings import TrainingSettings
@@ -32,7 +33,7 @@ def train(
 ) -> "Translator":
     """Train a model, or resume its run, then translate and score the test set if there is one.
 
-    Everything is written to `settings.output`. Returns the final, averaged model.
+    Everything is written to `settings.output`. Returns the final model.
 
     Args:
         settings: What to train, and on which text.
@@ -40,7 +41,8 @@ def train(
             subclass, pass its `from_config`.
         build_optimizer: Takes the learning rate schedule and returns a Keras optimizer.
         callbacks: Keras callbacks. For them, each validation ends an epoch, whose logs hold `step`,
-            `loss`, `learning_rate`, `val_loss` and `val_bleu` among others.
+            `loss`, `learning_rate`, `val_loss` and `val_bleu` among others. A number that a
+            callback adds to those logs goes into log.csv, and `best_by` can name it.
 
     Example:
         >>> with open("pairs.csv", "w") as file:
@@ -102,17 +104,17 @@ def dry_run(plan: Plan) -> str:
 def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:
     """The dry run's lines on the rate, the optimizer, the corpus, checkpoints and disk space."""
     settings, regime = plan.settings, plan.regime
-    peak_rate = plan.peak_rate or (plan.config.hidden_dim * regime.warmup_steps) ** -0.5
     adam = "Adam, " + ", ".join(f"{name} {value:g}" for name, value in PAPERS_ADAM.items())
     written = math.ceil(regime.steps / regime.checkpoint_every)
-    kept = min(written, regime.average_last + 1)
+    whole = max(2, settings.keep_checkpoints or 0)
+    kept = min(written, max(whole, regime.average_last + 1))
     # Adam has two variables for each weight. With a moving average, the state also holds the
     # averages and the unaveraged weights.
     state = 2 + 2 * bool(settings.moving_average)
     # One more checkpoint exists just before pruning, and `best` and `model` are one copy each.
-    copies = min(written, kept + 1) + min(written, 3) * state + 2
+    copies = min(written, kept + 1) + min(written, whole + 1) * state + 2
     return {
-        "peak rate": f"{peak_rate:.3g}",
+        "peak rate": f"{plan.highest_rate:.3g}",
         "optimizer": "that of build_optimizer" if plan.code.build_optimizer else adam,
         "corpus": "cleaned" if settings.clean else "not cleaned (see --clean)",
         "length limit": f"pairs with a side above {plan.config.max_length} tokens are dropped",
@@ -122,6 +124,11 @@ def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:
 
 
 def _start(plan: Plan) -> tuple[Cluster, Computation]:
+    best_by = plan.settings.best_by
+    if Measure.parse(best_by).needs_a_callback and not plan.code.callbacks:
+        raise InputError(
+            f"--best-by is {best_by!r}, but no callback logs that. Choose loss or bleu."
+        )
     cluster = start_cluster(plan.settings.devices)
     from keras import backend
 

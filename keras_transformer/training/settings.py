@@ -14,6 +14,7 @@ from keras_transformer.core.files import PathLike
 from keras_transformer.core.languages import NO_LANGUAGES, check_code
 from keras_transformer.core.presets import find_preset
 from keras_transformer.formats.corpus import Corpus
+from keras_transformer.training.history import Measure
 
 Data = PathLike | Iterable[Any] | Corpus
 
@@ -44,11 +45,12 @@ class TrainingSettings(_ModelSettings):
     """The argument of `train`. A setting left at None takes the preset's value, or is off.
 
     Each field of `TransformerConfig` is a setting too. `source` and `target` are language codes,
-    which a task with a `prefix` may leave out.
+    which a task with a `prefix` may leave out. In fine-tuning they default to the model's.
 
     `train`, `valid` and `test` are each a list of files, a split from `kt.datasets`, or an iterable
     of (source, target) pairs or of records. That includes a `datasets.Dataset` and a
-    `tf.data.Dataset`. Without `valid`, a seeded sample of `train` is held out.
+    `tf.data.Dataset`. `train` may also be a list of such corpora. Without `valid`, a sample of
+    `train` is held out, which is the same for every `seed`.
 
     Example:
         >>> settings = TrainingSettings(
@@ -89,10 +91,16 @@ class TrainingSettings(_ModelSettings):
     )
     steps: int | None = _option(None, "total updates; raise to extend a run", may_change=True)
     tokens_per_step: int | None = _option(None, "real target tokens in an update, on all devices")
-    warmup_steps: int | None = _option(None, "updates over which the learning rate rises")
-    peak_rate: float | None = _option(None, "the highest learning rate (the paper's formula)")
+    warmup_steps: int | None = _option(
+        None, "updates over which the learning rate rises", may_change=True
+    )
+    peak_rate: float | None = _option(
+        None, "the highest learning rate (the paper's formula)", may_change=True
+    )
     label_smoothing: float | None = _option(None, "probability to spread over all pieces")
-    clip_norm: float | None = _option(None, "clip the gradient to this global norm (off)")
+    clip_norm: float | None = _option(
+        None, "clip the gradient to this global norm (off)", may_change=True
+    )
     weight_decay: float | None = _option(
         None, "decoupled weight decay on the matrices and embeddings, as in AdamW (off)"
     )
@@ -104,6 +112,10 @@ class TrainingSettings(_ModelSettings):
         None, "train on ten segmentations, each skipping this share of the merges (off)"
     )
     seed: int = _option(1, "seed of the weights, the dropout and the order of the data")
+    data_seed: int | None = _option(
+        None, "seed of the order of the data alone (--seed)", may_change=True
+    )
+    pack: bool = _option(True, "put several pairs in a row; --no-pack gives each its own row")
 
     devices: int | None = _option(
         None, "GPUs to use (all); without a GPU, logical CPU devices", may_change=True
@@ -119,17 +131,26 @@ class TrainingSettings(_ModelSettings):
     )
 
     checkpoint_every: int | None = _option(None, "updates between checkpoints", may_change=True)
-    average_last: int | None = _option(None, "checkpoints averaged into the final model")
-    best_by: str = _option("loss", "the measure for best/ and --patience: loss or bleu")
+    keep_checkpoints: int | None = _option(
+        None, "keep this many of the newest checkpoints whole (2)", may_change=True
+    )
+    average_last: int | None = _option(
+        None, "checkpoints averaged into the final model", may_change=True
+    )
+    best_by: str = _option(
+        "loss", "the measure for best/ and --patience: loss, bleu, or a callback's metric"
+    )
     patience: int | None = _option(
         None, "stop after this many validations without a better model (off)", may_change=True
     )
     valid_bleu_sentences: int = _option(
         500, "validation sentences translated at each checkpoint", may_change=True
     )
-    beam_size: int | None = _option(None, "beam size for the test set, saved with the model (4)")
+    beam_size: int | None = _option(
+        None, "beam size for the test set, saved with the model (4)", may_change=True
+    )
     length_penalty: float | None = _option(
-        None, "length penalty for the test set, saved with the model (0.6)"
+        None, "length penalty for the test set, saved with the model (0.6)", may_change=True
     )
     cache_dir: str | PathLike | None = _option(
         None, "folder for prepared corpora (~/.cache/keras-transformer)", may_change=True
@@ -146,24 +167,26 @@ class TrainingSettings(_ModelSettings):
             if self.prefix is not None and not getattr(self, name):
                 object.__setattr__(self, name, label)
         find_preset(self.preset)
-        check_at_least(0, **named("seed valid_bleu_sentences length_penalty r_drop weight_decay"))
+        check_at_least(0, **named("valid_bleu_sentences length_penalty r_drop weight_decay"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
         check_at_least(1, **named("steps tokens_per_step warmup_steps devices vocabulary_size"))
         check_at_least(1, **named("micro_batch_tokens checkpoint_every average_last patience"))
-        check_at_least(1, **named("num_decoder_layers lora_rank key_dim value_dim"))
+        check_at_least(
+            1, **named("num_decoder_layers lora_rank key_dim value_dim keep_checkpoints")
+        )
         check_at_least(1, **named("relative_buckets relative_max_distance num_key_value_heads"))
         check_at_least(8, **named("max_length"))
         check_at_least(1e-30, **named("peak_rate clip_norm"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
         check_fraction(**named("subword_dropout"))
         check_lora_rank("--lora-rank", self.lora_rank)
-        if self.seed >= 2**32:
-            raise InputError(f"--seed must be below {2**32}, but is {self.seed}.")
+        for name, seed in named("seed data_seed").items():
+            check_at_least(0, **{name: seed})
+            if (seed or 0) >= 2**32:
+                raise InputError(f"{name} must be below {2**32}, but is {seed}.")
         if self.precision not in PRECISIONS:
             raise InputError(f"--precision is {self.precision!r}. Choose one of {PRECISIONS}.")
-        if self.best_by not in ("loss", "bleu"):
-            raise InputError(f"--best-by is {self.best_by!r}. Choose loss or bleu.")
-        if self.best_by == "bleu" and not self.valid_bleu_sentences:
+        if Measure.parse(self.best_by).column == "valid_bleu" and not self.valid_bleu_sentences:
             raise InputError("--best-by bleu needs translations. Raise --valid-bleu-sentences.")
         if self.lora_rank and not self.initial_model:
             raise InputError("--lora-rank adapts a trained model. Pass that as --initial-model.")
@@ -173,7 +196,12 @@ class TrainingSettings(_ModelSettings):
         if not all(0 < weight < math.inf for weight in self.train_weights or ()):
             raise InputError(f"--train-weights must be above 0, but are {self.train_weights}.")
         for name, code in named("source target").items():
-            check_code(name, code)
+            if code or not self.initial_model:
+                check_code(name, code)
 
 
+# These settings change what a run costs or reports, and not what it sets out to compute.
+INCIDENTAL = """devices micro_batch_tokens xla keep_checkpoints valid_bleu_sentences
+    cache_dir""".split()
+SEEDS = ("seed", "data_seed")
 OPTIONS = [field for field in dataclasses.fields(TrainingSettings) if field.metadata]

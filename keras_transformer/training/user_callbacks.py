@@ -8,7 +8,7 @@ import keras
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.presets import Regime
-from keras_transformer.training.checkpoints import Validation
+from keras_transformer.training.history import Validation
 
 Logs = dict[str, Any] | None
 _BATCH_END_HOOKS = ("on_batch_end", "on_train_batch_end")
@@ -61,16 +61,21 @@ class UserCallbacks(keras.callbacks.Callback):
         for each in () if self._has_stopped else self._callbacks.callbacks:
             each.on_train_batch_end((self._first_step + batch) % self._every, logs)
 
-    def end_epoch(self, row: Validation) -> bool:
-        """Report a validation, under Keras's names. Returns whether a callback asks to stop."""
+    def end_epoch(self, row: Validation) -> tuple[dict[str, float | None], bool]:
+        """Report a validation, under Keras's names.
+
+        Returns the metrics that the callbacks have added to the logs, and whether one asks to stop.
+        """
         figures = {n: x for n, x in row.items() if n != "regular" and x is not None}
-        self._logs = {name.replace("valid_", "val_"): value for name, value in figures.items()}
-        model = self.model
+        self._logs = logs = {name.replace("valid_", "val_"): x for name, x in figures.items()}
+        ours, model = {*row, *logs}, self.model
         was_stopping, model.stop_training = model.stop_training, False
-        self._callbacks.on_epoch_end(self._epoch, self._logs)
+        for each in self._callbacks.callbacks:  # `CallbackList` would give them a copy of the logs.
+            each.on_epoch_end(self._epoch, logs)
         self._epoch, self._is_in_epoch = self._epoch + 1, False
         asks_to_stop, model.stop_training = model.stop_training, was_stopping
-        return asks_to_stop
+        numbers = {n: float(x) for n, x in logs.items() if n not in ours and _is_number(x)}
+        return {n: x if math.isfinite(x) else None for n, x in numbers.items()}, asks_to_stop
 
     def stop(self) -> None:
         """Pass on no more steps, because the run has ended."""
@@ -79,6 +84,10 @@ class UserCallbacks(keras.callbacks.Callback):
     def on_train_end(self, logs: Logs = None) -> None:
         """Pass the event on, with the logs of the last validation."""
         self._callbacks.on_train_end(self._logs or logs)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "shape", None) == ()
 
 
 def _is_async_safe(callback: keras.callbacks.Callback) -> bool:

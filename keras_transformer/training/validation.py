@@ -49,7 +49,9 @@ class Validator:
             return None, []
         sources, references = zip(*self._pairs, strict=True)
         announce(f"Translating {len(sources):,} validation sentences")
-        results = raw_results(self.translator_with(model), sources, beam_size=1)
+        results = raw_results(
+            self.translator_with(model), sources, beam_size=1, split_sentences=False
+        )
         translations = [result.text for result in results]
         score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
         return score, list(zip(sources, references, translations, strict=True))

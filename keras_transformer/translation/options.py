@@ -29,7 +29,9 @@ class TranslationOptions:
         None, "ALPHA", "higher favours longer translations (the model's, or 0.6)"
     )
     split_sentences: bool | None = _option(
-        None, "", "translate each sentence of a line on its own (yes, unless there is a --prefix)"
+        None,
+        "",
+        "translate each sentence of a line on its own (yes, unless the model reads lines whole)",
     )
     batch_size: int = _option(BATCH_SIZE, "N", "sentences in a batch (32, or 64 with CTranslate2)")
     keep_markup: bool | None = _option(

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sacrebleu.significance import PairedTest
 
 from keras_transformer.translation.scores import Chrf, sacrebleu_for
 
 _METRICS = ("bleu", "chrf")
+_SAMPLES, _BOOTSTRAP_SEED = 1_000, 12_345  # These are sacreBLEU's defaults.
 
 
 def compare(
@@ -27,6 +29,48 @@ def compare(
             row[f"{metric}_interval"] = float(result.ci)
             row[f"{metric}_p_value"] = result.p_value
     return {"systems": rows, "bootstrap_signatures": [str(each) for each in signatures.values()]}
+
+
+def p_values_over_seeds(
+    systems: Sequence[Sequence[Sequence[str]]], references: Sequence[str], target: str
+) -> list[float]:
+    """For each system but the first, the p-value of its mean BLEU against the first's.
+
+    A system is the translations of each of its seeds. The bootstrap draws sentences, the same for
+    all systems, and also draws among each system's seeds (Sellam et al. 2021, arXiv 2106.16163).
+    With one seed for each system, this is the test of `compare`.
+    """
+    chance = np.random.default_rng(_BOOTSTRAP_SEED)
+    size = len(references)
+    drawn = chance.choice(size, (_SAMPLES, size))
+    # How often each sample holds each sentence. The first sample is the test set itself.
+    counts = np.stack([np.ones(size, int), *(np.bincount(each, minlength=size) for each in drawn)])
+    means = []
+    for seeds in systems:
+        scores = np.stack([_bleu_of_samples(x, references, counts, target) for x in seeds], axis=1)
+        chosen = chance.choice(len(seeds), scores.shape)
+        chosen[0] = range(len(seeds))
+        means.append(np.take_along_axis(scores, chosen, axis=1).mean(axis=1))
+    differences = (np.abs(each - means[0]) for each in means[1:])
+    return [
+        float((1 + np.sum(sampled - np.mean(sampled) >= observed)) / (1 + _SAMPLES))
+        for observed, *sampled in differences
+    ]
+
+
+def _bleu_of_samples(
+    translations: Sequence[str], references: Sequence[str], counts: np.ndarray, target: str
+) -> np.ndarray:
+    bleu = sacrebleu_for(target)
+    scores = (bleu.corpus_score([x], [[y]]) for x, y in zip(translations, references, strict=True))
+    statistics = np.array([[x.sys_len, x.ref_len, *x.counts, *x.totals] for x in scores])
+    orders = bleu.max_ngram_order
+    return np.array(
+        [
+            bleu.compute_bleu(ngrams[:orders], ngrams[orders:], length, wanted, "exp").score
+            for length, wanted, *ngrams in (counts @ statistics).tolist()
+        ]
+    )
 
 
 def describe_comparison(comparison: dict[str, Any]) -> str:

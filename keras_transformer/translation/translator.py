@@ -80,6 +80,7 @@ class Translator:
         self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
         self.length_ratio: float | None = None  # That of its corpus, for the check of omissions.
+        self.reads_lines_whole = False  # Whether it was trained on several sentences at a time.
 
     @classmethod
     def load(
@@ -309,7 +310,8 @@ class Translator:
         values = weights.float_weights(model)
         search = SearchSettings(self.beam_size, self.length_penalty)
         metadata = self.source, self.target, self.synthetic, search, user_class
-        stored = StoredModel(model.config, values, self.tokenizer, *metadata, self.length_ratio)
+        corpus_facts = self.length_ratio, self.reads_lines_whole
+        stored = StoredModel(model.config, values, self.tokenizer, *metadata, *corpus_facts)
         if type(model) is not transformer.Transformer:
             stored_keras_model.check_rebuilds(model, stored)
         return stored
@@ -321,6 +323,7 @@ def translator_of(opened: Opened, kind: type[Translator] = Translator) -> Transl
     languages: dict[str, Any] = {"source": model.source, "target": model.target}
     translator = kind(engine, tokenizer, **languages, **vars(model.search))
     translator.synthetic, translator.length_ratio = model.synthetic, model.length_ratio
+    translator.reads_lines_whole = model.reads_lines_whole
     return translator
 
 
@@ -364,7 +367,9 @@ def pipeline_of(
     return Pipeline(
         model,
         search,
-        translator.tokenizer.splits_sentences(options.split_sentences),
+        translator.tokenizer.splits_sentences(
+            options.split_sentences, translator.reads_lines_whole
+        ),
         model.is_translation if options.keep_markup is None else options.keep_markup,
         repairs=options.repair and not search.is_sampling,
         glossary=Glossary.load(options.glossary, languages),

@@ -152,3 +152,28 @@ def test_a_subclass_with_keyword_options_takes_a_mask_and_the_cache_together(cap
         expected = array(ops.log_softmax(model.whole([prompt + ids], row)))[0, len(prompt) - 1 :]
         np.testing.assert_allclose(log_probs, expected[np.arange(3), ids], atol=1e-4)
     assert "slow" not in caplog.text
+
+
+def test_probabilities_in_the_place_of_logits_are_refused():
+    model = LanguageModel()
+    generator = kt.Generator(model.embed, model.blocks, lambda x: ops.softmax(model.head(x)))
+    with pytest.raises(kt.InputError, match="returns probabilities"):
+        generator.generate(PROMPTS, max_new_tokens=2)
+
+
+@slow_if_compiled
+def test_a_tiny_temperature_is_greedy():
+    model = LanguageModel()
+    for temperature in (1e-6, 1e-38, 1e-300):
+        found = model.generator.generate(PROMPTS, max_new_tokens=4, temperature=temperature)
+        model.check_greedy(PROMPTS, found)
+
+
+@backend_free
+def test_an_id_past_int32_is_refused():
+    generate = LanguageModel().generator.generate
+    for prompts in ([[2, 2**32 + 5]], np.array([[2, 2**32 + 5]])):
+        with pytest.raises(kt.InputError, match="4294967301, which is too large"):
+            generate(prompts, max_new_tokens=1)
+    with pytest.raises(kt.InputError, match="end_ids must be"):
+        generate(PROMPTS, max_new_tokens=1, end_ids=[2**32 + 5])

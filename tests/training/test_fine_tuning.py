@@ -10,9 +10,9 @@ from keras_transformer.formats.corpus import ListCorpus
 from keras_transformer.storage.loading import open_model
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.training import fine_tuning
-from keras_transformer.training.checkpoints import validations_since_best
 from keras_transformer.training.data.batches import Mixture
 from keras_transformer.training.data.prepared import prepare_corpus
+from keras_transformer.training.history import Measure
 from keras_transformer.training.validation import Validator
 from tests.helpers import (
     MODEL,
@@ -130,8 +130,10 @@ def test_a_pair_that_the_model_lacks_can_be_taught(t5, tmp_path):
 
 @backend_free
 def test_best_follows_bleu_on_request(tmp_path, monkeypatch):
-    rows = [{"valid_loss": x, "valid_bleu": y} for x, y in ((3, 9), (2, 9), (1, 5), (4, 1))]
-    assert [validations_since_best(rows, by) for by in ("loss", "bleu")] == [1, 2]
+    rows = [
+        {"loss": 1, "valid_loss": x, "valid_bleu": y} for x, y in ((3, 9), (2, 9), (1, 5), (4, 1))
+    ]
+    assert [Measure.parse(by).validations_since_best(rows) for by in ("loss", "bleu")] == [1, 2]
     scores = iter([10.0, 20.0, 30.0, 25.0, 15.0])  # Before the first step, then after each.
     monkeypatch.setattr(Validator, "bleu", lambda *_: (next(scores), []))
     results = fine_tune(tmp_path, best_by="bleu", steps=9, checkpoint_every=1, patience=2)

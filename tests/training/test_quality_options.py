@@ -35,7 +35,7 @@ def test_r_drop_is_the_loss_of_its_paper():
         seen.append(model(inputs, training=training))
         return seen[0]
 
-    _, loss = passes.forward(model, passes.Batch(INPUTS, LABELS, None), True, watched)
+    loss = passes.forward(model, passes.Batch(INPUTS, LABELS, None), True, watched).loss
     p, q = (log_softmax(array(seen[0])[run::2][LABELS > 0]) for run in (0, 1))
     likelihood = -(p + q)[np.arange(len(p)), LABELS[LABELS > 0]]
     divergence = (np.exp(p) * (p - q) + np.exp(q) * (q - p)).sum(axis=1)

@@ -7,7 +7,7 @@ import keras
 
 from keras_transformer.layers.common import Tensor
 from keras_transformer.model.steps import passes
-from keras_transformer.model.steps.passes import Batch
+from keras_transformer.model.steps.passes import Batch, Outcome
 from keras_transformer.model.token_model import TokenModel
 
 Values = list[Tensor]
@@ -25,14 +25,14 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
         with keras.StatelessScope(known):
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index))
         with passes.training_scope(model, known + seeds):
-            logits, loss = passes.forward(model, part, training=True)
-            scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
-        return scaled, (logits, loss)
+            outcome = passes.forward(model, part, training=True)
+            share = outcome.loss * passes.token_share(part, step_tokens)
+            return model.optimizer.scale_loss(share), outcome
 
     def one_pass(index: Tensor, metric_state: Values) -> tuple[Values, Values]:
         part = batch.micro_batch(index, count)
-        gradients, (logits, loss) = jax.grad(objective, has_aux=True)(weights, index, part)
-        return gradients, passes.updated_metrics(model, metric_state, part, logits, loss)
+        gradients, outcome = jax.grad(objective, has_aux=True)(weights, index, part)
+        return gradients, _with_pass(model, metric_state, part, outcome)
 
     def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
         gradients, metric_state = one_pass(index, sums[1])
@@ -43,6 +43,10 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
     else:
         start = (jax.tree.map(jax.numpy.zeros_like, weights), list(metric_state))
         gradients, metric_state = jax.lax.fori_loop(0, count, accumulate, start)
+    norm = jax.numpy.sqrt(sum(jax.numpy.sum(each * each) for each in gradients))
+    with keras.StatelessScope(list(zip(model.optimizer.variables, optimizer_state, strict=True))):
+        norm /= model.optimizer.scale_loss(1.0)
+    metric_state = passes.metrics_after(model, metric_state, passes.record_gradient_norm, norm)
     weights, optimizer_state = model.optimizer.stateless_apply(optimizer_state, gradients, weights)
     return _logs(model, metric_state), (weights, frozen, optimizer_state, metric_state)
 
@@ -55,11 +59,15 @@ def test_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tenso
     def one_pass(index: Tensor, metric_state: Values) -> Values:
         part = batch.micro_batch(index, count)
         with keras.StatelessScope(_mapping(model, weights, frozen), collect_losses=True):
-            logits, loss = passes.forward(model, part, training=False)
-        return passes.updated_metrics(model, metric_state, part, logits, loss)
+            outcome = passes.forward(model, part, training=False)
+        return _with_pass(model, metric_state, part, outcome)
 
     metric_state = jax.lax.fori_loop(0, count, one_pass, list(metric_state))
     return _logs(model, metric_state), (weights, frozen, metric_state)
+
+
+def _with_pass(model: TokenModel, state: Values, batch: Batch, outcome: Outcome) -> Values:
+    return passes.metrics_after(model, state, passes.update_metrics, batch, outcome)
 
 
 def _mapping(model: TokenModel, weights: Values, frozen: Values) -> list[Any]:

@@ -1,7 +1,7 @@
 """The part of a step that is the same on every backend: one pass over one micro-batch."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -57,6 +57,20 @@ class Batch(NamedTuple):
         return keras.tree.map_structure(rows, self)
 
 
+class Outcome(NamedTuple):
+    """The results of one pass. The losses are means over the tokens of that pass alone."""
+
+    logits: Tensor
+    loss: Tensor
+    added_loss: Tensor  # The part of `loss` that comes from `add_loss` and from regularisers.
+
+
+def seed_variables(model: TokenModel) -> list[keras.Variable]:
+    """The states of the model's seed generators."""
+    weights = {id(weight) for weight in model.weights}
+    return [each for each in model.non_trainable_variables if id(each) not in weights]
+
+
 def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Variable, Tensor]]:
     """Seed states for one pass, as a mapping for `keras.StatelessScope`.
 
@@ -64,10 +78,8 @@ def dropout_seeds(model: TokenModel, pass_number: Tensor) -> list[tuple[keras.Va
     micro-batch and the replica, so replicas get different masks and a resumed run gets the same
     masks as an uninterrupted one.
     """
-    weights = {id(weight) for weight in model.weights}
-    seeds = [each for each in model.non_trainable_variables if id(each) not in weights]
     offset = ops.stack([ops.zeros_like(pass_number), pass_number])
-    return [(seed, ops.add(seed, ops.cast(offset, seed.dtype))) for seed in seeds]
+    return [(seed, ops.add(seed, ops.cast(offset, seed.dtype))) for seed in seed_variables(model)]
 
 
 @contextlib.contextmanager
@@ -94,50 +106,64 @@ def training_scope(
 
 
 def pass_number(
-    model: TokenModel, index: Tensor | int, replica: Tensor | int = 0, replicas: int = 1
+    model: TokenModel,
+    index: Tensor | int,
+    replica: Tensor | int = 0,
+    replicas: int = 1,
+    updates: int | None = None,
 ) -> Tensor:
-    """A number that no other pass of the run has, on any replica."""
-    update = ops.cast(model.optimizer.iterations, "int32")
+    """A number that no other pass of the run has. By default, the optimizer gives `updates`."""
+    update = ops.cast(model.optimizer.iterations, "int32") if updates is None else updates
     return (update * model.step_options.micro_batches + index) * replicas + replica
 
 
 def forward(
     model: TokenModel, batch: Batch, training: bool, wrapper: keras.Model = None, replicas: int = 1
-) -> tuple[Tensor, Tensor]:
-    """Return the logits, and the mean loss over the tokens of this batch alone."""
+) -> Outcome:
+    """Run the model on a batch, and compute its loss."""
     r_drop = model.step_options.r_drop if training else 0
     inputs, labels, sample_weight = batch.doubled() if r_drop else batch
     logits = (model if wrapper is None else wrapper)(inputs, training=training)
     # Under a `tf.distribute` strategy, Keras divides the loss by the number of replicas, as if all
     # held equally many tokens. Multiplying undoes that.
     loss = model.compute_loss(inputs, labels, logits, sample_weight, training) * replicas
+    added = model.losses if model.step_options.added_loss else []
+    added_loss = sum(map(ops.sum, added), ops.zeros(()))
     if not r_drop:
-        return logits, loss
+        return Outcome(logits, loss, added_loss)
     first, second = ops.unstack(ops.reshape(logits, (-1, 2, *ops.shape(logits)[1:])), 2, axis=1)
     weights = token_weights(batch.labels, batch.sample_weight)
     divergence = ops.sum(symmetric_divergence(first, second) * weights)
     # The R-Drop paper adds alpha / 2 times the divergence to the sum of both losses. `loss` is
     # their mean, so the factor here is alpha / 4.
-    return first, loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
+    loss = loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
+    return Outcome(first, loss, added_loss)
 
 
-def update_metrics(
-    metrics: Sequence[keras.Metric], batch: Batch, logits: Tensor, loss: Tensor
-) -> None:
+def update_metrics(model: TokenModel, batch: Batch, outcome: Outcome) -> None:
     """Add one pass to the metrics, weighted by its tokens."""
-    for metric in metrics:
+    for metric in model.metrics:
         if metric.name == "loss":
-            metric.update_state(loss, sample_weight=batch.tokens())
+            metric.update_state(outcome.loss, sample_weight=batch.tokens())
+        elif metric is model.step_options.added_loss:
+            metric.update_state(outcome.added_loss, sample_weight=batch.tokens())
         elif metric.name == "compile_metrics":
-            metric.update_state(batch.labels, logits, sample_weight=batch.sample_weight)
+            metric.update_state(batch.labels, outcome.logits, sample_weight=batch.sample_weight)
 
 
-def updated_metrics(
-    model: TokenModel, state: list[Tensor], batch: Batch, logits: Tensor, loss: Tensor
+def record_gradient_norm(model: TokenModel, norm: Tensor) -> None:
+    """Add a step's gradient norm to its metric, if there is one. An overflow does not count."""
+    if metric := model.step_options.gradient_norm:
+        is_finite = ops.isfinite(norm)
+        metric.update_state(ops.where(is_finite, norm, 0.0), ops.cast(is_finite, "float32"))
+
+
+def metrics_after(
+    model: TokenModel, state: list[Tensor], update: Callable[..., None], *arguments: Any
 ) -> list[Tensor]:
-    """The values of the metrics' variables after one more pass."""
+    """The values of the metrics' variables after `update(model, *arguments)`, from `state` on."""
     with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
-        update_metrics(model.metrics, batch, logits, loss)
+        update(model, *arguments)
     return [scope.get_current_value(variable) for variable in model.metrics_variables]
 
 

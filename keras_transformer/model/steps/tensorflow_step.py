@@ -8,8 +8,8 @@ import keras
 import tensorflow as tf
 
 from keras_transformer.layers.common import Tensor
-from keras_transformer.model.steps import passes
-from keras_transformer.model.steps.passes import Batch
+from keras_transformer.model.steps import passes, tensorflow_adam, tensorflow_packs
+from keras_transformer.model.steps.passes import Batch, Outcome
 from keras_transformer.model.token_model import TokenModel
 
 Values = list[Tensor]
@@ -38,27 +38,56 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
                 seeds = passes.dropout_seeds(model, number)
             with tf.GradientTape() as tape, passes.training_scope(model, known + seeds):
                 tape.watch(watched)
-                logits, loss = _forward(model, part, training=True)
-                scaled = model.optimizer.scale_loss(loss * passes.token_share(part, step_tokens))
+                outcome = _forward(model, part, training=True)
+                share = outcome.loss * passes.token_share(part, step_tokens)
+                scaled = model.optimizer.scale_loss(share)
             gradients = map(tf.convert_to_tensor, tape.gradient(scaled, watched, None, "zero"))
-            return list(gradients), _updated_metrics(model, metrics, part, logits, loss)
+            return list(gradients), _metrics_after(
+                model, metrics, passes.update_metrics, part, outcome
+            )
 
         def accumulate(index: Tensor, sums: tuple[Values, Values]) -> tuple[Values, Values]:
             gradients, metrics = one_pass(index, sums[1])
             return tf.nest.map_structure(tf.add, sums[0], gradients), metrics
 
         if count == 1:
-            return one_pass(0, metrics)
-        return _repeat(count, accumulate, ([tf.zeros_like(each) for each in watched], metrics))
+            gradients, metrics = one_pass(0, metrics)
+        else:
+            zeros = [tf.zeros_like(each) for each in watched]
+            gradients, metrics = _repeat(count, accumulate, (zeros, metrics))
+        return [tf.reshape(gradient, [-1]) for gradient in gradients], metrics
 
     replica = tf.cast(context.replica_id_in_sync_group, "int32")
     step_tokens = context.all_reduce("SUM", batch.tokens())
     state = _read(variables), _read_metrics(model)
     gradients, metrics = _run_shared(model, local_gradients, *state, batch, step_tokens, replica)
-    if replicas > 1:
-        gradients = _clip_and_check_globally(model.optimizer, gradients, replica)
-    model.optimizer.apply(gradients, weights)
-    return _logs(model, metrics)
+    norm = _update(model, tensorflow_packs.sum_over_replicas(gradients), replica)
+    return _logs(model, _metrics_after(model, metrics, passes.record_gradient_norm, norm))
+
+
+def _update(model: TokenModel, summed: Values, replica: Tensor) -> Tensor:
+    """Apply the flattened gradients of all replicas, and return their norm."""
+    optimizer, weights = model.optimizer, model.trainable_weights
+    loss_scale = tf.convert_to_tensor(optimizer.scale_loss(1.0), "float32")
+
+    def shaped(vectors: Values) -> Values:
+        return list(map(tf.reshape, vectors, (weight.shape for weight in weights)))
+
+    def fused_update(handles: Any, summed: Values, *scalars: Tensor) -> Tensor:
+        return tensorflow_adam.update(optimizer, weights, handles, shaped(summed), *scalars)
+
+    if tensorflow_adam.supports(optimizer, weights) and not tf.executing_eagerly():
+        handles = tensorflow_adam.Handles.of(optimizer, weights)
+        rate = tf.cast(optimizer.learning_rate, "float32")
+        return _run_shared(model, fused_update, handles, summed, rate, loss_scale)
+
+    norm = tf.linalg.global_norm([tf.cast(each, "float32") for each in summed]) / loss_scale
+    if tf.distribute.get_strategy().num_replicas_in_sync > 1:
+        # Keras clips and looks for an overflow on each replica, and then sums the gradients again.
+        # So replica 0 gives it the total, and the others give zeros, or NaN after an overflow.
+        summed = [each * tf.cast(tf.equal(replica, 0), each.dtype) for each in summed]
+    optimizer.apply(shaped(summed), weights)
+    return norm
 
 
 def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
@@ -70,8 +99,8 @@ def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
         def one_pass(index: Tensor | int, metrics: Values) -> Values:
             part = batch.micro_batch(index, count)
             with keras.StatelessScope(list(zip(variables, values, strict=True)), True):
-                logits, loss = _forward(model, part, training=False)
-            return _updated_metrics(model, metrics, part, logits, loss)
+                outcome = _forward(model, part, training=False)
+            return _metrics_after(model, metrics, passes.update_metrics, part, outcome)
 
         return one_pass(0, metrics) if count == 1 else _repeat(count, one_pass, metrics)
 
@@ -85,7 +114,7 @@ def is_distributed(model: TokenModel) -> bool:
         return tf.distribute.has_strategy()
 
 
-def _forward(model: TokenModel, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
+def _forward(model: TokenModel, batch: Batch, training: bool) -> Outcome:
     replicas = tf.distribute.get_strategy().num_replicas_in_sync
     return passes.forward(model, batch, training, replicas=replicas)
 
@@ -113,18 +142,20 @@ def _read_metrics(model: TokenModel) -> Values:
     return _read(model.metrics_variables) if tf.distribute.has_strategy() else []
 
 
-def _updated_metrics(model: TokenModel, values: Values, *results: Any) -> Values:
+def _metrics_after(
+    model: TokenModel, values: Values, update: Callable[..., None], *arguments: Any
+) -> Values:
     if values:
-        return passes.updated_metrics(model, values, *results)
-    passes.update_metrics(model.metrics, *results)
+        return passes.metrics_after(model, values, update, *arguments)
+    update(model, *arguments)
     return []
 
 
 def _run_shared(model: TokenModel, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run `function`, the part of a step that needs no communication between replicas.
+    """Run `function`, a part of a step that needs no communication between replicas.
 
-    `function` takes the value of every variable as an argument, so all replicas share one trace.
-    XLA cannot compile across an all-reduce, so under a strategy only this function is compiled.
+    `function` takes the variables' values or handles as arguments, so all replicas share one trace.
+    XLA cannot compile across an all-reduce, so under a strategy only such functions are compiled.
     """
     if not tf.distribute.has_strategy() or tf.executing_eagerly():
         return function(*arguments)
@@ -140,27 +171,6 @@ def _run_shared(model: TokenModel, function: Callable[..., Any], *arguments: Any
         traced = tf.function(on_any_device, jit_compile=use_xla, autograph=False)
         shared[key] = traced.get_concrete_function(*arguments)
     return shared[key](*arguments)
-
-
-def _clip_and_check_globally(
-    optimizer: keras.Optimizer, gradients: Values, replica: Tensor
-) -> Values:
-    """Make gradient clipping and the overflow check act on the gradients of all replicas.
-
-    Keras does both on each replica separately, before it sums their gradients.
-    """
-    context = tf.distribute.get_replica_context()
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if inner.clipnorm or inner.global_clipnorm or inner.clipvalue:
-        # Replica 0 clips the total. The other replicas contribute zeros, or NaN after an overflow.
-        is_first = tf.cast(tf.equal(replica, 0), "float32")
-        return [total * is_first for total in context.all_reduce("SUM", gradients)]
-    if inner is not optimizer:
-        overflows = context.all_reduce(
-            "SUM", 1 - tf.cast(optimizer.check_finite(gradients), "float32")
-        )
-        return [*gradients[:-1], gradients[-1] + tf.where(overflows > 0, float("nan"), 0.0)]
-    return gradients
 
 
 def _logs(model: TokenModel, local: Values) -> dict[str, Tensor]:

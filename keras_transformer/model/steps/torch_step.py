@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import torch
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.layers.common import Tensor
-from keras_transformer.model.steps import passes
-from keras_transformer.model.steps.passes import Batch
+from keras_transformer.model.steps import passes, torch_update
+from keras_transformer.model.steps.passes import Batch, Outcome
 from keras_transformer.model.token_model import TokenModel
 
 
@@ -26,40 +25,53 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
         rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
         torch.distributed.all_reduce(step_tokens)
 
+    options = model.step_options
+    if options.host_seed is None:
+        options.host_seed = _read_seed(model)
+    *seed, updates = options.host_seed
+
     model.zero_grad()
     for index in range(count):
         part = batch.micro_batch(index, count)
-        seeds = passes.dropout_seeds(model, passes.pass_number(model, index, rank, ranks))
+        number = passes.pass_number(model, index, rank, ranks, updates)
+        seeds = passes.dropout_seeds(model, torch.full((), number, device=step_tokens.device))
         more_to_come = wrapper is not None and index < count - 1
         with wrapper.no_sync() if more_to_come else contextlib.nullcontext():
-            with passes.training_scope(model, seeds), _torch_seeded(seeds):
-                logits, loss = passes.forward(model, part, training=True, wrapper=wrapper)
+            with passes.training_scope(model, seeds), _torch_seeded(seed, number, step_tokens):
+                outcome = passes.forward(model, part, training=True, wrapper=wrapper)
             # DDP takes the mean of the ranks' gradients, and we want their sum.
             share = passes.token_share(part, step_tokens) * ranks
-            model.optimizer.scale_loss(loss * share).backward()
+            model.optimizer.scale_loss(outcome.loss * share).backward()
         with torch.no_grad():
-            passes.update_metrics(model.metrics, part, logits.detach(), loss.detach())
+            passes.update_metrics(model, part, Outcome(*(each.detach() for each in outcome)))
 
-    weights = model.trainable_weights
     with torch.no_grad():
-        model.optimizer.apply([weight.value.grad for weight in weights], weights)
+        norm, is_applied = torch_update.update(model.optimizer, model.trainable_weights)
+        passes.record_gradient_norm(model, norm)
+    options.host_seed = [*seed, updates + is_applied]
     return model.get_metrics_result()
 
 
-@contextlib.contextmanager
-def _torch_seeded(seeds: list[tuple[keras.Variable, Tensor]]) -> Iterator[None]:
-    """Seed torch's generator for one pass, because Keras's dropout on torch draws from it.
+def _read_seed(model: TokenModel) -> list[int]:
+    """The state of the first seed generator, if there is any, and then the number of updates."""
+    variables = [*passes.seed_variables(model)[:1], model.optimizer.iterations]
+    return [number for each in variables for number in each.value.reshape(-1).tolist()]
 
-    On this backend, dropout ignores Keras's seed state.
+
+@contextlib.contextmanager
+def _torch_seeded(seed: list[int], pass_number: int, on_device: Tensor) -> Iterator[None]:
+    """Seed torch's generator for one pass, on the device that holds the tensor `on_device`.
+
+    Keras's dropout on torch draws from that generator, and ignores Keras's seed state.
     """
-    if not seeds:
+    if not seed:
         yield
         return
-    state = seeds[0][1]
-    with torch.random.fork_rng([state.device] if state.is_cuda else []):
+    device = on_device.device
+    with torch.random.fork_rng([device] if on_device.is_cuda else []):
         gpus = torch.cuda.default_generators
-        generator = gpus[state.device.index] if state.is_cuda else torch.default_generator
-        generator.manual_seed(hash(tuple(state.tolist())))
+        generator = gpus[device.index] if on_device.is_cuda else torch.default_generator
+        generator.manual_seed(hash((seed[0], seed[1] + pass_number)))
         yield
 
 
@@ -68,5 +80,5 @@ def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
     batch, count = Batch.unpack(data), model.step_options.micro_batches
     for index in range(count):
         part = batch.micro_batch(index, count)
-        passes.update_metrics(model.metrics, part, *passes.forward(model, part, training=False))
+        passes.update_metrics(model, part, passes.forward(model, part, training=False))
     return model.get_metrics_result()

@@ -96,12 +96,17 @@ def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: 
 
 
 def prepare_corpus(
-    corpus: Corpus, tokenizer: Tokenizer, row_length: int, cache: Path, subword_dropout: float = 0.0
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    row_length: int,
+    cache: Path,
+    subword_dropout: float = 0.0,
+    packs: bool = True,
 ) -> PreparedCorpus:
     """Load the corpus's packed rows from the cache, or build them. Concurrent runs take turns."""
     vocabulary = hashlib.sha256(bytes(tokenizer)).hexdigest()
     key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary, row_length, subword_dropout)
-    folder = cache / f"corpus-{key}"
+    folder = cache / f"corpus-{key}{'' if packs else '-unpacked'}"
     with files.locked(cache / f"{folder.name}.lock", folder.name):
         if folder.exists():
             try:
@@ -111,7 +116,7 @@ def prepare_corpus(
             except InputError:
                 warn(f"The prepared corpus {folder} is damaged; preparing it again.")
         with files.atomic_folder(folder) as scratch:
-            _write(corpus, tokenizer, row_length, subword_dropout, scratch)
+            _write(corpus, tokenizer, row_length, subword_dropout, packs, scratch)
         return PreparedCorpus(folder)
 
 
@@ -154,7 +159,12 @@ def _windows(
 
 
 def _write(
-    corpus: Corpus, tokenizer: Tokenizer, row_length: int, subword_dropout: float, folder: Path
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    row_length: int,
+    subword_dropout: float,
+    packs: bool,
+    folder: Path,
 ) -> None:
     dtype = "<u2" if tokenizer.vocabulary_size <= 2**16 else "<u4"
     pairs = row_count = unwritable = 0
@@ -169,7 +179,7 @@ def _write(
             # A translation gets unknown text only by copying it from the source, so the model
             # cannot write these targets.
             unwritable += sum(UNKNOWN_ID in y and UNKNOWN_ID not in x for x, y in kept)
-            rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length)
+            rows = pack([pair[0] for pair in kept], [pair[1] for pair in kept], row_length, packs)
             file.write(rows.astype(dtype).tobytes())
             frequencies += np.bincount(rows[:, 1].ravel(), minlength=len(frequencies))
             pairs, row_count = pairs + len(kept), row_count + len(rows)
