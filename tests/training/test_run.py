@@ -38,8 +38,8 @@ def test_from_text_to_a_scored_translation(tmp_path, run_cli):
     losses = [float(row["valid_loss"]) for row in log_of(run)]
     assert losses == sorted(losses, reverse=True) and len(losses) == 3
     assert (run / "test.translation.txt").read_bytes().count(b"\n") == 20
-    last_two = [stored_weights(checkpoint(run, step)) for step in (20, 30)]
-    np.testing.assert_allclose(stored_weights(run / "model"), np.mean(last_two, axis=0), atol=1e-7)
+    # The loss still falls so fast that the average is clearly worse than the last checkpoint.
+    assert (stored_weights(run / "model") == stored_weights(checkpoint(run, 30))).all()
 
     translator = kt.Translator.load(run)
     lines = (path.read_text().splitlines() for path in training_options(tmp_path)["train"])
