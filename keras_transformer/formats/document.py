@@ -1,8 +1,8 @@
 """What every format of document has in common: it gives segments, and writes their translations."""
 
 import abc
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import base_language
@@ -41,6 +41,13 @@ class Bitext(NamedTuple):
     problems: tuple[Problem, ...] = ()
 
 
+class Dropped(NamedTuple):
+    """Text that a person wrote, for which an update has no place. `place` is in the old file."""
+
+    place: str
+    text: str
+
+
 class Document(abc.ABC):
     """A parsed file. The constructor takes its bytes and its name, and refuses a faulty file.
 
@@ -49,11 +56,16 @@ class Document(abc.ABC):
             are marked as not to be translated.
         keeps_sources: Whether the translations are written beside their sources.
         keeps_markup: False if the user wants the markup of plain lines to be read as text.
+        is_translation: True for a file that is only read, as the translation of another. Its
+            direction then has the target language on both sides, and it gives no warnings.
+        neighbours: All documents of the job, which may link to this one.
     """
 
     left_alone = 0
     keeps_sources = False
     keeps_markup = True
+    is_translation = False
+    neighbours: Sequence["Document"] = ()
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name
@@ -66,6 +78,14 @@ class Document(abc.ABC):
         """The translations in a file that `keeps_sources`, drafts included.
 
         Afterwards, `left_alone` is the number of sources that have no translation.
+        """
+        raise NotImplementedError
+
+    def inherit(self, earlier: Any, direction: Direction) -> tuple[bytes, list[Dropped]]:
+        """For a file that `keeps_sources`: its bytes with the translations of the `earlier` file.
+
+        Only those whose source has stayed are taken. The list has the others that a person made.
+        If `earlier` needs no change, the bytes are its own.
         """
         raise NotImplementedError
 

@@ -78,7 +78,7 @@ class Job:
         direction = Direction(pipeline.model.source_language, pipeline.model.target_language)
         self._segments: dict[Document, list[Segment]] = {}
         for document in documents:
-            document.keeps_markup = pipeline.keeps_markup
+            document.keeps_markup, document.neighbours = pipeline.keeps_markup, documents
             self._segments[document] = document.segments(direction)
             for segment in self._segments[document]:
                 check_size(segment, f"{document.name}, {segment.place},")
