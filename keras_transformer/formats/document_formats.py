@@ -42,7 +42,9 @@ FORMATS = {
             "xliff", "xml.xliff.XliffFile", (".xlf", ".xliff", ".sdlxliff", ".mqxliff"), 64_000_000
         ),
         Format("json", "json.document.JsonCatalogue", (".json", ".arb"), 64_000_000),
-        Format("markdown", "markdown.document.MarkdownPage", (".md", ".markdown"), 16_000_000),
+        Format(
+            "markdown", "markdown.document.MarkdownPage", (".md", ".markdown", ".mdx"), 16_000_000
+        ),
         Format("html", "html.document.HtmlPage", (".html", ".htm", ".xhtml"), 16_000_000),
         Format("srt", "subtitles.document.Subtitles", (".srt",), 16_000_000),
         Format("vtt", "subtitles.document.Subtitles", (".vtt",), 16_000_000),
