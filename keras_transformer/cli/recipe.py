@@ -143,8 +143,8 @@ def compare_with_paper(
     differences = [flag(name) for name in ours if ours[name] != papers[name] and name not in _FREE]
     changed = {change["setting"] for change in plan.recorded().get("changes", [])}
     differences += [f"{flag(x)} changing" for x in REMEDIES if x in changed and x not in _FREE]
-    if len(results["averaged_steps"]) < min(ours["average_last"], 2):
-        differences.append("a final model that is not averaged")
+    if len(results["averaged_steps"]) < papers["average_last"]:
+        differences.append("an average of fewer checkpoints")
     differences += [name for name in ("build_model", "build_optimizer") if getattr(plan.code, name)]
     if preset not in paper_bleu and not table_3:
         differences.insert(0, "--preset")

@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def folder_for_seed(usual: PathLike, seed: int, usual_seed: int) -> PathLike:
-    """The `usual` run folder, with a suffix for another seed unless it holds that seed's run."""
+    """The run folder. Another seed gets `-seed-N`, unless `usual` already holds its run."""
     run = RunFolder(usual)
     if seed == usual_seed or (run.has_models() and run.read_settings()["options"]["seed"] == seed):
         return usual

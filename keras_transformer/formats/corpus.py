@@ -109,5 +109,5 @@ class JoinedCorpus(Corpus):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the corpora's own."""
+        """A hash of the parts' fingerprints."""
         return digest(*(corpus.fingerprint for corpus in self._corpora))

@@ -58,7 +58,8 @@ class Stepper(NamedTuple):
 
     def trial_outputs(self, context: State) -> Tensor:
         """The outputs of one step on made-up tokens, with a made-up row in place of `context`."""
-        ids = ops.array([[[1, 2, 1], [1, 2, 2]]], "int32")  # Two hypotheses continue 1, 2.
+        # Two hypotheses continue the prompt [1, 2].
+        ids = ops.array([[[1, 2, 1], [1, 2, 2]]], "int32")
         beams = Beams.start(ids[:, 0], ops.ones((1,), "int32"), beam_size=2, room=0)
         beams = beams._replace(live=beams.live._replace(ids=ids))
         sources, history = self.start(ids[:, 0], map_tensors(_made_up_row, context), beam_size=2)

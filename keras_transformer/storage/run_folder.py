@@ -64,7 +64,7 @@ class RunFolder:
         return path.read_bytes().decode(errors="replace").split("\n")[:-1]
 
     def keep_final_model(self) -> Path:
-        """Return a new numbered folder with a copy of the final model. Its results move there."""
+        """Copy the final model and move its results to a new numbered folder, and return that."""
         places = (self.path / "earlier" / str(number) for number in itertools.count(1))
         place = next(each for each in places if not each.exists())
         results = [path for path in (self.results, *self.test_files) if path.exists()]

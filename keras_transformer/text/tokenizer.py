@@ -151,7 +151,7 @@ class Tokenizer:
         return Tokenizer(extension.add_to(model.SerializeToString()))
 
     def splits_sentences(self, asked: bool | None, model_reads_lines_whole: bool) -> bool:
-        """Whether to split lines: as asked, or else unless the model or prefix needs them whole."""
+        """Whether to split lines. The default is yes, unless the model or prefix forbids it."""
         needs_them_whole = model_reads_lines_whole or self.extension.keeps_lines_whole
         return not needs_them_whole if asked is None else asked
 

@@ -118,10 +118,10 @@ def newest_intact(run: RunFolder) -> Checkpoint:
 
 
 def back_to_sound(run: RunFolder, newest: Checkpoint) -> Checkpoint:
-    """The last checkpoint from before the loss blew up. Any later ones are set aside."""
-    if not newest.history or (row := last_sound(newest.history)) is newest.history[-1]:
+    """The last checkpoint whose validation was sound. Any later ones are set aside."""
+    if not newest.history or (step := last_sound(newest.history)["step"]) == newest.step:
         return newest
-    sound = run.checkpoint(row["step"])
+    sound = run.checkpoint(step)
     if not (sound / _STATE).exists():  # Earlier releases did not keep it.
         return newest
     checkpoint = Checkpoint.read(sound)
@@ -141,7 +141,7 @@ def steps_to_average(history: History, last: int, count: int) -> list[int]:
 
 
 def prune(run: RunFolder, history: History, average_last: int, keep: int | None) -> None:
-    """Delete what is needed neither for resuming nor for averaging, but for the newest `keep`."""
+    """Delete old checkpoints, except the newest `keep`, the last sound one and those to average."""
     sound = run.checkpoint(last_sound(history)["step"])
     older = run.checkpoints()[: -max(_RESUMABLE, keep or 0)]
     # Keep one more checkpoint than is averaged, so that enough remain if the run falls back to the

@@ -33,8 +33,9 @@ class FinishedRun:
         record = folder.read_settings()
         remedy = f"Finish the run {folder}, or leave it out."
         results = files.read_json(folder.results, FORMAT_VERSION, remedy)
-        if any(each > folder.checkpoint(results["steps"]) for each in folder.checkpoints()):
-            raise InputError(f"{folder} has trained on since its results were written. {remedy}")
+        has_gone_on = any(x > folder.checkpoint(results["steps"]) for x in folder.checkpoints())
+        if has_gone_on or results.get("changes", 0) != len(record.get("changes", [])):
+            raise InputError(f"{folder} has changed since its results were written. {remedy}")
         model = StoredModel.read(folder.final_model)
         self.parameters = sum(values.size for values in model.weights.values())
         self.vocabulary = bytes(model.tokenizer)
@@ -65,10 +66,11 @@ class FinishedRun:
 
 
 def compare_runs(paths: Sequence[files.PathLike]) -> list[dict[str, Any]]:
-    """One row for each experiment, which joins its seeds. The first run's is the baseline."""
+    """One row for each experiment, covering all its seeds. The first run's row is the baseline."""
     groups: list[list[FinishedRun]] = []
     for run in map(FinishedRun, paths):
-        # Equal seeds mark another experiment, as after an edit within a user's class.
+        # Two runs with the same settings and seeds must differ in something else, such as the
+        # user's code, so they get separate rows.
         fitting = (
             group
             for group in groups

@@ -45,7 +45,7 @@ def with_languages(settings: TrainingSettings) -> TrainingSettings:
 
 
 def _those_in_the_text(pairs: list[Languages], settings: TrainingSettings) -> list[Languages]:
-    """The pairs that the training text has. An error that all of them share is raised."""
+    """The language pairs that the training text has. If all fail with one error, raise it."""
     found, errors = [], []
     for pair in pairs:
         try:

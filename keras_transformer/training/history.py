@@ -15,7 +15,11 @@ History = list[Validation]
 # nats at once, while the training loss stops falling.
 _JUMP = 1.0
 _STILL_FALLING = 0.9  # A training loss below this share of the earlier one is still falling.
-_OWN_MEASURES = {"loss": "valid_loss", "bleu": "valid_bleu"}
+_OWN_MEASURES = {
+    prefix + name: f"valid_{name}"
+    for name in ("loss", "perplexity", "bleu")
+    for prefix in ("", "val_", "valid_")
+}
 _DIRECTIONS = {"min": "loss|perplexity|error|ter|wer", "max": "bleu|chrf|accuracy|score|f1"}
 
 

@@ -1,4 +1,4 @@
-"""Noticing a user's model that lets a token see what it cannot see when the model translates."""
+"""Checking that a user's model does not let a token see later tokens or other sentences."""
 
 import keras
 import numpy as np
@@ -9,14 +9,14 @@ from keras_transformer.model.transformer import Transformer
 from keras_transformer.text.packing import model_batch
 
 _LENGTH = 4  # Of each sentence in the trial, with its end token. Two fit in the shortest row.
-_TOLERANCE = 1e-4  # The compared passes have one shape, so a right model repeats its values.
+_TOLERANCE = 1e-4  # The compared passes have one shape, so a correct model gives equal values.
 
 
 def check_no_leaks(model: Transformer, is_packed: bool) -> None:
     """Refuse a model that sees later target tokens or, in packed rows, other sentences.
 
-    Pass a float32 copy of the model. Its weights of all zeros get random values, because a layer
-    that starts at zero would hide its leak.
+    Pass a float32 copy of the model. Any weight that is all zeros gets random values, because a
+    layer that starts at zero would hide its leak.
     """
     chance = np.random.default_rng(0)
     for weight in model.trainable_weights:
@@ -27,7 +27,8 @@ def check_no_leaks(model: Transformer, is_packed: bool) -> None:
     rows = np.tile(chance.integers(END_ID + 1, size, (1, 2, 2, _LENGTH)), (4, 1, 1, 1))
     others = END_ID + 1 + (rows[0] - END_ID) % (size - END_ID - 1)
     rows[1, 1, 0, -2] = others[1, 0, -2]  # The first target has another last word.
-    rows[2, :, 1], rows[3, :, 0] = others[:, 1], others[:, 0]  # One pair is another.
+    # Variant 2 replaces the second pair, and variant 3 replaces the first.
+    rows[2, :, 1], rows[3, :, 0] = others[:, 1], others[:, 0]
     rows[..., -1] = END_ID
     plain, late_word, other_second, other_first = (
         keras.ops.convert_to_numpy(model(model_batch(row.reshape(1, 2, -1))[0]))[0] for row in rows

@@ -83,7 +83,7 @@ class TrainingLoop:
         except InputError as error:
             raise InputError(
                 f"The weights of --initial-model do not fit the model of build_model ({error}). "
-                "The model may add parts, but must keep all of those, in their shapes."
+                "It may add weights, but must keep every weight of the initial model."
             ) from error
         sentences = self._settings.valid_bleu_sentences
         figures = (
@@ -228,6 +228,8 @@ class TrainingLoop:
         Checkpoint(self._step, self._history, model, *state).write(self._folder)
         self._update_best_and_logs()
         if row:
+            counts = self._regime.average_last, self._settings.keep_checkpoints
+            checkpoints.prune(self._folder, self._history, *counts)
             self._logs.add_events(row, samples[:_SAMPLES])
             say(_describe(row))
             if (sound := history.last_sound(self._history)) is not row:
@@ -236,7 +238,7 @@ class TrainingLoop:
     def _report(self, users: UserCallbacks, row: Validation, is_stopped: bool) -> bool:
         """End the callbacks' epoch, and store what they add. Return whether they end the run.
 
-        They run after the checkpoint is written, so that they can read it and cannot lose it.
+        The checkpoint is written first, so the callbacks can read it, and an error cannot lose it.
         """
         metrics, asks_to_stop = users.end_epoch(row)
         is_stopped = is_stopped or asks_to_stop
@@ -254,15 +256,13 @@ class TrainingLoop:
         return is_stopped
 
     def _update_best_and_logs(self) -> None:
-        """Update the best model and the logs to the newest checkpoint, and prune old ones."""
+        """Update the best model and the logs to the newest checkpoint."""
         logs = self._logs
         if not self._history:
             return
         if self._best_step() == self._step:
             StoredModel.read(self._folder.checkpoint(self._step)).write(self._folder.best_model)
         logs.write(self._history)
-        counts = self._regime.average_last, self._settings.keep_checkpoints
-        checkpoints.prune(self._folder, self._history, *counts)
 
     def _best_step(self) -> int:
         return self._history[-1 - self._measure.validations_since_best(self._history)]["step"]
@@ -270,12 +270,14 @@ class TrainingLoop:
     def finish(self) -> Translator:
         """Write the final model and its results, and return it."""
         (model, steps), figures = self._final_model()
-        model = dataclasses.replace(model, search=self._plan.search)  # It may have been changed.
+        # A resumed run may have changed the search settings.
+        model = dataclasses.replace(model, search=self._plan.search)
         self._cluster.on_chief(lambda: finishing.write_final_model(self._folder, model))
         translator = self._validator.translator_with(model)
         results: dict[str, Any] = {
             "steps": self._step,
             "averaged_steps": steps,
+            "changes": len(self._plan.recorded()["changes"]),
             "valid_loss": figures["valid_loss"],
             "valid_unigram_entropy": self._valid.unigram_entropy,
             "synthetic": model.synthetic,
@@ -291,8 +293,10 @@ class TrainingLoop:
         return translator
 
     def _final_model(self) -> tuple[Candidate, Figures]:
-        """The best model if the run ended early or fine-tunes, and otherwise the average."""
-        if self._history and (self._step < self._regime.steps or self._ends_with_best):
+        """The best model if the run ended early, blew up or fine-tunes, and else the average."""
+        rows, is_early = self._history, self._step < self._regime.steps
+        has_blown_up = self._cluster.any_worker(bool(rows) and history.last_sound(rows) != rows[-1])
+        if rows and (is_early or has_blown_up or self._ends_with_best):
             if (step := self._best_step()) < self._step:
                 announce(f"The final model is that of step {step}, which validated best")
             best = Candidate(StoredModel.read(self._folder.best_model), [step])

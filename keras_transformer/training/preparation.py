@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.errors import InputError, flag, warn
 from keras_transformer.core.progress import announce_if_slow, say
 from keras_transformer.formats.corpus import Pair, whole_pairs
 from keras_transformer.text.tokenizer import Tokenizer
@@ -82,8 +82,13 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
 def _changes(plan: Plan, newest: checkpoints.Checkpoint) -> list[record.Change]:
     """Report the changed settings. A remedy for divergence starts from a sound checkpoint."""
     changed = record.changed_settings(plan)
-    if changed.keys() & record.REMEDIES:
+    if remedies := [flag(name) for name in changed if name in record.REMEDIES]:
         newest = checkpoints.back_to_sound(plan.folder, newest)
+        if plan.regime.steps <= max(newest.step, newest.stopped_short_of or 0):
+            raise InputError(
+                f"{plan.folder} has finished, so another {' and '.join(remedies)} would change "
+                "nothing. Restore the setting, raise --steps, or choose another --output."
+            )
     changes = [
         record.Change(step=newest.step, setting=name, before=before, after=after)
         for name, (before, after) in changed.items()

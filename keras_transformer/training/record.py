@@ -29,7 +29,7 @@ def check_same_settings(plan: Plan, history: History) -> None:
     # A flag may override the precision that "auto" chose, as on a machine that lacks it.
     if "auto" in (before["precision"], now["precision"]):
         del now["precision"]
-    # A measure that no callback has ever logged was a mistake, and may be corrected.
+    # If no callback ever logged the --best-by metric, its name was a mistake, so it may change.
     measure = Measure.parse(before["best_by"])
     if measure.needs_a_callback and not any(measure.column in row for row in history):
         del now["best_by"]

@@ -49,7 +49,7 @@ class TrainingSettings(_ModelSettings):
 
     `train`, `valid` and `test` are each a list of files, a split from `kt.datasets`, or an iterable
     of (source, target) pairs or of records. That includes a `datasets.Dataset` and a
-    `tf.data.Dataset`. `train` may also be a list of such corpora. Without `valid`, a sample of
+    `tf.data.Dataset`. `train` may also be a list of such iterables. Without `valid`, a sample of
     `train` is held out, which is the same for every `seed`.
 
     Example:

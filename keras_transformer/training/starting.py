@@ -73,6 +73,7 @@ def check_same_code(
     changed = (x["setting"] for x in plan.recorded()["changes"] if x["step"] >= checkpoint.step)
     free = {key for setting in changed for key in _SET_BY.get(setting, ())}
     if not all(isinstance(each.get("learning_rate"), dict) for each in (before, now)):
-        free.discard("learning_rate")  # A constant rate is not from the settings.
+        # A constant rate does not come from the settings, so it must not change.
+        free.discard("learning_rate")
     before, now = ({key: x for key, x in each.items() if key not in free} for each in (before, now))
     checkpoints.check_same(plan.folder, "optimizer", before, now)

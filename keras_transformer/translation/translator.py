@@ -80,7 +80,7 @@ class Translator:
         self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
         self.length_ratio: float | None = None  # That of its corpus, for the check of omissions.
-        self.reads_lines_whole = False  # Whether it was trained on several sentences at a time.
+        self.reads_lines_whole = False  # Whether its training sources had several sentences.
 
     @classmethod
     def load(

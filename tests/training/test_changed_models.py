@@ -95,7 +95,7 @@ def test_a_model_with_added_parts_starts_from_the_initial_models_weights(tmp_pat
         settings = kt.TrainingSettings(**given, **more)
         return kt.train(settings, build_model=lambda config: Changed(config, change=change))
 
-    with pytest.raises(kt.InputError, match="must keep all of those"):
+    with pytest.raises(kt.InputError, match="must keep every weight"):
         fine_tune("encoder penalty")
     with pytest.raises(kt.InputError, match="LoRA would freeze the new weights encoder_0/"):
         fine_tune("encoder adapter", lora_rank=2)

@@ -136,6 +136,20 @@ def test_a_finite_blow_up_stops_the_run_and_a_remedy_goes_back_before_it(tmp_pat
     assert ours == pytest.approx(unbroken, abs=0.2)
 
 
+def test_a_run_that_blows_up_at_its_end_finishes_with_a_sound_model(tmp_path):
+    with pytest.warns(kt.InputWarning, match="blown up since step 4"):
+        train(tmp_path, AfterStep(5, scaling_the_embedding(20.0)), average_last=2)
+    assert read(tmp_path / "run/results.json")["averaged_steps"] == [4]
+
+
+def test_a_finished_run_is_neither_relabelled_nor_pruned_by_other_settings(tmp_path):
+    train(tmp_path, checkpoint_every=1, average_last=5)
+    with pytest.raises(kt.InputError, match="has finished, so another --peak-rate"):
+        train(tmp_path, checkpoint_every=1, average_last=5, peak_rate=0.001)
+    train(tmp_path, checkpoint_every=1, average_last=1)
+    assert steps_of(tmp_path / "run") == [1, 2, 3, 4, 5, 6]
+
+
 @pytest.mark.parametrize(
     ("losses", "sound", "has_diverged"),
     [

@@ -112,7 +112,7 @@ def pass_number(
     replicas: int = 1,
     updates: int | None = None,
 ) -> Tensor:
-    """A number that no other pass of the run has. By default, the optimizer gives `updates`."""
+    """A number that is unique to this pass. `updates` defaults to the optimizer's count."""
     update = ops.cast(model.optimizer.iterations, "int32") if updates is None else updates
     return (update * model.step_options.micro_batches + index) * replicas + replica
 
@@ -161,7 +161,7 @@ def record_gradient_norm(model: TokenModel, norm: Tensor) -> None:
 def metrics_after(
     model: TokenModel, state: list[Tensor], update: Callable[..., None], *arguments: Any
 ) -> list[Tensor]:
-    """The values of the metrics' variables after `update(model, *arguments)`, from `state` on."""
+    """Run `update` with the metrics' variables set to `state`, and return their new values."""
     with keras.StatelessScope(list(zip(model.metrics_variables, state, strict=True))) as scope:
         update(model, *arguments)
     return [scope.get_current_value(variable) for variable in model.metrics_variables]

@@ -17,7 +17,7 @@ from keras_transformer.model.steps.updates import Variables
 
 
 def update(optimizer: keras.Optimizer, weights: Variables) -> tuple[Tensor, bool]:
-    """Apply the weights' gradients. Return their norm, and False after an overflow."""
+    """Apply the gradients, unless they overflowed. Return their norm, and True if applied."""
     inner = updates.inner_of(optimizer)
     gradients = [weight.value.grad for weight in weights]
     present = [gradient for gradient in gradients if gradient is not None]
