@@ -88,11 +88,6 @@ def test_an_ending_stays_with_its_code_and_an_underscore_with_its_word():
     assert run.read == ["the X and the _tree"] and run.text == "THE `dog`s AND THE _TREE"
 
 
-def test_a_link_to_a_translated_heading_is_flagged():
-    run = Run("a.md", "# Intro\n\n# More {#more}\n\nSee [this](#intro).\n\nSee [that](#more).\n")
-    assert [(x.place, x.problems[0].kind) for x in run.summary.flagged] == [("line 5", "link")]
-
-
 def random_page(chance):
     def text():
         pieces = []
@@ -161,7 +156,7 @@ def test_faulty_front_matter_is_refused():
         '«see» [«this»](u){:target="_blank"} «and» {ref}`a` «too»',
         '<div class="notranslate">\n\na </div>\n\n«a dog»',
         '«a» <span lang="«en|de»">«dog»</span>',
-        "«term»\n: «a definition»\n\n> [!tip] Title\n> «a dog»",
+        "«term»\n: «a definition»\n\n> [!tip] «Title»\n> «a dog»",
     ],
 )
 def test_the_markup_of_site_generators_stays(form):

@@ -6,14 +6,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import regex
+
 from keras_transformer.core.languages import base_language
-from keras_transformer.text.syntaxes.tags import BLOCKS, NOT_PROSE, VOID
+from keras_transformer.text.syntaxes.tags import BLOCKS, NOT_PROSE, VOID, is_an_icon
 
 # The end tag of each of these elements is optional, and these start tags imply it.
 _ENDED_BY = {"li": {"li"}, "option": {"option"}, "tr": {"tr"}}
 _ENDED_BY |= {name: {"dt", "dd"} for name in ("dt", "dd")}
 _ENDED_BY |= {name: {"td", "th", "tr"} for name in ("td", "th")}
 _ENDED_BY["p"] = set(BLOCKS) - {"br"}
+_ENDED_BY["option"].add("optgroup")
+_SHOWS_CODE = regex.compile(r"(?:[A-Z][a-z]++)?(?:Code(?:Block)?|Pre|Kbd|Math|Mermaid)$")  # In MDX.
 
 
 Kind = Literal["start", "end", "void", "text", "other"]
@@ -119,8 +123,8 @@ class OpenElements:
     def read(self, token: Token) -> tuple[bool, bool]:
         """Move past a token.
 
-        Return whether its element's text stays, and whether the author asked for that with
-        `translate`, a class or `lang`.
+        Return whether its element holds code or an icon's name, and whether the author has marked
+        it as not to be translated, with `translate`, a class or `lang`.
         """
         element = self._stack[-1]
         if token.kind == "end" and self._counts[token.name]:
@@ -133,7 +137,7 @@ class OpenElements:
             if token.kind == "start":
                 self._stack.append(element)
                 self._counts[token.name] += 1
-        return element.is_marked or element.is_code, element.is_marked
+        return element.is_code, element.is_marked
 
     def _pop(self) -> _Element:
         self._counts[self._stack[-1].name] -= 1
@@ -150,4 +154,5 @@ class OpenElements:
             or bool(language and self._language and base_language(language) != self._language)
             or (parent.is_marked and translate not in ("yes", ""))
         )
-        return _Element(tag.name, is_marked, parent.is_code or tag.name in NOT_PROSE)
+        is_code = tag.name in NOT_PROSE or is_an_icon(tag.spelling) or _SHOWS_CODE.match(tag.name)
+        return _Element(tag.name, is_marked, parent.is_code or bool(is_code))

@@ -2,10 +2,13 @@
 
 import regex
 
+from keras_transformer.text.syntaxes.braces import balanced
+
 _NAME = regex.compile(r"<[^\s/>]*+")
+# In MDX and in templates, braces without quotes may hold an expression with spaces.
 _ATTRIBUTE = regex.compile(
-    r"""\G[\s/]*+(?P<name>[^\s/>][^\s=/>]*+)
-    (?:\s*+=\s*+(?:"(?P<value>[^"]*+)"|'(?P<value>[^']*+)'|(?P<value>[^\s>]*+)))?""",
+    rf"""\G[\s/]*+(?P<name>{balanced(8)}|[^\s/>][^\s=/>]*+)
+    (?:\s*+=\s*+(?:"(?P<value>[^"]*+)"|'(?P<value>[^']*+)'|(?P<value>(?:{balanced(8)}|[^\s>])*+)))?""",
     regex.VERBOSE,
 )
 

@@ -1,26 +1,25 @@
 """The inline content of one Markdown block as a segment, and its translation as Markdown."""
 
+import html
 import itertools
 import re
 import string
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from keras_transformer.formats.document import Direction, Translations
 from keras_transformer.formats.html import html_tokens
-from keras_transformer.formats.html.document import Piece, with_labels_apart
+from keras_transformer.formats.html.pieces import Piece, with_labels_apart
+from keras_transformer.formats.markdown.jsx import html_token
 from keras_transformer.text.parsing import changes_markup, is_changed, parse_prose, spell
 from keras_transformer.text.segment import (
     LINK,
     Code,
     Kind,
     Part,
-    Problem,
     Segment,
     is_code,
     spelled,
@@ -31,6 +30,7 @@ _EMPHASIS = ("em", "strong", "s")
 _TEXTS = ("text", "text_special", "softbreak")
 _ESCAPES = str.maketrans({x: "\\" + x for x in "\\`*_[]~$#!"} | {"&": "&amp;", "<": "&lt;"})
 _ESCAPES[ord("{")] = "&#123;"  # A template engine would not heed a backslash.
+_IN_MDX = {ord("{"): "\\{", ord("<"): "&lt;"}
 _STARTS_A_TAG = re.compile(r"\{(?=[{%#])")
 Spell = Callable[[Translations], str]
 
@@ -41,7 +41,6 @@ class Context(NamedTuple):
     parser: MarkdownIt
     definitions: dict[str, Any]  # markdown-it's `env`, with the links and footnotes of the file.
     direction: Direction
-    anchors: set[str]  # The anchors that the page sets explicitly, which translating keeps.
 
 
 class _Markup(NamedTuple):
@@ -60,22 +59,27 @@ class InlineText:
         self._frame = "" if is_paragraph else "# "
         self._inner: list[Segment] = []
         tokens = context.parser.parseInline(content, context.definitions)[0].children or []
-        self._types = _types(tokens)
+        self._tokens, self._types = tokens, _types(tokens)
         parts = with_labels_apart([*self._parts(tokens)])
         self._text = text_of(parts)
-        self._segment = replace(parse_prose(parts, place), problems=self._problems(tokens))
-        # A brace that the source has escaped stays so, or a template engine would run it.
-        escaped = (x for x in tokens if x.type == "text_special" and x.content in ("{", "}"))
-        self._escapes = {ord("\xa0"): "&nbsp;"} | {ord(x.content): x.markup for x in escaped}
+        self._segment = parse_prose(parts, place)
+        # A sign that the source has escaped stays so, or a template engine or MDX would run it.
+        escaped = (x for x in tokens if x.type == "text_special" and x.content in ("{", "}", "<"))
+        self._escapes = {ord("\xa0"): "&nbsp;"} | (
+            _IN_MDX if context.parser.options["is_mdx"] else {}
+        )
+        self._escapes |= {ord(x.content): x.markup for x in escaped}
         self.segments = [self._segment, *self._inner]
 
-    def _problems(self, tokens: list[Token]) -> tuple[Problem, ...]:
-        links = (str(token.attrs["href"]) for token in tokens if token.type == "link_open")
-        return tuple(
-            Problem("link", f"the link to {link} breaks if that heading's translation differs.")
-            for link in links
-            if link.startswith("#") and unquote(link[1:]) not in self._context.anchors
-        )
+    @property
+    def plain(self) -> str:
+        """The text that a reader sees, of which a heading's anchor is made."""
+        return "".join(x.content for x in self._tokens if x.type in (*_TEXTS, "code_inline"))
+
+    @property
+    def tags(self) -> list[str]:
+        """The tags of HTML within the text."""
+        return [token.content for token in self._tokens if token.type == "html_inline"]
 
     def _parts(self, tokens: list[Token]) -> Iterator[Part]:
         """The tokens' parts, with one word for each run of words and kept elements."""
@@ -86,18 +90,21 @@ class InlineText:
 
     def _single_parts(self, tokens: list[Token]) -> Iterator[tuple[Part, bool]]:
         """Each token's part, and whether the token is within an element such as `<code>`."""
-        direction, remaining = self._context.direction, iter(tokens)
+        direction, remaining = self._context.direction, enumerate(tokens, 1)
         elements = html_tokens.OpenElements(direction.source)
-        for token in remaining:
+        for following, token in remaining:
             spelling = token.meta.get("spelling", token.markup or token.content)
             if token.type == "html_inline":
                 piece = Piece(html_token(token.content), elements, direction, self._place)
+                if piece.token.name == "option":
+                    label = itertools.takewhile(lambda x: x.type in _TEXTS, tokens[following:])
+                    piece.keep_value("".join(html.escape(x.content or " ") for x in label))
                 self._inner += piece.segments.values()
                 yield piece.code(_Markup(piece.spelling, token.type)), piece.is_kept
             elif token.type in _TEXTS and not elements.is_kept:
                 yield " " if token.type == "softbreak" else token.content, False
             elif token.markup == "autolink":
-                _, last = itertools.islice(remaining, 2)
+                _, (_, last) = itertools.islice(remaining, 2)
                 yield _fixed("word", last.meta["spelling"], token.type), elements.is_kept
             else:
                 yield self._code(token, spelling), elements.is_kept
@@ -161,15 +168,6 @@ class InlineText:
 
 def _types(tokens: list[Token]) -> list[str]:
     return sorted(token.type for token in tokens if token.type not in _TEXTS)
-
-
-def html_token(spelling: str) -> html_tokens.Token:
-    """The HTML token for a single tag within Markdown."""
-    try:
-        return html_tokens.tokenize(spelling)[0]._replace(spelling=spelling)
-    except html_tokens.UnreadableError:  # A lone <script> never ends for HTML's parser.
-        name = "".join(itertools.takewhile(str.isalpha, spelling[1:].lower()))
-        return html_tokens.Token("start" if name else "other", spelling, 1, name)
 
 
 def _fixed(kind: Kind, spelling: str, type: str, name: str = "") -> Code:

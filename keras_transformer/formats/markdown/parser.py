@@ -1,33 +1,47 @@
 """markdown-it, set up so that each inline token can be written again as the file spells it."""
 
+import functools
 from collections.abc import Callable
 
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
-from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
 from keras_transformer.formats.limits import MAX_NESTING
+from keras_transformer.formats.markdown import jsx
+from keras_transformer.formats.markdown.site_blocks import site_blocks_plugin
+from keras_transformer.text.syntaxes import braces
 
 Rule = Callable[[StateInline, bool], bool]
 # The delimiters of what site generators read within a line: template tags, wiki links, citations
-# and LaTeX. A tag that starts with `{%` controls the page, so it must also keep its order.
+# and LaTeX.
 _DELIMITERS = {"{{": "}}", "{%": "%}", "[[": "]]", "[@": "]", "\\(": "\\)", "\\[": "\\]"}
 _LONGEST_TAG = 1_000
+# These stay with their content: a tag of code, a LaTeX environment, and PyMdown's ++ctrl+c++.
+_WITH_CONTENT = regex.compile(
+    rf"""{braces.CODE_TAG} | \\begin(?P<kind>\{{[\w*]++\}}).*?\\end(?P=kind)
+    | (?<![\w+])\+\+[\w-]++(?:\+[\w-]++)*+\+\+""",
+    regex.VERBOSE | regex.DOTALL,
+)
+_SHORTCODE = regex.compile(r"\{\{[<%]\s*+([\w/.-]++)")
 
 
-def make_parser() -> MarkdownIt:
+@functools.cache
+def make_parser(is_mdx: bool) -> MarkdownIt:
     """A parser for CommonMark and its usual extensions."""
     parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 2}).enable(
         ["table", "strikethrough"]
     )
-    parser.use(front_matter_plugin).use(admon_plugin)
+    parser.use(front_matter_plugin).use(deflist_plugin).use(site_blocks_plugin, is_mdx)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_blank_lines=False)
     ruler = parser.inline.ruler
     ruler.after("text", "template", _template)
+    ruler.after("text", "program", _program)
     for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
         if name not in ("text", "emphasis", "strikethrough"):
             ruler.at(name, _noting_the_spelling(rule))
@@ -59,6 +73,28 @@ def _noting_the_spelling(rule: Rule) -> Rule:
     return run
 
 
+def _program(state: StateInline, silent: bool) -> bool:
+    """Read code within a line as one token, and a component's tag as a tag of HTML."""
+    source, start, type = state.src, state.pos, "template"
+    limit, stop = min(state.posMax, start + _LONGEST_TAG), None
+    if source[start] not in "<{\\+":
+        return False
+    is_mdx = state.md.options["is_mdx"]
+    if source[start] == "<":
+        tag, type = jsx.tag_at(source, start, limit), "html_inline"
+        stop = tag.end() if tag and (is_mdx or "={" in tag[0]) else None
+    elif found := _WITH_CONTENT.match(source, start, limit):
+        stop = found.end()
+    elif source[start] == "{" and (is_mdx or source.startswith("{/*", start)):
+        stop = jsx.end_of_expression(source, start, limit)
+    if stop is None:
+        return False
+    if not silent:
+        state.push(type, "", 0).content = source[start:stop]
+    state.pos = stop
+    return True
+
+
 def _template(state: StateInline, silent: bool) -> bool:
     """Read a site generator's markup as one token, and keep `{attributes}` with their link."""
     if silent or state.src[state.pos] not in "{[\\":
@@ -78,6 +114,11 @@ def _template(state: StateInline, silent: bool) -> bool:
     ):
         return False
     else:
-        state.push("template_statement" if closing == "%}" else "template", "", 0)
+        # A tag that controls the page, or that encloses words, must keep its place among them.
+        name = _SHORTCODE.match(tag)
+        is_fixed = braces.controls_the_page(tag) or (
+            name and regex.search(rf"/\s*{regex.escape(name[1])}\s*[>%]\}}", text[len(tag) :])
+        )
+        state.push("template_statement" if is_fixed else "template", "", 0)
     state.pos += len(tag)
     return True

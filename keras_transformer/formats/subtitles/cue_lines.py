@@ -10,7 +10,7 @@ import regex
 from keras_transformer.text.segment import Code, Part, codes_in, partners, text_of
 from keras_transformer.text.units import UNIT
 
-TAG = r"<[\w/][^<>]*+>|\{\\[^{}]*+\}"
+TAG = r"<[\w/][^<>]*+>|\{\\[^{}]*+\}|(?<!\b[A-Z]:)\\h"
 _TAG = regex.compile(f"({TAG})")
 # A dash or >> starts a speaker's turn, and notes enclose lyrics.
 _SIGNS_AT_THE_END = "♪♫ \t"
@@ -65,6 +65,8 @@ def _parts(line: str, has_entities: bool) -> Iterator[Part]:
 
 
 def _code(tag: str) -> Code:
+    if tag == "\\h":  # This is the hard space of ASS.
+        return Code("picture", tag)
     name = "".join(itertools.takewhile(str.isalpha, tag.lstrip("</").lower()))
     if not name:
         return Code("void", tag)

@@ -1,5 +1,7 @@
 """Placeholders and template tags in braces."""
 
+import regex
+
 from keras_transformer.text.segment import Code, Part
 from keras_transformer.text.syntaxes.syntax import (
     LITERAL,
@@ -11,7 +13,23 @@ from keras_transformer.text.syntaxes.syntax import (
     placeholder,
 )
 
-_CONTROLS_THE_PAGE = ("{%", "{#", "{{#", "{{/", "{{else", "<%", "%}", "#}")
+# These are the statements of Jinja, Liquid and ERB, the blocks of Handlebars and Go, and the end
+# tags of Hugo.
+_CONTROLS_THE_PAGE = regex.compile(
+    r"""\{[%\#] | <%(?!=) | \{\{[~-]?\s*+
+    (?:[\#^/] | [<%]\s*+/ | (?:else|end)\s*+[~-]?\}\}
+    | (?:else|if|range|with|block|define)\ [^|}])""",
+    regex.VERBOSE,
+)
+_OF_CODE = r"""(?:[\w-]*?[-_])?(?:code(?:_?block)?|highlight|prism|terminal|console|shell|kbd
+    |mermaid|(?:plant)?uml|graphviz|goat|chart|diagram|kroki|markmap|(?:ka|la)?tex|math(?:jax)?
+    |comment|(?:java)?script|stylesheet|schema)(?![\w-])"""
+# A site generator's tag whose body is code, with that body and its end tag. Its name says so, or
+# an argument that names the code's language.
+CODE_TAG = rf"""\{{(?:\{{[<%]|%-?)\s*+(?={_OF_CODE}|[\w-]++\s[^{{}}]*?\b(?:code)?lang(?:uage)?=
+    (?!["']?(?!go|sh|js|ts|py|rb|cs)[a-z]{{2}}\b))(?P<code_tag>[\w-]++)
+    (?:(?!\{{[<%]-?\s*+(?:/\s*+|end)?(?P=code_tag)(?![\w-])).)*+
+    \{{[<%]-?\s*+(?:/\s*+|end)(?P=code_tag)\s*+-?[>%]\}}\}}?"""
 
 
 def balanced(depth: int) -> str:
@@ -20,10 +38,15 @@ def balanced(depth: int) -> str:
     return rf"\{{(?:'[{{}}]'|[^{{}}]{inner})*+\}}"
 
 
+def controls_the_page(tag: str) -> bool:
+    """Whether a template's tag does something else than print a value."""
+    return bool(_CONTROLS_THE_PAGE.match(tag))
+
+
 def _template_tag(match: Match, _: object) -> list[Part]:
     """Only a tag that prints a value may move within its sentence."""
     tag = match[0]
-    is_fixed = len(tag) == 2 or (tag.startswith(_CONTROLS_THE_PAGE) and not tag.startswith("<%="))
+    is_fixed = len(tag) == 2 or controls_the_page(tag)
     return [Code("break", tag) if is_fixed else placeholder(tag)]
 
 
@@ -33,7 +56,10 @@ _TAG = r"""\{\{\{[^{}]++\}\}\} | \{\{(?:(?!\{\{|\}\}).)*+\}\} | \{%(?:(?!\{%|%\}
 TEMPLATE_TAGS = Syntax(_TAG, _template_tag)
 # In a page, a tag may enclose whole blocks, so each of its delimiters is a code too.
 PAGE_TEMPLATE_TAGS = Syntax(
-    rf"{_TAG} | \{{[{{%\#] | [%\#]\}}", _template_tag, {r"\{(?=[{%#])": "&#123;"}, is_declared=True
+    rf"{CODE_TAG} | {_TAG} | \{{[{{%\#] | [%\#]\}}",
+    _template_tag,
+    {r"\{(?=[{%#])": "&#123;"},
+    is_declared=True,
 )
 _OPEN, _CLOSE = (
     r"(?:&\#123;|&\#x7[bB];|&lbrace;|&lcub;)",

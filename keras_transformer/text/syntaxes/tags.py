@@ -24,11 +24,21 @@ INLINE = frozenset(
 NOT_PROSE = frozenset("code kbd math pre samp script style svg textarea tt var".split())
 PICTURES = frozenset("embed img input picture svg".split())
 _IS_PROTECTED = regex.compile(r"""(?i)\stranslate\s*=\s*["']?no\b|\sclass=[^=]*\bnotranslate\b""")
+_ICON = regex.compile(
+    r"""^<\w++-icon[\s>]
+    | \sclass(?:Name)?\s*=[^=]*?(?<![\w-])(?:material-icons?|(?:material|google)-symbols?)\b""",
+    regex.VERBOSE,
+)
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", r"(?<=\]\])>": "&gt;"}  # XML forbids ]]>.
 # Without a value among its attributes, a tag must not touch a word, or "a<b and c>d" would be one.
 TAG = r"""(?!(?<=\w)<\w++(?:\ \w++)++>)
     <(?P<closes>/)?(?P<name>[\p{L}_][\w:.-]*+|\d++(?=/?>))
     (?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+'|["'])*+)?/?>"""
+
+
+def is_an_icon(start_tag: str) -> bool:
+    """Whether a font draws an icon from the name within this element."""
+    return ("icon" in start_tag or "symbols" in start_tag) and bool(_ICON.search(start_tag))
 
 
 def _tag(match: Match, _: object) -> list[Part]:
@@ -46,7 +56,9 @@ def _with_elements(parts: list[Part]) -> list[Part]:
         part, stop = parts[index], pairs.get(index, index) + 1
         if is_code(part, "open", "close") and part.text.startswith("<"):
             is_block, is_paired = part.name in BLOCKS, stop > index + 1
-            if is_paired and (part.name in NOT_PROSE or _IS_PROTECTED.search(part.text)):
+            if is_paired and is_an_icon(part.text):
+                part, index = Code("picture", spelled(parts[index:stop])), stop - 1
+            elif is_paired and (part.name in NOT_PROSE or _IS_PROTECTED.search(part.text)):
                 kind: Kind = "void" if part.name in ("script", "style") else "word"
                 part, index = (
                     Code("break" if is_block else kind, spelled(parts[index:stop])),
