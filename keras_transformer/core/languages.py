@@ -19,6 +19,16 @@ _SPELLINGS = {
 _LONGEST_LABEL = 100
 # The labels that published models use for a language or a variety, besides its own code.
 _MODEL_LABELS = {"zh": ["cmn"], "no": ["nob", "nb"], "nb": ["no"], "fa": ["pes"], "ms": ["zsm"]}
+# Codes that differ from the usual code of their language, and that Babel does not map to it.
+_SAME_LANGUAGES = {"no": "nb", "pob": "pt", "tl": "fil", "iw": "he", "in": "id", "ji": "yi"}
+# These languages are commonly written in two scripts, so their bare code names neither.
+_WITH_TWO_SCRIPTS = ("ku", "sr", "uz", "zh")
+# gettext names a script after an @, and older programs have their own names for Chinese scripts.
+_SCRIPTS = {
+    **dict.fromkeys(("latin", "ijekavianlatin", "iqtelif", "roman"), "latn"),
+    **dict.fromkeys(("cyrillic", "ijekavian"), "cyrl"),
+    **{"arabic": "arab", "devanagari": "deva", "shaw": "shaw", "chs": "hans", "cht": "hant"},
+}
 _ROLES = ({"source", "src", "input"}, {"target", "tgt", "trg", "reference", "ref", "output"})
 
 
@@ -33,6 +43,31 @@ def base_language(code: str) -> str:
     language = _subtags(code)[0]
     alias = babel.core.get_global("language_aliases").get(language, language)
     return alias if len(language) == 3 and len(alias) == 2 else language
+
+
+def is_same_written_language(first: str, second: str) -> bool:
+    """Return whether two codes may name one language in one script, as `de` and `de_AT` do.
+
+    `zh-Hans` and `zh_TW` differ, and so do `sr-Cyrl` and `sr@latin`. A bare `zh` or `sr` matches
+    both scripts, because a model with that code writes whichever script it was trained on.
+    """
+    (language, script), (other, other_script) = _written_form(first), _written_form(second)
+    return language == other and (script == other_script or not script or not other_script)
+
+
+def _written_form(code: str) -> tuple[str, str]:
+    """The language and the script of a code. The script is empty if the code leaves it open."""
+    code, _, modifier = code.strip().lower().partition("@")
+    language, *variety = _subtags(code.partition(".")[0])  # A locale may end in its encoding.
+    language = base_language(language)
+    language = _SAME_LANGUAGES.get(language, language)
+    named = [_SCRIPTS[x] for x in (modifier, *variety) if x in _SCRIPTS]
+    named += [x for x in (*variety, modifier) if x.title() in babel.Locale("en").scripts]
+    if named:
+        return language, named[0].replace("hang", "kore")  # NLLB calls Korean `kor_Hang`.
+    if language in _WITH_TWO_SCRIPTS and not (language == "zh" and variety):
+        return language, ""
+    return language, _script_of("-".join([language, *(x for x in variety if len(x) == 2)]))
 
 
 def scoring_language(code: str) -> str:
