@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.formats import corpus_formats, prose
-from keras_transformer.formats.document import Document
+from keras_transformer.formats.catalogues import file_names
+from keras_transformer.formats.document import Direction, Document
 
 TEXT = "text"
 
@@ -41,7 +42,12 @@ FORMATS = {
         Format(
             "xliff", "xml.xliff.XliffFile", (".xlf", ".xliff", ".sdlxliff", ".mqxliff"), 64_000_000
         ),
-        Format("json", "json.document.JsonCatalogue", (".json", ".arb"), 64_000_000),
+        Format("json", "catalogues.json_messages.JsonCatalogue", (".json", ".arb"), 64_000_000),
+        Format("android", "catalogues.android.AndroidStrings", (".xml",), 64_000_000),
+        Format("strings", "catalogues.apple_strings.AppleStrings", (".strings",), 64_000_000),
+        Format("xcstrings", "catalogues.xcstrings.StringCatalogue", (".xcstrings",), 64_000_000),
+        Format("yaml", "catalogues.yaml_messages.YamlCatalogue", (".yml", ".yaml"), 64_000_000),
+        Format("properties", "catalogues.properties.JavaProperties", (".properties",), 64_000_000),
         Format(
             "markdown", "markdown.document.MarkdownPage", (".md", ".markdown", ".mdx"), 16_000_000
         ),
@@ -86,6 +92,11 @@ def by_name(name: str) -> Format:
     return FORMATS[name]
 
 
-def translated_name(name: str) -> str:
-    """The name of a file's translation. It is the same, except that a template becomes `.po`."""
-    return name[:-1] if name.lower().endswith(".pot") else name
+def translated_name(name: str, direction: Direction | None = None) -> str:
+    """The name of a file's translation. A template becomes `.po`.
+
+    Given the `direction`, a catalogue whose library finds it by its language gets the target's.
+    """
+    if name.lower().endswith(".pot"):
+        return name[:-1]
+    return file_names.in_target_language(name, direction) if direction else name

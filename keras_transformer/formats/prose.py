@@ -1,5 +1,6 @@
 """Telling plain prose from the files that translating line by line would ruin."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import regex
@@ -13,6 +14,10 @@ _SETTINGS = regex.compile(
     r"""(\S*requirements\S*|constraints|robots|cmakelists|(app-)?ads|security|runtime)\.txt
     | (package(-lock)?|composer|bower|deno|angular|vercel|manifest|[jt]sconfig.*|appsettings.*
         | .*\.(config|schema|lock)|swagger|openapi)\.json
+    | (mkdocs|(docker-)?compose|_config|openapi|swagger|pubspec|crowdin|pnpm-lock)([.-].*)?\.ya?ml
+    | (gradle|local|log4j2?|logging|application|bootstrap|pom|maven-wrapper|sonar-project)
+        (-.*)?\.properties
+    | donottranslate.*\.xml
     | (make|docker|gem|proc)file""",
     regex.VERBOSE,
 )
@@ -25,6 +30,12 @@ _LINE_OF_CODE = regex.compile(
     regex.VERBOSE,
 )
 _LINE_OF_PROSE = regex.compile(r"\p{L}[,;]? ++\p{L}|\p{L}[.!?]$|[\p{L}--\p{ASCII}]", regex.V1)
+_PHRASE = regex.compile(r"\p{L}\p{P}?\s|\s\p{L}|^\P{L}*(\p{Lu}\p{Ll}|\p{Lo})")
+
+
+def share_of_phrases(values: Collection[str]) -> float:
+    """The share of the values that have several words or are capitalised, as labels are."""
+    return sum(bool(_PHRASE.search(value)) for value in values) / len(values) if values else 1.0
 
 
 def is_settings(path: Path) -> bool:

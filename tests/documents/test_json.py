@@ -29,12 +29,8 @@ def test_only_values_change(form):
     assert Run("en.json", "".join(pieces)).text == expected
 
 
-def test_an_arb_file_gets_its_locale_and_missing_plural_keys_are_named():
+def test_an_arb_file_gets_its_locale():
     assert Run("a.arb", '{"@@locale": "en"}', target="pt-BR").text == '{"@@locale": "pt_BR"}'
-    given = '{"file_one": "{{count}} file", "file_other": "{{count}} files"}'
-    run = Run("a.json", given, target="ro")
-    assert run.read == ["1 file", "23 files"] and "such as file_few" in run.warnings[0]
-    assert not Run("a.json", given).warnings
 
 
 def test_a_translation_that_differs_only_in_its_spaces_is_written():

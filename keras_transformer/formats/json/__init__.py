@@ -1,1 +1,1 @@
-"""JSON catalogues, and records of pairs."""
+"""Records of pairs in JSON."""

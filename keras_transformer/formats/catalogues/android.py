@@ -1,0 +1,137 @@
+"""Android's string resources, such as `res/values/strings.xml`."""
+
+import bisect
+from collections.abc import Iterator
+
+import regex
+
+from keras_transformer.core.errors import InputError
+from keras_transformer.formats.catalogues import android_text
+from keras_transformer.formats.catalogues.catalogue import Catalogue, Forms, on_one_line
+from keras_transformer.formats.catalogues.entries import Entry, Key, Span, removals
+from keras_transformer.formats.document import Direction
+from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.formats.xml.xml_source import XmlSource
+from keras_transformer.formats.xml.xml_stream import Element, children, name_of
+from keras_transformer.text import parsing
+from keras_transformer.text.plurals import Origin, Plurals
+from keras_transformer.text.segment import Problem, Segment, Text, Translation, codes_in
+from keras_transformer.text.syntaxes import printf
+
+_COMMENTS = regex.compile(r"<!\[CDATA\[.*?\]\]>(*SKIP)(*FAIL)|<!--.*?-->", regex.DOTALL)
+_ARGUMENT_WITHOUT_A_NUMBER = regex.compile(rf"(?!%\d++\$)(?:{printf.ARGUMENT})", regex.VERBOSE)
+_REORDERED = Problem(
+    "placeholder",
+    "the source was kept, because its arguments changed places. Number them, as in %1$s.",
+)
+# An array with such a name holds what a setting stores, beside an array of its labels.
+_STORED_VALUES = regex.compile(r"(?:_v|V)alues$|(?:_k|K)eys$")
+
+
+class AndroidStrings(Catalogue):
+    """A `<resources>` file. An entry's `detail` is its text with its inline codes.
+
+    Android takes whatever a translation lacks from the default resources. So the translation leaves
+    out what is not to be translated: a copy would hide later changes, and the values for the night.
+    """
+
+    counts_any_argument = True
+
+    def decode(self) -> SourceText:
+        """The file's text."""
+        return XmlSource(self.data, self.name)
+
+    def scan(self) -> tuple[list[Entry], list[Span]]:
+        """The strings, and the items of plurals and arrays."""
+        source = self.source
+        if not isinstance(source, XmlSource):
+            source = XmlSource(source.text.encode(), self.name)
+        self._xml, self._unwanted, entries = source, list[Element](), list[Entry]()
+        for element in source.root if source.root.tag == "resources" else ():
+            own = [self._entry(*each) for each in _strings_in(element)]
+            is_wanted = own and _is_for_translation(element, own)
+            entries += own if is_wanted or self.is_translation else []
+            self._unwanted += [] if is_wanted else [element]
+        starts, comments = [entry.start for entry in entries], []
+        for found in _COMMENTS.finditer(source.text):
+            index = bisect.bisect_right(starts, found.start())
+            if not index or entries[index - 1].stop <= found.start():
+                comments.append(found.span())
+        return entries, comments
+
+    def _entry(self, key: Key, element: Element) -> Entry:
+        span, parts = self._xml.spans[element], android_text.read(element, self._xml)
+        text = "".join(part if isinstance(part, str) else part.value for part in parts)
+        is_reference = (element.text or "").lstrip().startswith(("@", "?")) and not len(element)
+        is_message = not (is_reference and regex.fullmatch(r"[@?][\w*+:./]++", text))
+        outer = span.start, span.stop
+        return Entry(key, *span[1:3], outer, text, is_message, detail=parts)
+
+    def has_messages(self, is_named_by_user: bool) -> bool:
+        """Whether the file has a string to translate."""
+        return bool(self.messages())
+
+    def reshape(self, direction: Direction) -> Iterator[Edit]:
+        """Leave out the other resources, and give each string an end tag."""
+        source = self._xml
+        if source.root.tag != "resources":
+            raise InputError(f"{self.name} has no <resources>. Give a file such as strings.xml.")
+        self.left_alone += sum(len(list(_strings_in(element))) for element in self._unwanted)
+        spans = map(source.spans.__getitem__, self._unwanted)
+        yield from removals(source.text, ((span.start, span.stop) for span in spans))
+        for entry in (each for each in self.entries if each.stop == each.outer[1]):
+            if entry.key[0] != "plurals":  # The edits for plural forms may remove such an item.
+                name = regex.match(r"<([^\s/]++)", source.text, pos=entry.outer[0])[1]
+                yield Edit(entry.stop - 2, entry.stop, f"></{name}>")
+
+    def origins(self, forms: Forms, plurals: Plurals) -> dict[str, Origin]:
+        """Android's lint asks for all forms of the language, and for no others."""
+        if forms["other"].key[0] != "plurals":
+            return {}
+        texts = {form: entry.text for form, entry in forms.items()}
+        return plurals.origins(texts, has_rare_forms=True, kept=())
+
+    def parts(self, entry: Entry) -> Text:
+        """The string's text with its styles and placeholders."""
+        return entry.detail
+
+    def spelling(self, entry: Entry, segment: Segment, translation: Translation) -> str:
+        """The translation, in a CDATA section if the source has one."""
+        content = self.source.text[entry.start : entry.stop]
+        # An argument within an inline element cannot be given a number, so it must keep its place.
+        before, after = (
+            [code for code in codes_in(parts) if _ARGUMENT_WITHOUT_A_NUMBER.search(code.text)]
+            for parts in (segment.parts, translation.parts)
+        )
+        if before != after and any(code in segment.inline for code in before):
+            translation.add(_REORDERED)
+            return content
+        return android_text.write(parsing.spell(segment, translation), "<![CDATA[" in content)
+
+    def quote(self, entry: Entry, text: str) -> str:
+        """The content of a string without inline elements."""
+        return android_text.write([text] if text else [], in_cdata=False)
+
+    def comment(self, text: str) -> str:
+        """A comment that holds the text. XML allows no two hyphens in it."""
+        return f"<!-- {regex.sub('-(?=-)', '- ', on_one_line(text))} -->"
+
+
+def _strings_in(element: Element) -> Iterator[tuple[Key, Element]]:
+    """The elements of a resource that hold its texts, each with its key."""
+    kind = element.get("type") if element.tag == "item" else name_of(element)
+    key = (kind, element.get("name", ""), *filter(None, [element.get("product")]))
+    if kind == "string":
+        yield key, element
+    elif kind in ("plurals", "string-array", "array"):
+        for index, item in enumerate(children(element, "item")):
+            yield (*key, item.get("quantity", str(index))), item
+
+
+def _is_for_translation(element: Element, entries: list[Entry]) -> bool:
+    if "false" in (element.get("translatable"), element.getparent().get("translatable")):
+        return False
+    if element.tag == "array":  # Its items may be of any type, such as colours or sizes.
+        return any(regex.match(r"\p{Lu}\p{Ll}|\p{Lo}", entry.text) for entry in entries)
+    is_stored = element.tag == "string-array" and _STORED_VALUES.search(element.get("name", ""))
+    return not (is_stored and not any(" " in entry.text for entry in entries))
