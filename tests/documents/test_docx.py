@@ -81,13 +81,29 @@ def test_every_part_with_text_is_translated_and_the_others_keep_their_bytes():
     assert [x.text for x in part(done.output).iter("{*}t")] == ["A DOG", "SEE", "A DOG", "ls"]
     before, after = (zipfile.ZipFile(io.BytesIO(x)) for x in (given, done.output))
     same = [name for name in after.namelist() if before.read(name) == after.read(name)]
-    assert same == [
-        "[Content_Types].xml",
-        "word/media/a.png",
-        "word/comments.xml",
-        "word/styles.xml",
-    ]
-    assert done.read == ["a dog", "see"] and "has comments" in done.warnings[0]
+    assert same == ["[Content_Types].xml", "word/media/a.png", "word/styles.xml"]
+    assert done.read == ["a dog", "see"] and not done.warnings
+
+
+@pytest.mark.parametrize(
+    ("target", "attribute", "tag"),
+    [("de", "val", "de-DE"), ("pt_PT", "val", "pt-PT"), ("ja", "eastAsia", "ja-JP")],
+)
+def test_the_proofing_language_is_set(target, attribute, tag):
+    english = '<w:lang w:val="en-US"/>'
+    body = f"<w:p>{run('a dog', '<w:b/><w:specVanish/>')}</w:p>"
+    styles = f'<w:rPr>{english}</w:rPr><w:rPr><w:lang w:val="la"/></w:rPr>'
+    output = Run("a.docx", package(body, styles=styles), target=target).output
+    assert [etree.QName(x).localname for x in part(output).find(".//{*}rPr")][1] == "lang"
+    found = [x for name in ("document", "styles") for x in part(output, name).iter("{*}lang")]
+    values = [x.get(x.tag.removesuffix("lang") + attribute) for x in found]
+    assert values[:2] == [tag, tag] and found[2].values() == ["la"]
+
+
+def test_the_description_of_a_picture_is_translated():
+    picture = '<w:drawing><docPr name="Picture 1" descr="a dog" title="dog.png"/></w:drawing>'
+    root = part(Run("a.docx", package(f"<w:p><w:r>{picture}</w:r></w:p>")).output)
+    assert root.find(".//docPr").values() == ["Picture 1", "A DOG", "dog.png"]
 
 
 @pytest.mark.parametrize("script", [shout, backwards])
@@ -133,7 +149,10 @@ def test_hidden_text_blanks_and_exponents_stay():
     )
     done = Run("a.docx", package(f"<w:p>{body}{run('   ', '<w:u/>')}</w:p>"))
     assert done.read == ["add X here"]
-    found = [(x.findtext("{*}t"), len(x[0])) for x in part(done.output).iter("{*}r")]
+    found = [
+        (x.findtext("{*}t"), len(x[0]) - len(x[0].findall("{*}lang")))
+        for x in part(done.output).iter("{*}r")
+    ]
     assert found == [("ADD 10", 0), ("3", 1), (" HERE", 0), ("a long hidden note", 1), ("   ", 1)]
 
 

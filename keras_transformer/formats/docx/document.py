@@ -1,6 +1,7 @@
 """Word's DOCX. Translated paragraphs are rebuilt, and the archive's other files are copied."""
 
 import io
+import re
 import zipfile
 import zlib
 
@@ -9,21 +10,23 @@ from lxml import etree
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.formats.document import Direction, Document, Translations
 from keras_transformer.formats.docx.paragraph import Paragraph
+from keras_transformer.formats.docx.proofing import Proofing
 from keras_transformer.formats.lines import decode_whole
 from keras_transformer.formats.xml import xml_stream
-from keras_transformer.formats.xml.xml_stream import Element
-from keras_transformer.text.parsing import is_changed, spell
+from keras_transformer.formats.xml.xml_stream import Element, name_of, without_controls
+from keras_transformer.text.parsing import is_changed, parse_prose, spell, spell_text
 from keras_transformer.text.segment import Segment
 
 MAX_UNPACKED_BYTES, MAX_XML_BYTES = 500_000_000, 100_000_000
 # The end of the content type of each part with text, and what a user calls that part.
 _TRANSLATED = {".main+xml": "the body", ".header+xml": "a header", ".footer+xml": "a footer"}
 _TRANSLATED |= {".footnotes+xml": "the footnotes", ".endnotes+xml": "the endnotes"}
-_UNTRANSLATED = {
-    ".comments+xml": "comments",
-    ".chart+xml": "charts",
-    ".diagramData+xml": "SmartArt",
-}
+_TRANSLATED |= {".comments+xml": "the comments"}
+_UNTRANSLATED = {".chart+xml": "charts", ".diagramData+xml": "SmartArt"}
+# The attributes that describe a picture or a shape to those who cannot see it.
+_DESCRIPTIONS = dict.fromkeys(["docPr", "cNvPr"], ("descr", "title")) | {"shape": ("alt", "title")}
+# Word used to describe a picture by the name of its file.
+_IS_A_FILE = re.compile(r"\.(?:png|jpe?g|gif|bmp|tiff?|svg|[ew]mf)$", re.IGNORECASE)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -47,6 +50,8 @@ class WordDocument(Document):
             }
             self._check_size(list(self._labels), MAX_XML_BYTES, "text")
             self._roots = {part: self._parse(part) for part in self._labels}
+            styles = (x for x, kind in self._types.items() if kind.endswith("ml.styles+xml"))
+            self._styles = {part: self._parse(part) for part in styles}
             if "the body" not in self._labels.values() or self._archive.testzip():
                 raise zipfile.BadZipFile
         except _DAMAGE as error:
@@ -55,6 +60,8 @@ class WordDocument(Document):
                 "LibreOffice, and save it as DOCX without a password."
             ) from error
         self._paragraphs: list[tuple[str, Paragraph]] = []
+        self._descriptions: dict[Segment, tuple[str, Element, str]] = {}
+        self._proofing: Proofing | None = None
 
     def _check_size(self, parts: list[str], limit: int, what: str) -> None:
         # `zipfile` never unpacks more than the size that a member declares.
@@ -77,8 +84,10 @@ class WordDocument(Document):
         return {part: listed.get(f"/{part.lower()}", "") for part in self._archive.namelist()}
 
     def segments(self, direction: Direction) -> list[Segment]:
-        """Each paragraph with text, in tables and text boxes too."""
+        """Each paragraph with text, in tables and text boxes too, and pictures' descriptions."""
+        self._proofing = Proofing(direction.source, direction.target) if direction.target else None
         for part, root in self._roots.items():
+            self._find_descriptions(part, root)
             elements = root.iter(f"{{{etree.QName(root).namespace}}}p")
             for number, element in enumerate(elements, 1):
                 paragraph = Paragraph(element, f"paragraph {number} of {self._labels[part]}")
@@ -95,20 +104,33 @@ class WordDocument(Document):
             parts = (part for part, kind in self._types.items() if kind.endswith(suffix))
             if any(len(self._parse(part)) for part in parts):
                 warn(f"{self.name} has {what}, whose text is not translated.")
-        return [paragraph.segment for _, paragraph in self._paragraphs]
+        return [*(paragraph.segment for _, paragraph in self._paragraphs), *self._descriptions]
+
+    def _find_descriptions(self, part: str, root: Element) -> None:
+        for element in root.iter(*(f"{{*}}{name}" for name in _DESCRIPTIONS)):
+            for name in filter(element.get, _DESCRIPTIONS[name_of(element)]):
+                text = element.get(name, "")
+                if not _IS_A_FILE.search(text):
+                    segment = parse_prose(text, f"a picture in {self._labels[part]}")
+                    self._descriptions[segment] = part, element, name
 
     def write(self, translations: Translations) -> bytes:
         """The archive with the parts whose text has changed."""
-        changed = set()
+        roots, proofing = self._roots | self._styles, self._proofing
+        changed = {part for part, root in roots.items() if proofing and proofing.replace_in(root)}
+        for segment, (part, element, name) in self._descriptions.items():
+            if is_changed(segment, translations[segment]):
+                element.set(name, without_controls(spell_text(segment, translations[segment])))
+                changed.add(part)
         for part, paragraph in self._paragraphs:
             if is_changed(paragraph.segment, translation := translations[paragraph.segment]):
-                paragraph.write(spell(paragraph.segment, translation))
+                paragraph.write(spell(paragraph.segment, translation), proofing)
                 changed.add(part)
         output = io.BytesIO()
         with zipfile.ZipFile(output, "w") as archive:
             for member in self._archive.infolist():
                 if member.filename in changed:
-                    root = self._roots[member.filename]
+                    root = roots[member.filename]
                     data = etree.tostring(root, encoding="UTF-8", standalone=True)
                 else:
                     data = self._archive.read(member)

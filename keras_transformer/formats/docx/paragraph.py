@@ -14,6 +14,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from keras_transformer.formats.docx import runs
+from keras_transformer.formats.docx.proofing import Proofing
 from keras_transformer.formats.docx.runs import Container, InRun, Item
 from keras_transformer.formats.xml.xml_stream import Element, name_of, without_controls
 from keras_transformer.text.parsing import parse_prose
@@ -45,12 +46,13 @@ class Paragraph:
         self._main = next((text.properties for text in texts if _look(text) == main), None)
         self.segment = parse_prose(list(_with_joiners(_parts(items, main))), place)
 
-    def write(self, parts: Sequence[Part]) -> None:
-        """Replace the paragraph's content."""
+    def write(self, parts: Sequence[Part], proofing: Proofing | None) -> None:
+        """Replace the paragraph's content. With `proofing`, the new text gets its language."""
         parents, formatting = [_emptied(self._element)], self._main
         for part in parts:
             if isinstance(part, str):
-                self._add_text(parents[-1], without_controls(part), formatting)
+                own = proofing.set_in(formatting, self._namespace) if proofing else formatting
+                self._add_text(parents[-1], without_controls(part), own)
             elif isinstance(part.value, _Formatting):
                 formatting = part.value.properties if part.kind == "open" else self._main
             elif not isinstance(part.value, Container):

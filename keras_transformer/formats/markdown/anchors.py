@@ -6,7 +6,7 @@ their letters and digits, and the heading gets the anchor as the link spells it.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -88,12 +88,13 @@ class Links:
         return found
 
 
-def with_anchors(content: str, source: Heading, anchors: Iterable[str], in_braces: bool) -> str:
+def with_anchors(source: Heading, anchors: Sequence[str], in_braces: bool, content: str) -> str:
     """A translated heading with its source's own anchors, and with those that links need.
 
     An empty element works wherever HTML does. With `in_braces`, the form is `{#name}`.
     """
-    if content == "".join(source) and not any(map(_REPEATED.fullmatch, anchors)):
+    # An unchanged title gives its old anchor, unless that also depends on the headings above.
+    if content == "".join(source) and all(_key(x) in _keys(source.title) for x in anchors):
         return content
     before, title, after = Heading.of(content)
     after = source.attributes if "#" in source.attributes and "#" not in after else after

@@ -40,11 +40,19 @@ class _Text(NamedTuple):
     plain: str = ""  # The text as a reader sees it.
 
 
+class Target(NamedTuple):
+    """The start of a unit, its content, and a text of which site generators make its anchor."""
+
+    start: int
+    heading: Heading
+    title: str
+
+
 class Blocks:
     """Reads the tokens of one page. `lines` are the page's lines as the parser has read them.
 
     Attributes:
-        headings: Each heading's content, and its title without markup, by the start of its unit.
+        headings, tabs: What a link may lead to.
         left_alone: How many texts are marked as not to be translated, or cannot be.
         warnings: Each starts with a line's number.
     """
@@ -54,7 +62,7 @@ class Blocks:
         self._elements = html_tokens.OpenElements(context.direction.source)
         self._last_cell = (0, 0)  # The line of a table's latest cell, and the column of its end.
         self._raw_text = ("", 0)  # The end of a script that goes on in later blocks, and its line.
-        self.headings: dict[int, tuple[Heading, str]] = {}
+        self.headings, self.tabs = list[Target](), list[Target]()
         self.left_alone, self.warnings = 0, list[str]()
 
     def units(self, tokens: Sequence[Token]) -> Iterator[Unit]:
@@ -138,6 +146,12 @@ class Blocks:
     def _label(self, token: Token, line: int) -> Unit:
         column = len(self._lines[line].rstrip()) - token.meta["from_the_end"]
         before = self._lines[line][:column]
+        if before.lstrip(" \t>").startswith("==="):
+            # A tab's anchor is made of its title, with or without that of the heading above.
+            text, heading = self._titled("label", token.content, line, False)
+            start, above = self._source.starts[line] + column, [x.title for x in self.headings[-1:]]
+            self.tabs += (Target(start, heading, f"{x} {text.plain}") for x in ["", *above])
+            return self._in_a_line(text, line, column, {})
         text = self._prose("label", token.content, line, is_in_brackets=before.endswith("["))
         return self._in_a_line(
             text, line, column, {ord('"'): "&quot;"} if '="' in before[-2:] else {}
@@ -162,7 +176,7 @@ class Blocks:
             start = _BOX_OR_COLON.match(piece).end()
             if words := piece[start:].strip():
                 index = first + piece.count("\n", 0, start)
-                yield self._in_lines(self._prose("paragraph", words, index, True), index)
+                yield self._in_lines(self._prose("paragraph", words, index, not start), index)
             first += piece.count("\n") + 1
 
     def _prose(
@@ -182,22 +196,29 @@ class Blocks:
             self._elements.read(jsx.html_token(tag))  # The kept element may end here.
         return _Text(kind, content, plain=text.plain)
 
-    def _heading(self, opening: Token, content: str, first: int) -> Unit:
-        heading, is_underlined = Heading.of(content), not opening.markup.startswith("#")
-        title = self._prose("heading", heading.title, first, is_underlined)
+    def _titled(
+        self, kind: str, content: str, line: int, starts_a_line: bool
+    ) -> tuple[_Text, Heading]:
+        """A text that may have anchors before its title, and attributes after it."""
+        heading = Heading.of(content)
+        title = self._prose(kind, heading.title, line, starts_a_line)
 
         def write(translations: Translations) -> str:
             text = title.spell(translations) if title.spell else title.content
             return heading.anchors + text + heading.attributes
 
-        text, line = title._replace(content=content, spell=write), self._lines[first]
+        return title._replace(content=content, spell=write), heading
+
+    def _heading(self, opening: Token, content: str, first: int) -> Unit:
+        line, is_underlined = self._lines[first], not opening.markup.startswith("#")
+        text, heading = self._titled("heading", content, first, is_underlined)
         if is_underlined:
             last = first + content.count("\n") + 1
             unit = replace(self._in_lines(text, first), outer=self._outer(first, last))
         else:
             column = line.index(content, line.index(opening.markup) + len(opening.markup))
             unit = self._in_a_line(text, first, column, {})
-        self.headings[unit.start] = heading, title.plain
+        self.headings.append(Target(unit.start, heading, text.plain))
         return unit
 
     def _in_a_line(self, text: _Text, line: int, column: int, escapes: dict[int, str]) -> Unit:

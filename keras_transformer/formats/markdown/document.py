@@ -1,6 +1,7 @@
 """Markdown pages. The content of each block is replaced in its place, and all else stays."""
 
 import functools
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -69,22 +70,22 @@ class MarkdownPage(TextDocument):
             return units
         for warning in blocks.warnings:
             warn(f"{self.name}, line {warning}")
-        return self._with_anchors(units, blocks) if blocks.headings else units
+        return self._with_anchors(units, blocks) if blocks.headings or blocks.tabs else units
 
     def _with_anchors(self, units: list[Unit], blocks: Blocks) -> list[Unit]:
         """The units, of which each heading keeps the anchors that are linked to."""
-        site, headings = self._site or self._read_site(), blocks.headings
+        site, targets = self._site or self._read_site(), blocks.headings + blocks.tabs
         # Hugo drops HTML. It knows `{#name}`, as does any generator whose page has that already.
-        in_braces = site.is_hugo or any(
-            heading.attributes.lstrip().startswith(("{#", "{ #"))
-            for heading, _ in headings.values()
+        attributes = (each.heading.attributes.lstrip() for each in blocks.headings)
+        has_braces = site.is_hugo or any(x.startswith(("{#", "{ #")) for x in attributes)
+        found = site.links.anchors(
+            self.name, self._text_outside_of_code, [x.title for x in targets]
         )
-        titles = [title for _, title in headings.values()]
-        anchors = site.links.anchors(self.name, self._text_outside_of_code, titles)
-        finishes = {
-            start: functools.partial(with_anchors, source=heading, anchors=own, in_braces=in_braces)
-            for (start, (heading, _)), own in zip(headings.items(), anchors, strict=True)
-        }
+        anchors, finishes = defaultdict[int, list[str]](list), {}
+        for index, ((start, heading, _), own) in enumerate(zip(targets, found, strict=True)):
+            anchors[start] += own
+            in_braces = has_braces and index < len(blocks.headings)
+            finishes[start] = functools.partial(with_anchors, heading, anchors[start], in_braces)
         return [replace(x, finish=finishes[x.start]) if x.start in finishes else x for x in units]
 
     def _read_site(self) -> _Site:

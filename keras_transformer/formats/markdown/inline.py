@@ -25,6 +25,7 @@ from keras_transformer.text.segment import (
     spelled,
     text_of,
 )
+from keras_transformer.text.syntaxes.tags import INLINE
 
 _EMPHASIS = ("em", "strong", "s")
 _TEXTS = ("text", "text_special", "softbreak")
@@ -59,6 +60,9 @@ class InlineText:
         self._frame = "" if is_paragraph else "# "
         self._inner: list[Segment] = []
         tokens = context.parser.parseInline(content, context.definitions)[0].children or []
+        for before, token in itertools.pairwise(x for x in tokens if x.type != "text" or x.content):
+            if token.type == "attributes" and before.nesting < 0:  # They belong to the emphasis.
+                before.meta["spelling"] = before.markup + token.meta.pop("spelling")
         self._tokens, self._types = tokens, _types(tokens)
         parts = with_labels_apart([*self._parts(tokens)])
         self._text = text_of(parts)
@@ -101,8 +105,14 @@ class InlineText:
                     piece.keep_value("".join(html.escape(x.content or " ") for x in label))
                 self._inner += piece.segments.values()
                 yield piece.code(_Markup(piece.spelling, token.type)), piece.is_kept
+            elif token.type == "softbreak" and _is_between_blocks(
+                tokens[following - 2 : following + 1]
+            ):
+                yield _fixed("break", "\n", token.type), elements.is_kept
             elif token.type in _TEXTS and not elements.is_kept:
                 yield " " if token.type == "softbreak" else token.content, False
+            elif token.type == "attributes" and not spelling:
+                continue
             elif token.markup == "autolink":
                 _, (_, last) = itertools.islice(remaining, 2)
                 yield _fixed("word", last.meta["spelling"], token.type), elements.is_kept
@@ -170,6 +180,12 @@ def _types(tokens: list[Token]) -> list[str]:
     return sorted(token.type for token in tokens if token.type not in _TEXTS)
 
 
+def _is_between_blocks(tokens: list[Token]) -> bool:
+    """Whether a line break lies between two tags that are not inline. MDX reads those by line."""
+    tags = [html_token(x.content).name for x in tokens[::2] if x.type == "html_inline"]
+    return len(tags) == 2 and INLINE.isdisjoint(tags) and all(tags)
+
+
 def _fixed(kind: Kind, spelling: str, type: str, name: str = "") -> Code:
     return Code(kind, spelling, name, _Markup(lambda _: spelling, type))
 
@@ -186,7 +202,7 @@ def _spell(
             tag, _, side = part.value.type.partition("_")
             is_emphasis = as_html and tag in _EMPHASIS
             yield (
-                f"<{'/' * (side == 'close')}{tag}>"
+                f"<{'/' * (side == 'close')}{tag}>{part.text.lstrip('*_~')}"
                 if is_emphasis
                 else part.value.spell(translations)
             )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import regex
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_inline import StateInline
 from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
@@ -27,6 +28,12 @@ _WITH_CONTENT = regex.compile(
     | (?<![\w+])\+\+[\w-]++(?:\+[\w-]++)*+\+\+""",
     regex.VERBOSE | regex.DOTALL,
 )
+_ATTRIBUTES = regex.compile(r"\{[ :]*+(?:[.#]|[\w-]++=)[\w\"'][^{}#]*+\}")
+_UNRESOLVED_TARGET = regex.compile(
+    r"""\]\[(?!\^)[^\[\]\n]*+\] | \]\([^(){}\n]*?\{[{%](?:[^()]|\([^()]*+\))*+\)
+    | \]\s\[(?P<label>[\w.-]++)\](?![(\[:])""",
+    regex.VERBOSE,
+)
 _SHORTCODE = regex.compile(r"\{\{[<%]\s*+([\w/.-]++)")
 
 
@@ -42,6 +49,7 @@ def make_parser(is_mdx: bool) -> MarkdownIt:
     ruler = parser.inline.ruler
     ruler.after("text", "template", _template)
     ruler.after("text", "program", _program)
+    ruler.after("link", "unresolved_link", _unresolved_link)
     for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
         if name not in ("text", "emphasis", "strikethrough"):
             ruler.at(name, _noting_the_spelling(rule))
@@ -95,8 +103,37 @@ def _program(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _unresolved_link(state: StateInline, silent: bool) -> bool:
+    """Read a link whose target the site generator finds, in another file or by a template's tag."""
+    source, start, limit = state.src, state.pos, state.posMax
+    if silent or source[start] != "[" or source[start - 1 : start].isalnum():
+        return False
+    closing = state.md.helpers.parseLinkLabel(state, start, True)
+    text = source[start + 1 : max(closing, 0)]
+    stop = _end_of_a_target(state, text, closing) if any(map(str.isalpha, text)) else None
+    if not stop or text[0] == "^":
+        return False
+    state.pos, state.posMax = start + 1, closing
+    state.push("link_open", "a", 1)
+    state.md.inline.tokenize(state)
+    state.push("link_close", "a", -1)
+    state.pos, state.posMax = stop, limit
+    return True
+
+
+def _end_of_a_target(state: StateInline, text: str, closing: int) -> int | None:
+    """MkDocs also allows a space before a definition's name, and a footnote after a link."""
+    names = state.env.get("references", {})
+    if state.src.startswith("][^", closing) and normalizeReference(text) in names:
+        return closing + 1
+    target = _UNRESOLVED_TARGET.match(state.src, closing, state.posMax)
+    if target and (label := target["label"]) and "." not in label.strip("."):
+        return target.end() if normalizeReference(label) in names else None
+    return target.end() if target else None
+
+
 def _template(state: StateInline, silent: bool) -> bool:
-    """Read a site generator's markup as one token, and keep `{attributes}` with their link."""
+    """Read a site generator's markup as one token, and note `{attributes}` of an element."""
     if silent or state.src[state.pos] not in "{[\\":
         return False
     text = state.src[state.pos : min(state.posMax, state.pos + _LONGEST_TAG)]
@@ -107,6 +144,8 @@ def _template(state: StateInline, silent: bool) -> bool:
     following = text[len(tag) : len(tag) + 1]
     if closing == "}" and not state.pending and state.tokens and "tail" in state.tokens[-1].meta:
         state.tokens[-1].meta["tail"] += tag
+    elif _ATTRIBUTES.match(tag) and state.src.endswith(("*", "_", "~"), 0, state.pos):
+        state.push("attributes", "", 0)
     elif (
         (closing == "}" and following != "`")  # Single braces are markup in MyST's {role}`text`.
         or (text[0] == "[" and following in ("(", "[", "]"))  # This is the text of a link.

@@ -80,9 +80,13 @@ def _read_body(state: StateBlock, start: int, end: int, indent: int) -> None:
 
 
 def _indented(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Within a component, indentation does not make code."""
+    """Within a component, or below a definition, indentation does not make code."""
+    if not state.is_code_block(start):
+        return False
+    # The plug-in for definitions misses one whose term is HTML, or has several lines.
+    above = "".join(x.content for x in state.tokens[-2:-1] if x.type == "inline")
     is_within = state.md.options["is_mdx"] or state.env.get("components", 0) > 0
-    if not is_within or not state.is_code_block(start):
+    if not (is_within or "\n: " in f"\n{above}"):
         return False
     _read_body(state, start, end, state.sCount[start])
     return True

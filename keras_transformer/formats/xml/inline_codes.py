@@ -1,5 +1,7 @@
 """The inline elements of TMX and XLIFF as codes, for documents, corpora and memories alike."""
 
+import html
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -7,7 +9,7 @@ import regex
 
 from keras_transformer.formats.xml.xml_source import XmlSource
 from keras_transformer.formats.xml.xml_stream import Element, name_of
-from keras_transformer.text.segment import Code, Part, Text, merged, plain
+from keras_transformer.text.segment import Code, Part, Text, is_code, merged, partners, plain
 from keras_transformer.text.syntaxes import tags
 from keras_transformer.text.syntaxes.syntax import placeholder
 
@@ -20,13 +22,17 @@ _BREAK = re.compile(
     r"(xlf:|x-(html-)?)?(lb|br|pb|cb|tab|linebreak)|\s+|(\\[nrt])+|<br\W*>|\\(line|par|tab) ?", re.I
 )
 _BREAK_ATTRIBUTES = ("type", "ctype", "subType", "equiv", "equiv-text")
+_FARTHEST = 50  # How many segments a marker is followed over. This keeps the time linear.
 _VISIBLE_TYPES = ("image", "fnote", "enote")
 _TYPES_OF_FORMATTING = ("fmt", "link", "index", *_VISIBLE_TYPES)
 
 
 def content_of(element: Element, source: XmlSource | None = None) -> Text:
     """The element's text and codes. Given the `source`, each code's value is its spelling there."""
-    return merged(_parts(element, source)) if len(element) else element.text or ""
+    protecting = _protecting(element)
+    if protecting or len(element):
+        return merged(_parts(element, source, protecting))
+    return element.text or ""
 
 
 def plain_text_of(element: Element) -> str:
@@ -34,22 +40,67 @@ def plain_text_of(element: Element) -> str:
     return plain(content_of(element))
 
 
-def _parts(element: Element, source: XmlSource | None) -> Iterator[Part]:
+def _parts(element: Element, source: XmlSource | None, protecting: set[str]) -> Iterator[Part]:
+    """`protecting` has the keys of the open markers of XLIFF 2 that say `translate="no"`."""
+    kept: list[Part] = []  # The parts since the first of those markers.
+    for part in _marked_parts(element, source, protecting):
+        if protecting or kept:
+            kept.append(part)
+        else:
+            yield part
+        if kept and not protecting:
+            yield _one_word(kept, source)
+            kept = []
+    yield from [_one_word(kept, source)] if kept else ()
+
+
+def _marked_parts(
+    element: Element, source: XmlSource | None, protecting: set[str]
+) -> Iterator[Part]:
+    """The element's parts. `protecting` follows each marker, just before its code is yielded."""
     yield element.text or ""
     for child in element:
         name, spelling = name_of(child), source.whole(child) if source else None
         if name in _CODES:
+            _follow(child, protecting)
             yield _code(child, spelling)
         elif child.get("mtype") == "x-sdl-deleted":
             yield Code("void", value=spelling)
         elif child.get("mtype") == "protected" or child.get("translate") == "no":
-            yield Code("word", plain_text_of(child), value=spelling)
+            yield Code("word", plain(merged(_parts(child, None, set()))), value=spelling)
         else:
             start_tag, end_tag = source.tags(child) if source else ("", "")
             yield Code("open", "", name + _key(child), start_tag)
-            yield from _parts(child, source)
+            yield from _marked_parts(child, source, protecting)
             yield Code("close", "", name + _key(child), end_tag)
         yield child.tail or ""
+
+
+def _follow(marker: Element, protecting: set[str]) -> None:
+    if name_of(marker) == "sm" and marker.get("translate") == "no":
+        protecting.add(_key(marker))
+    elif name_of(marker) == "em":
+        protecting.discard(_key(marker))
+
+
+def _protecting(element: Element) -> set[str]:
+    """The markers that an earlier segment of the same unit has left open."""
+    found, segment = set[str](), element.getparent()
+    if segment is None or segment.getprevious() is None or name_of(segment) != "segment":
+        return found
+    for earlier in reversed([*itertools.islice(segment.itersiblings(preceding=True), _FARTHEST)]):
+        for side in earlier.iterchildren(element.tag):
+            for marker in side.iter("{*}sm", "{*}em"):
+                _follow(marker, found)
+    return found
+
+
+def _one_word(parts: list[Part], source: XmlSource | None) -> Code:
+    """One code for protected parts. It must keep its place unless it holds whole pairs."""
+    spellings = (html.escape(x, False) if isinstance(x, str) else x.value for x in parts)
+    is_whole = len(partners(parts)) == sum(is_code(x, "open", "close") for x in parts)
+    value = "".join(spellings) if source else None
+    return Code("word" if is_whole else "break", plain(parts), value=value)
 
 
 def _key(element: Element) -> str:

@@ -14,7 +14,10 @@ ADDRESSES = Syntax(
 )
 # These are a terminal's colour codes, control characters, and Unicode's mark for an object.
 CONTROLS = Syntax(r"\x1b\[[\d;]*+m | [\x01-\x08\x0e-\x1b\x7f\ufffc]", as_code("void", LITERAL))
-EMOJI_NAMES = Syntax(r"(?<![\w:]):[a-z][\w+-]*+:(?![\w:])", _AS_LITERAL)  # As in :smile:.
+# The name of an emoji or an icon, as in :smile: or :+1:, may have MkDocs's attributes after it.
+EMOJI_NAMES = Syntax(
+    r"(?<![\w:])(?::(?:[a-z]|[+-]?\d)[\w+-]*+:)++(?:\{[^{}\p{Cs}]*+\})?(?![\d:])", _AS_LITERAL
+)
 ESCAPED_BREAKS = Syntax(r"(?:\\[nrt])++", as_code("break"))
 # The whole message is a path, a file's name, a key, a name in snake or camel case, or a colour.
 # A slash with one word may be part of a price, as in /month.
