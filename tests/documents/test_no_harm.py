@@ -12,9 +12,9 @@ from tests.scripted import scripted
 
 pytestmark = backend_free
 NOT_PROSE = {
-    "en.yml": "en:\n  title: Welcome to the garden\n",
+    "mkdocs.yml": "site_name: Welcome to the garden\n",
     "config": "title: Welcome to the garden\nlayout: wide page\n",
-    "Localizable.strings": '"open" = "Open the door";\n',
+    "layout.xml": '<TextView text="Open the door"/>\n',
     "a.ipynb": '{"cells": [], "nbformat": 4}',
     "a.rst": "A title\n=======\n\nThe garden is open.\n",
     "app.ts": '<?xml version="1.0"?>\n<TS><context/></TS>\n',
@@ -40,7 +40,7 @@ def test_a_file_that_is_no_prose_is_refused_before_a_model_is_opened(name, run_c
     status, _, errors = run_cli(
         "translate", "no-model", "--input", given, "--output", tmp_path / "o"
     )
-    assert status == 2 and "po, xliff, json, markdown" in errors and "--format text" in errors
+    assert status == 2 and "po, xliff, json" in errors and "--format text" in errors
     with pytest.raises(kt.InputError, match="neither plain prose"):
         Run(name, NOT_PROSE[name])
     assert list(tmp_path.iterdir()) == [given]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import regex
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.catalogues import android_text
+from keras_transformer.formats import prose
+from keras_transformer.formats.catalogues import android_text, file_names
 from keras_transformer.formats.catalogues.catalogue import Catalogue, Forms, on_one_line
 from keras_transformer.formats.catalogues.entries import Entry, Key, Span, removals
 from keras_transformer.formats.document import Direction
@@ -25,7 +26,9 @@ _REORDERED = Problem(
     "the source was kept, because its arguments changed places. Number them, as in %1$s.",
 )
 # An array with such a name holds what a setting stores, beside an array of its labels.
-_STORED_VALUES = regex.compile(r"(?:_v|V)alues$|(?:_k|K)eys$")
+_STORED_VALUES = regex.compile(r"(?:_|(?=[A-Z]))(?i:values|keys|tags|ids)$")
+# These items of an array are numbers, sizes, colours and names in the program.
+_NO_LABEL = regex.compile(r"\P{L}*+|[#\d-]\S*+|[a-zA-Z\d]*[a-z][A-Z]\w++|\w+[_.]\w[\w.]*+")
 
 
 class AndroidStrings(Catalogue):
@@ -68,8 +71,10 @@ class AndroidStrings(Catalogue):
         return Entry(key, *span[1:3], outer, text, is_message, detail=parts)
 
     def has_messages(self, is_named_by_user: bool) -> bool:
-        """Whether the file has a string to translate."""
-        return bool(self.messages())
+        """Whether there is a string to translate. In a folder, it must also look like text."""
+        texts = [entry.text for entry in self.messages()]
+        is_likely = file_names.suggests_texts(self.name) or prose.share_of_phrases(texts) > 1 / 2
+        return bool(texts) and (is_named_by_user or is_likely)
 
     def reshape(self, direction: Direction) -> Iterator[Edit]:
         """Leave out the other resources, and give each string an end tag."""
@@ -80,13 +85,13 @@ class AndroidStrings(Catalogue):
         spans = map(source.spans.__getitem__, self._unwanted)
         yield from removals(source.text, ((span.start, span.stop) for span in spans))
         for entry in (each for each in self.entries if each.stop == each.outer[1]):
-            if entry.key[0] != "plurals":  # The edits for plural forms may remove such an item.
-                name = regex.match(r"<([^\s/]++)", source.text, pos=entry.outer[0])[1]
-                yield Edit(entry.stop - 2, entry.stop, f"></{name}>")
+            name = regex.match(r"<([^\s/]++)", source.text, pos=entry.outer[0])[1]
+            yield Edit(entry.stop - 2, entry.stop, f"></{name}>")
 
     def origins(self, forms: Forms, plurals: Plurals) -> dict[str, Origin]:
         """Android's lint asks for all forms of the language, and for no others."""
-        if forms["other"].key[0] != "plurals":
+        has_empty_element = any(entry.stop == entry.outer[1] for entry in forms.values())
+        if forms["other"].key[0] != "plurals" or has_empty_element:
             return {}
         texts = {form: entry.text for form, entry in forms.items()}
         return plurals.origins(texts, has_rare_forms=True, kept=())
@@ -131,7 +136,9 @@ def _strings_in(element: Element) -> Iterator[tuple[Key, Element]]:
 def _is_for_translation(element: Element, entries: list[Entry]) -> bool:
     if "false" in (element.get("translatable"), element.getparent().get("translatable")):
         return False
-    if element.tag == "array":  # Its items may be of any type, such as colours or sizes.
-        return any(regex.match(r"\p{Lu}\p{Ll}|\p{Lo}", entry.text) for entry in entries)
-    is_stored = element.tag == "string-array" and _STORED_VALUES.search(element.get("name", ""))
-    return not (is_stored and not any(" " in entry.text for entry in entries))
+    if element.tag not in ("array", "string-array"):
+        return True
+    texts = [entry.text for entry in entries if entry.is_message]
+    if _STORED_VALUES.search(element.get("name", "")):
+        return any(" " in text for text in texts)
+    return not all(map(_NO_LABEL.fullmatch, texts))

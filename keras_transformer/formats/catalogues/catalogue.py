@@ -143,7 +143,7 @@ class Catalogue(TextDocument):
         ):
             self.source = ReshapedText(self.source, edits)
             self.entries, self.comments = self.scan()
-        segments = {entry: self._segment(entry, direction) for entry in self.messages()}
+        segments = {entry: self.segment(entry, direction) for entry in self.messages()}
         units = [self._unit(entry, segments.get(entry)) for entry in self.entries]
         units += [Unit(COMMENT, *span, outer=span) for span in self.comments]
         return sorted(units, key=lambda unit: unit.start)
@@ -170,7 +170,8 @@ class Catalogue(TextDocument):
             unwanted += [entry.outer for form, entry in forms.items() if form not in origins]
         yield from removals(text, unwanted, self.comments) if unwanted else ()
 
-    def _segment(self, entry: Entry, direction: Direction) -> Segment:
+    def segment(self, entry: Entry, direction: Direction) -> Segment:
+        """The segment for a message. A plural form gets a number that selects it."""
         place, syntaxes = self.source.place(entry.start), self.syntaxes(entry)
         refuse_surrogates(entry.text, self.name, place)
         if not self.is_translation:

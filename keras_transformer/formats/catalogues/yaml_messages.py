@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import regex
 
@@ -12,7 +13,7 @@ from keras_transformer.core.languages import (
     is_same_written_language,
 )
 from keras_transformer.formats import prose
-from keras_transformer.formats.catalogues import file_names, yaml_scalars
+from keras_transformer.formats.catalogues import file_names, symfony_plurals, yaml_scalars
 from keras_transformer.formats.catalogues.catalogue import Catalogue, Forms, is_plural, on_one_line
 from keras_transformer.formats.catalogues.entries import Entry, Span
 from keras_transformer.formats.catalogues.yaml_entries import YamlEntries
@@ -20,7 +21,8 @@ from keras_transformer.formats.document import Direction
 from keras_transformer.formats.source_text import Edit
 from keras_transformer.formats.units import Unit
 from keras_transformer.text.plurals import FORMS, Origin, Plurals
-from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.segment import Segment
+from keras_transformer.text.syntaxes import choices, dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 # Without quotes, these are truth values, numbers and dates. Ruby has more of them, and symbols.
@@ -133,6 +135,15 @@ class YamlCatalogue(Catalogue):
         is_icu = "+intl-icu" in self.name
         usual = dialects.of_a_catalogue([entry.text for entry in self.entries], is_icu=is_icu)
         return usual if is_icu or self._is_of_rails else dialects.with_plural_bars(usual)
+
+    def segment(self, entry: Entry, direction: Direction) -> Segment:
+        """The segment for a message. One of Symfony's plurals gets the target's forms."""
+        if self.is_translation or choices.PLURAL_BARS not in self.usual_syntaxes:
+            return super().segment(entry, direction)
+        text, counts = symfony_plurals.with_forms(entry.text, direction.target)
+        segment = super().segment(replace(entry, text=text), direction)
+        symfony_plurals.set_counts(segment, counts)
+        return segment
 
     def quote(self, entry: Entry, text: str) -> str:
         """The text in the style of the source's value, if that is safe."""
