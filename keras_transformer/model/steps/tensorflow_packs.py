@@ -22,7 +22,7 @@ def sum_over_replicas(vectors: Sequence[Tensor]) -> list[Tensor]:
     if context.num_replicas_in_sync == 1:
         return list(vectors)
     groups = _groups(vectors)
-    packs = context.all_reduce("SUM", [tf.concat(group, 0) for group in groups])
+    packs = [context.all_reduce("SUM", tf.concat(group, 0)) for group in groups]
     sizes = ([vector.shape[0] for vector in group] for group in groups)
     return [vector for parts in map(tf.split, packs, sizes) for vector in parts]
 
