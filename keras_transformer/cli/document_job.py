@@ -4,24 +4,38 @@ import argparse
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from keras_transformer.cli import background, common, line_job
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import say
 from keras_transformer.formats import document_formats
+from keras_transformer.formats.document import Direction
+from keras_transformer.storage.loading import languages_of
 from keras_transformer.text.segment import Segment, Translation
 from keras_transformer.translation.document_job import Job, Translate
 from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.runs import Pipeline
+from keras_transformer.translation.updating.job import Update
+from keras_transformer.translation.updating.record import NAME, Record
 
 
 def is_wanted(options: argparse.Namespace) -> bool:
     """Whether the input is a document or a folder, and not lines."""
     path, lists_lines = options.input, options.json or options.n_best
     is_folder = path is not None and path.is_dir()
-    if is_folder or options.exclude or options.format not in (None, document_formats.TEXT):
+    if options.dry_run and not options.update:
+        raise InputError("--dry-run lists what an update would do. Pass --update too.")
+    has_output = options.output and (is_folder or not common.is_device(options.output))
+    if options.update and not (path and has_output):
+        raise InputError("--update compares two files or folders. Pass --input and --output.")
+    if (
+        is_folder
+        or options.update
+        or options.exclude
+        or options.format not in (None, document_formats.TEXT)
+    ):
         if path is None:
             raise InputError("Standard input is always read as lines. Pass --input FILE.")
         if lists_lines:
@@ -42,8 +56,17 @@ def read(options: argparse.Namespace, references: list[Path]) -> FileJob:
     kind = document_formats.FORMATS.get(options.format) or document_formats.by_suffix(options.input)
     if options.output is None and kind and kind.name == "docx" and sys.stdout.isatty():
         raise InputError("A Word document cannot be shown on a terminal. Pass --output FILE.")
-    how = options.format, options.overwrite, options.exclude
-    return FileJob(options.input, output, *how, references)
+    how = options.format, options.overwrite or options.update, options.exclude
+    return FileJob(options.input, output, *how, references, functools.partial(_direction, options))
+
+
+def _direction(options: argparse.Namespace) -> Direction:
+    """The languages of the flags, of an updated folder's record, or else of the model."""
+    asked = Direction(options.source, options.target)
+    if all(asked):
+        return asked
+    recorded = Record(options.output / NAME).direction if options.update else None
+    return recorded or Direction(*languages_of(options.model, *asked, options.prefix))
 
 
 def run(files: FileJob, pipeline: Pipeline, options: argparse.Namespace) -> None:
@@ -60,6 +83,26 @@ def run(files: FileJob, pipeline: Pipeline, options: argparse.Namespace) -> None
             warn(str(flagged))
     copied = f". Other files copied: {len(files.copies):,}" if files.copies else ""
     say(f"{job.summary}{copied}")
+
+
+def update(files: FileJob, load: Callable[[], Pipeline], options: argparse.Namespace) -> None:
+    """Update the output, or only list what is stale. The model is loaded only if it is needed."""
+    keeps_markup = options.prefix is None if options.keep_markup is None else options.keep_markup
+    job = Update(files, functools.partial(_direction, options), keeps_markup)
+    Direction(options.source, options.target).check(str(options.output), *job.direction)
+    if options.dry_run:
+        stale = job.stale()
+        print(*stale, sep="\n", end="\n" * bool(stale))
+        say(f"{options.output} is {'out of date' if stale else 'up to date'}")
+        sys.exit(1 if stale else 0)
+    pipeline = load() if job.needs_a_model else None
+    schedule = functools.partial(_with_progress, pipeline.model.batch_size if pipeline else 1)
+    try:
+        job.run(pipeline, options.fuzzy, schedule)
+    finally:
+        for flagged in job.summary.flagged:
+            warn(str(flagged))
+    say(str(job.summary))
 
 
 def _with_progress(

@@ -45,6 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     common.add_output_options(parser, "where translations go (stdout)")
     parser.add_argument(
+        "--update",
+        action="store_true",
+        help="keep each translation in --output whose source has stayed, and translate the rest",
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="with --update, only list what is stale; the exit status is 1 if anything is",
+    )
+    parser.add_argument(
         "--format", choices=FORMATS, help="text is line by line (by the suffix of --input)"
     )
     parser.add_argument(
@@ -107,10 +117,10 @@ def run(options: argparse.Namespace) -> None:
             samples=how.sampling.is_on,
             check=check_beam,
         )
-        translator = background.wait_for(background.start(load))
-        how = replace(how, batch_size=options.batch_size or translator.engine.batch_size)
-        with announce_if_slow("Reading the glossary and the memory"):
-            pipeline = background.wait_for(background.start(pipeline_of, translator, how))
+        if isinstance(given, FileJob) and options.update:
+            document_job.update(given, lambda: _open(load, how, options)[2], options)
+            return
+        translator, how, pipeline = _open(load, how, options)
         if isinstance(given, FileJob):
             document_job.run(given, pipeline, options)
             return
@@ -119,6 +129,16 @@ def run(options: argparse.Namespace) -> None:
             work = functools.partial(_n_best, translator, how, options)
         hashes = functools.partial(_job_hashes, options)
         line_job.run_job(work, given, options.output, hashes, how.batch_size)
+
+
+def _open(
+    load: Callable[[], Translator], how: TranslationOptions, options: argparse.Namespace
+) -> tuple[Translator, TranslationOptions, Pipeline]:
+    """Load the model. Return it, the options with its engine's batch size, and their pipeline."""
+    translator = background.wait_for(background.start(load))
+    how = replace(how, batch_size=options.batch_size or translator.engine.batch_size)
+    with announce_if_slow("Reading the glossary and the memory"):
+        return translator, how, background.wait_for(background.start(pipeline_of, translator, how))
 
 
 def _reviewed(

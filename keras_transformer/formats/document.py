@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.languages import base_language
+from keras_transformer.core.languages import is_same_written_language
 from keras_transformer.text.segment import Problem, Segment, Translation
 
 Translations = Mapping[Segment, Translation]
@@ -20,7 +20,7 @@ class Direction(NamedTuple):
     def check(self, place: str, source: str | None, target: str | None) -> None:
         """Refuse a file that declares other languages than the model's."""
         for role, own, declared in zip(("from", "into"), self, (source, target), strict=True):
-            if own and declared and base_language(own) != base_language(declared):
+            if own and declared and not is_same_written_language(own, declared):
                 raise InputError(
                     f"{place} is for translating {role} {declared}, but the model translates "
                     f"{role} {own}. Choose another model or direction, or correct the file."

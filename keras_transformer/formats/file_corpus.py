@@ -9,7 +9,7 @@ from typing import Any
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import Languages
-from keras_transformer.formats import corpus_formats, sgml
+from keras_transformer.formats import corpus_formats, document_pairs, sgml
 from keras_transformer.formats.corpus import Corpus, Entry, Pair, Splits, digest
 from keras_transformer.formats.file_pairs import pair_up
 from keras_transformer.formats.limits import one_line
@@ -44,7 +44,16 @@ class FileCorpus(Corpus):
         for path in (path for path in given if not path.is_file()):
             problem = "is not a regular file" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Give the path of a text file.")
-        self._formats = {path: corpus_formats.format_of(path, self.languages) for path in given}
+        self._documents = {x: document_pairs.format_of_a_side(x, self.languages) for x in given}
+        # A lone JSON file is a corpus of records, whatever its name.
+        kinds = list(self._documents.values())
+        self._documents = {x: y for x, y in self._documents.items() if y and kinds.count(y) > 1}
+        self._formats = {
+            path: "document"
+            if path in self._documents
+            else corpus_formats.format_of(path, self.languages)
+            for path in given
+        }
         halves = {
             i: x for i, x in enumerate(given) if self._formats[x] not in corpus_formats.READERS
         }
@@ -65,12 +74,15 @@ class FileCorpus(Corpus):
         return itertools.starmap(Entry, self._rows(Entry))
 
     def _rows(self, convert: Callable[..., Any]) -> Iterator[Any]:
-        """The pairs. `convert` is applied to those of the formats that hold both languages."""
+        """The pairs. `convert` is applied to those that may have codes or line breaks."""
         for group in self._groups:
             kinds = [self._formats[path] for path in group]
             if len(group) == 1:
                 read = corpus_formats.READERS[kinds[0]]
                 yield from itertools.starmap(convert, read(group[0], self.languages, self._columns))
+            elif kinds == ["document", "document"]:
+                entries = document_pairs.read(*group, self._documents[group[0]], self.languages)
+                yield from itertools.starmap(convert, entries)
             elif kinds == ["SGML", "SGML"]:
                 yield from sgml.aligned_segments(*group)
             else:
@@ -80,7 +92,10 @@ class FileCorpus(Corpus):
     def fingerprint(self) -> str:
         """A hash of the languages, of any columns and of the files' bytes."""
         checksums = [files.sha256(path) for each in self._groups for path in each]
-        return digest(self.languages, checksums, *self._columns or ())
+        # Earlier releases paired two pages line by line, and may have cached that.
+        return digest(
+            self.languages, checksums, *self._columns or (), *["units"] * bool(self._documents)
+        )
 
 
 def folder_splits(

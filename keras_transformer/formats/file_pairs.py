@@ -46,6 +46,11 @@ def pair_up(paths: dict[int, Path], languages: Languages) -> list[tuple[int, int
     ]
 
 
+def names_one_side(path: Path, languages: Languages) -> bool:
+    """Whether the name of the file or of its folder gives one of the two languages."""
+    return _read_name(path, languages).side is not None
+
+
 def _is_reversed(first: Path, second: Path, one: _Name, other: _Name, languages: Languages) -> bool:
     backwards = zip(_words(first)[::-1], _words(second)[::-1], strict=False)
     differing = next((words for words in backwards if words[0] != words[1]), ("", ""))

@@ -1,4 +1,4 @@
-"""A document whose translation is its own text, with some spans replaced."""
+"""Documents in one language, as units that an update can keep or replace one by one."""
 
 import abc
 import dataclasses
@@ -42,24 +42,20 @@ class Unit:
     finish: Callable[[str], str] = dataclasses.field(default=str)
 
 
-class TextDocument(Document):
-    """A document in one language that is a single text, such as a page or an app's catalogue.
+class UnitDocument(Document):
+    """A document in one language, which consists of units.
 
     Attributes:
-        source: The text that the spans of the units refer to.
         units: What `read_units` has returned.
-        filler: The characters that only separate one unit's `outer` span from the next.
     """
 
-    source: SourceText
     units: list[Unit]
-    filler = " \t\r\n"
 
     @abc.abstractmethod
     def read_units(self, direction: Direction) -> list[Unit]:
         """The units, in the order of the text. This is called once.
 
-        A format may first give `source` the shape of the translation, as with more plural forms.
+        A format may first give itself the shape of the translation, as with more plural forms.
         """
 
     def segments(self, direction: Direction) -> list[Segment]:
@@ -67,9 +63,38 @@ class TextDocument(Document):
         self.units = self.read_units(direction)
         return list(dict.fromkeys(segment for unit in self.units for segment in unit.segments))
 
+    @abc.abstractmethod
+    def wording(self, unit: Unit) -> str:
+        """The unit as a person has written it."""
+
+    @abc.abstractmethod
+    def place(self, unit: Unit) -> str:
+        """Where a user finds the unit, as in "line 12"."""
+
+
+class TextDocument(UnitDocument):
+    """A document whose translation is its own text with some spans replaced, such as a page.
+
+    Attributes:
+        source: The text that the spans of the units refer to.
+        filler: The characters that only separate one unit's `outer` span from the next.
+    """
+
+    source: SourceText
+    filler = " \t\r\n"
+
     def content(self, unit: Unit) -> str:
         """The unit's content, as the file spells it."""
         return self.source.text[unit.start : unit.stop]
+
+    def wording(self, unit: Unit) -> str:
+        """A catalogue's value without its quotes and escapes, or the content of any other unit."""
+        is_decoded = unit.key is not None and unit.source is not None
+        return str(unit.source) if is_decoded else self.content(unit).replace("\r\n", "\n")
+
+    def place(self, unit: Unit) -> str:
+        """The line on which the unit starts."""
+        return self.source.place(unit.start)
 
     def translated(self, unit: Unit, translations: Translations) -> str:
         """The unit's content in the translation. Only its own segments need `translations`."""

@@ -94,6 +94,17 @@ def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
     return [(model.source, model.target)] if model.source and model.target else []
 
 
+def languages_of(
+    name: files.PathLike, source: str | None, target: str | None, prefix: str | None
+) -> tuple[str | None, str | None]:
+    """The languages that a model would translate with these options. No weights are read."""
+    if ConvertedModel.is_in(name):
+        converted = with_languages(name, ConvertedModel.read(Path(name)), source, target)
+        return converted.source, converted.target
+    model = open_model(name, source, target, prefix, with_weights=False)
+    return model.source, model.target
+
+
 def open_to_train(
     name: files.PathLike, source: str, target: str, prefix: str | None
 ) -> tuple[StoredModel, str]:

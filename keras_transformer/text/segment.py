@@ -117,6 +117,17 @@ class Segment:
         return [piece for piece in pieces if isinstance(piece, Segment)]
 
 
+class NearMatch(NamedTuple):
+    """An entry of the memory whose source is `percent` like a segment, for a reviewer to see."""
+
+    source: str
+    target: str
+    percent: int
+
+    def __str__(self) -> str:
+        return f"the memory has a {self.percent}% match: {self.source!r} → {self.target!r}"
+
+
 @dataclass
 class Translation:
     """A segment's translation.
@@ -124,6 +135,7 @@ class Translation:
     Attributes:
         branches: The translated parts of each branch of the segment's choices, at any depth.
         is_draft: Whether to ask for a review even if there is no problem.
+        near: A similar entry of the memory, which a format for reviewers shows.
     """
 
     parts: Sequence[Part]
@@ -132,6 +144,7 @@ class Translation:
     origin: str = ""
     branches: Mapping[Segment, Sequence[Part]] = field(default_factory=dict)
     is_draft: bool = False
+    near: NearMatch | None = None
 
     def add(self, problem: Problem) -> None:
         """Note a problem that the format's writer has met."""

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from keras_transformer.formats.document import Direction, Document, Translations
-from keras_transformer.text.segment import MEMORY, Problem, Segment, Translation, located, plain
+from keras_transformer.text.segment import (
+    MEMORY,
+    MODEL,
+    Problem,
+    Segment,
+    Translation,
+    located,
+    plain,
+)
 from keras_transformer.translation.pipeline import (
     check_size,
     translate_segments,
@@ -38,12 +46,14 @@ class Summary:
         reused: How many came from the memory.
         left_alone: How many had a translation already, were locked, or had no words.
         flagged: Those that have a problem, each with its `file`, `place`, `source` and `problems`.
+        dropped: In an update, the (file, place, text) of what people wrote and is now gone.
     """
 
     translated: int = 0
     reused: int = 0
     left_alone: int = 0
     flagged: list[Flagged] = field(default_factory=list)
+    dropped: list[tuple[str, str, str]] = field(default_factory=list)
 
     def __str__(self) -> str:
         return (
@@ -91,6 +101,10 @@ class Job:
             found = list(itertools.islice(pending, len(segments)))
             found = with_distinct_labels(self._pipeline, segments, found)
             translations = dict(zip(segments, found, strict=True))
+            for segment, own in translations.items():
+                own.is_draft = self._fuzzy and own.origin != MEMORY
+                if document.keeps_sources and MODEL in own.origin:
+                    own.near = self._pipeline.memory.near(segment)
             data = document.write(translations)  # The writer may find further problems.
             self._count(document, translations)
             yield data
@@ -98,7 +112,7 @@ class Job:
 
     def _translate(self, segments: Sequence[Segment], first: int) -> list[Translation]:
         found = translate_segments(self._pipeline, segments, itertools.count(first))
-        return [replace(x, is_draft=self._fuzzy and x.origin != MEMORY) for x, *_ in found]
+        return [best for best, *_ in found]
 
     def _count(self, document: Document, translations: Translations) -> None:
         summary = self.summary

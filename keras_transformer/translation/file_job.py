@@ -1,26 +1,32 @@
 """Translating a file into a file, or a folder into a folder of the same layout."""
 
 import fnmatch
+import functools
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.formats import document_formats, prose
-from keras_transformer.formats.document import Document
+from keras_transformer.formats.document import Direction, Document
 from keras_transformer.formats.document_formats import TEXT, Format
+
+# Java and Symfony find a translation only by the language in its name.
+_NAMED_BY_LANGUAGE = (".properties", ".yaml", ".yml")
 
 
 class FileJob:
     """The constructor reads and checks all files, which needs no model. It writes nothing.
 
     `output` may be None for a single file, whose translation the caller then writes. `references`
-    are the job's glossaries and memories.
+    are the job's glossaries and memories. `direction` is called only if an output needs it for its
+    name, as `messages_de.properties` does.
 
     Attributes:
         documents: The files to translate, parsed.
+        kinds: The format of each document.
         outputs: Where each document's translation goes.
         copies: The other files of a folder, such as images, and where each is copied to.
         written: The outputs and copies that are complete.
@@ -34,6 +40,7 @@ class FileJob:
         overwrite: bool = False,
         exclude: Sequence[str] = (),
         references: Sequence[Path] = (),
+        direction: Callable[[], Direction] = lambda: Direction(None, None),
     ) -> None:
         asked = document_formats.by_name(format) if format else None
         if not given.exists():
@@ -47,8 +54,13 @@ class FileJob:
             raise InputError(f"{given} is a folder, so --output must name a folder too.")
         else:
             found = _documents_in(given, output, asked, exclude)
-            targets = {path: _target(path, given, output, found[path]) for path in found}
+            targets = {x: output / x.relative_to(given) for x in found}
+            direction = functools.cache(direction)
+            targets |= {x: _renamed(y, direction) for x, y in targets.items() if found[x]}
         self.documents = [document for document in found.values() if document]
+        by_suffix = (document_formats.by_suffix(path) for path in found if found[path])
+        self.kinds = [asked or kind or document_formats.FORMATS[TEXT] for kind in by_suffix]
+        self.output, self.is_for_a_folder = output, given.is_dir()
         self.outputs = [targets.get(path) for path in found if found[path]]
         self.copies = {
             x: targets[x] for x in found if not found[x] and x.resolve() != targets[x].resolve()
@@ -73,11 +85,16 @@ class FileJob:
             raise
 
 
-def parse_file(path: Path, kind: Format) -> Document:
-    """The document in a file. One above its format's limit is refused before it is read."""
+def read_file(path: Path, kind: Format) -> bytes:
+    """A file's bytes. One above its format's limit is refused before it is read."""
     with path.open("rb") as file:
         kind.check_size(os.fstat(file.fileno()).st_size, path)
-        return kind.parse(file.read(kind.max_bytes + 1), str(path))
+        return file.read(kind.max_bytes + 1)
+
+
+def parse_file(path: Path, kind: Format) -> Document:
+    """The document in a file."""
+    return kind.parse(read_file(path, kind), str(path))
 
 
 def _only_document(path: Path, asked: Format | None) -> Document:
@@ -139,9 +156,10 @@ def _matches(path: Path, patterns: Sequence[str]) -> bool:
     return any(fnmatch.filter(names, Path(pattern).as_posix().lstrip("/")) for pattern in patterns)
 
 
-def _target(path: Path, folder: Path, output: Path, document: Document | None) -> Path:
-    target = output / path.relative_to(folder)
-    return target.with_name(document_formats.translated_name(path.name)) if document else target
+def _renamed(target: Path, direction: Callable[[], Direction]) -> Path:
+    needs_language = target.suffix.lower() in _NAMED_BY_LANGUAGE
+    languages = direction() if needs_language else None
+    return target.with_name(document_formats.translated_name(target.name, languages))
 
 
 def _check_targets(
@@ -175,4 +193,6 @@ def _check_targets(
     files.refuse_to_replace_inputs(replaced, [*found, *references])
     for source, target in targets.items():
         if not overwrite and (found[source] or source.resolve() != target.resolve()):
-            files.refuse_to_overwrite(target, "Choose another --output, or pass --overwrite.")
+            files.refuse_to_overwrite(
+                target, "Pass --update to keep its translations, or --overwrite."
+            )

@@ -1,11 +1,13 @@
 """A translation memory reuses a finished translation for a source with the same words."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import regex
+from rapidfuzz import fuzz, process
 
 from keras_transformer.core.errors import warn
 from keras_transformer.core.languages import Languages
@@ -18,6 +20,7 @@ from keras_transformer.text.grouping import tags_in, ungrouped
 from keras_transformer.text.segment import (
     WORDS,
     Code,
+    NearMatch,
     Part,
     Problem,
     Segment,
@@ -31,11 +34,13 @@ from keras_transformer.text.segment import (
 from keras_transformer.text.sentences import has_letters, tidy
 from keras_transformer.text.syntaxes import arguments, dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
+from keras_transformer.translation import variants
 
 AMBIGUOUS = Problem("memory", "the memory has several translations, and the last one was taken.")
 _HAS_NO_MARKUP = regex.compile(r"""[\p{L}\p{M}\d ,.;!?()"]*""")  # In any syntax.
 _Index = dict[str, list[Entry]]
 _MOST_RIVALS = 100  # Only this many of a source's last entries are compared.
+_NEAR = 75  # In percent. Translation tools commonly offer matches from this likeness on.
 
 
 class Match(NamedTuple):
@@ -123,7 +128,7 @@ class Memory:
         self._others: list[Entry] = []
         for entry in (x for x in entries if plain(x.source).strip() and plain(x.target).strip()):
             if isinstance(entry.source, str) and _HAS_NO_MARKUP.fullmatch(entry.source):
-                self._plain.setdefault(tidy(entry.source), []).append(entry)
+                self._plain.setdefault(variants.common_form(tidy(entry.source)), []).append(entry)
             else:
                 self._others.append(entry)
         self._index = functools.cache(self._read_others)
@@ -147,13 +152,16 @@ class Memory:
     def _read_others(self, syntaxes: Syntaxes) -> _Index:
         index: _Index = {}
         for entry in self._others:
-            index.setdefault(_key(_read(entry.source, syntaxes).parts), []).append(entry)
+            index.setdefault(
+                variants.common_form(_key(_read(entry.source, syntaxes).parts)), []
+            ).append(entry)
         return index
 
     def find(self, parts: Sequence[Part], segment: Segment) -> Match | None:
         """The best entry for some or all parts of the segment, whatever its formatting.
 
-        An entry with the segment's context is best, then one with its spelling, and then the last.
+        An entry with the same capitals and last stop is best. Among those, one with the segment's
+        context is best, then one with its spelling, and then the last.
         An entry whose two sides have different placeholders is not trusted.
         """
         if not self:
@@ -161,14 +169,22 @@ class Memory:
         syntaxes, key = dialects.LINE if segment.is_prose else segment.syntaxes, _key(parts)
         is_plural_form = any(code.example for code in codes_in(parts))
         ranked = defaultdict(list)
-        for entry in [*self._index(syntaxes).get(key, ()), *self._plain.get(key, ())][
-            -_MOST_RIVALS:
-        ]:
+        rivals = [
+            x
+            for index in (self._index(syntaxes), self._plain)
+            for x in index.get(variants.common_form(key), ())
+        ]
+        for entry in rivals[-_MOST_RIVALS:]:
             source, target = _read(entry.source, syntaxes), _read(entry.target, syntaxes)
+            if not (adapted := variants.adapted(target, _key(source.parts), key)):
+                continue
             wanted, names = arguments.names_in(source), arguments.names_in(target)
             if names == wanted or (is_plural_form and names < wanted):  # As in "One file".
                 is_alike = tidy(source.spelling) == tidy(segment.spelling)
-                ranked[entry.context == segment.context, is_alike].append((source, target))
+                is_exact = _key(source.parts) == key
+                ranked[is_exact, entry.context == segment.context, is_alike].append(
+                    (source, adapted)
+                )
         if not ranked:
             return None
         best = ranked[max(ranked)]
@@ -187,6 +203,20 @@ class Memory:
         if not parts or (lost - {"\r"} and not segment.is_prose):
             return None
         return merged([*before, *parts, *after]), match.problems
+
+    def near(self, segment: Segment) -> NearMatch | None:
+        """The entry whose source is most like the segment, if any is much like it."""
+        sources, targets = self._texts
+        found = process.extractOne(
+            _key(segment.parts), sources, scorer=fuzz.ratio, score_cutoff=_NEAR
+        )
+        return found and NearMatch(found[0], targets[found[2]], int(found[1]))
+
+    @functools.cached_property
+    def _texts(self) -> tuple[list[str], list[str]]:
+        """The plain sources and targets, the last entry first."""
+        entries = [*itertools.chain(*self._plain.values()), *self._others][::-1]
+        return [tidy(plain(x.source)) for x in entries], [plain(x.target) for x in entries]
 
 
 def _read(text: Text, syntaxes: Syntaxes) -> Segment:

@@ -90,7 +90,7 @@ def with_distinct_labels(
     repaired = translate_segments(again, [segments[index] for index in losers], losers)
     for index, (best, *_) in zip(losers, repaired, strict=True):
         if not best.problems:
-            found[index] = replace(best, is_draft=found[index].is_draft)
+            found[index] = best
             own[index] = labels.label(segments[index].parts, best.parts)
     for index, problem in labels.problems(own).items():
         if found[index].origin == MODEL:

@@ -1,5 +1,6 @@
 """Text in, text out. Keras is imported only for a Keras model."""
 
+import functools
 import itertools
 import random
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.opening import Opened, open_engine
 from keras_transformer.engines.search_options import BATCH_SIZE, SearchOptions
 from keras_transformer.export.formats import ExportOptions, export_model
+from keras_transformer.formats.document import Direction
 from keras_transformer.formats.lines import clean
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.text.tokenizer import Tokenizer, check_sentences
@@ -31,6 +33,7 @@ from keras_transformer.translation.pipeline import review_lines, translate_lines
 from keras_transformer.translation.results import Candidate, Result, warnings_for
 from keras_transformer.translation.runs import Pipeline
 from keras_transformer.translation.sentence_model import SentenceModel
+from keras_transformer.translation.updating.job import Update
 
 if TYPE_CHECKING:
     from keras_transformer.model.transformer import Transformer
@@ -202,24 +205,33 @@ class Translator:
         *,
         format: str | None = None,
         overwrite: bool = False,
+        update: bool = False,
         fuzzy: bool = True,
         exclude: Sequence[str] = (),
         **options: Any,
     ) -> Summary:
         """Translate a document into a document, or a folder into a folder of the same layout.
 
-        The suffix chooses the `format`: "po", "xliff", "json", "markdown", "html", "srt", "vtt",
-        "docx" or "text". With `fuzzy=False`, PO and XLIFF ask for a review only where there is a
-        problem. In a folder, the files that match a pattern of `exclude` are only copied. The other
-        options are those of `translate`. Each flagged segment gives a warning.
+        The suffix chooses the `format`, such as "po" or "markdown". With `update`, an existing
+        output keeps each translation whose source has stayed. With `fuzzy=False`, PO and XLIFF ask
+        for a review only where there is a problem. In a folder, the files that match a pattern of
+        `exclude` are only copied. The other options are those of `translate`. Each flagged segment
+        gives a warning.
 
         Returns the numbers of segments that were `translated`, `reused` and `left_alone`, and a
         list of the `flagged` ones.
         """
         how, patterns = TranslationOptions(**options), check_sentences(exclude, "exclude")
-        files = FileJob(Path(input), Path(output), format, overwrite, patterns, how.files)
-        job = Job(files.documents, pipeline_of(self, how), fuzzy)
-        files.write(job.outputs())
+        direction = functools.partial(Direction, self.source, self.target)
+        paths, may_replace = (Path(input), Path(output)), overwrite or update
+        files = FileJob(*paths, format, may_replace, patterns, how.files, direction)
+        pipeline = pipeline_of(self, how)
+        job: Update | Job
+        if update:
+            job = Update(files, direction, pipeline.keeps_markup)
+            job.run(pipeline, fuzzy)
+        else:
+            files.write((job := Job(files.documents, pipeline, fuzzy)).outputs())
         for flagged in job.summary.flagged:
             warn(str(flagged))
         return job.summary

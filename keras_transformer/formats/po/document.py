@@ -5,16 +5,16 @@ import functools
 import io
 from collections.abc import Callable, Iterator
 
-import babel
 import polib
-from babel.messages.plurals import get_plural
 
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language
-from keras_transformer.formats.document import Bitext, Direction, Document, Translations
+from keras_transformer.formats.document import Bitext, Direction, Document, Dropped, Translations
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.po.entries import Catalogue, Entry, PluralRule
 from keras_transformer.formats.po.flags import QT, WITHOUT_NUMBERS, syntaxes_of
+from keras_transformer.formats.po.merging import OUR_COMMENT, merge
+from keras_transformer.formats.po.plural_rules import plural_forms_of
 from keras_transformer.formats.source_text import newline_of
 from keras_transformer.text.parsing import parse, spell_text
 from keras_transformer.text.segment import MEMORY, Segment, codes_in
@@ -25,7 +25,6 @@ from keras_transformer.text.syntaxes.syntax import set_count
 # Each plural form is translated with the first number in this list that selects that form. Models
 # copy larger numbers more reliably than small ones, which they like to spell out.
 _COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
-_COMMENT = "# keras-transformer: "
 
 
 class PoFile(Document):
@@ -35,7 +34,7 @@ class PoFile(Document):
 
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data, name)
-        self._catalogue = Catalogue(data, name)
+        self._data, self._catalogue = data, Catalogue(data, name)
         self._has_bom = data.startswith(codecs.BOM_UTF8)
         self._metadata = dict(self._catalogue.metadata)
         # Each entry to fill, with the segment for each of its empty forms.
@@ -76,6 +75,12 @@ class PoFile(Document):
                 found.append(Bitext(source, read(text), frozenset(optional)))
         return found
 
+    def inherit(self, earlier: "PoFile", direction: Direction) -> tuple[bytes, list[Dropped]]:
+        """This template with the earlier catalogue's header, translations and comments."""
+        text, dropped = merge(self._catalogue, earlier._catalogue)
+        encoding = "utf-8-sig" if earlier._has_bom else "utf-8"
+        return earlier._data if text is None else text.encode(encoding), dropped
+
     def _entries(self) -> Iterator[tuple[Entry, Callable[[str], Segment]]]:
         """Each entry, with the function that parses its texts."""
         entries = self._catalogue.entries
@@ -114,7 +119,7 @@ class PoFile(Document):
         ):
             raise InputError(f"The Plural-Forms of {self.name} is not valid. Mend it there.")
         if rule is None or (is_template and not own):
-            rule_text = _plural_forms_of(language, self.name)
+            rule_text = plural_forms_of(language, self.name)
             metadata["Plural-Forms"], rule = rule_text, PluralRule.parse(rule_text)
         if "utf-8" not in metadata.get("Content-Type", "").lower():
             metadata["Content-Type"] = "text/plain; charset=UTF-8"
@@ -163,13 +168,6 @@ def _place(entry: Entry) -> str:
     return f"line {entry.msgid + 1}"
 
 
-def _plural_forms_of(language: str, name: str) -> str:
-    for code in (language.replace("-", "_"), base_language(language)):
-        if babel.localedata.exists(code):
-            return str(get_plural(code))
-    raise InputError(f"The plural rule of {language} is unknown. Add Plural-Forms to {name}.")
-
-
 def _plural_form(
     message: polib.POEntry, read: Callable[[str], Segment], rule: PluralRule, form: int
 ) -> Segment:
@@ -197,7 +195,7 @@ def _filled(
     if REORDERED.message in notes and WITHOUT_NUMBERS.intersection(entry.flags):
         notes += [f"this would crash the program, and was left out: {x!r}" for x in texts.values()]
         texts = dict.fromkeys(texts, "")
-    # French has a third form only for millions, which has no example and is like the plural.
+    # A French catalogue may have a third form for millions, which has no example.
     plurals = [x for x in forms.values() if x.text == message.msgid_plural]
     plurals = [x for x in plurals if any(code.example for code in codes_in(x.parts))]
     if len(plurals) > 1 and any(each.origin == MEMORY for each in found.values()):
@@ -205,6 +203,7 @@ def _filled(
     existing = {form: text for form, text in message.msgstr_plural.items() if text}
     is_fuzzy = any(each.needs_review for each in found.values()) or bool(notes)
     is_fuzzy = is_fuzzy or (bool(existing) and "fuzzy" in entry.flags)
+    notes += [str(each.near) for each in found.values() if each.near]
     return _msgstr(texts | existing, bool(message.msgid_plural)), is_fuzzy, notes
 
 
@@ -227,12 +226,12 @@ def _comments(lines: list[str], flags: list[str], is_fuzzy: bool, notes: list[st
         return next((i for i, line in enumerate(lines) if line.startswith(starts)), len(lines))
 
     # gettext's order is: translators' comments, `#.`, `#:`, the flags, and then `#|`.
-    lines = [line for line in lines if not line.startswith(_COMMENT)]
+    lines = [line for line in lines if not line.startswith(OUR_COMMENT)]
     if is_fuzzy != ("fuzzy" in flags):
         flags = ["fuzzy", *flags] if is_fuzzy else [flag for flag in flags if flag != "fuzzy"]
         place = first("#,", "#|")
         lines = [line for line in lines if not line.startswith("#,")]
         lines[place:place] = [f"#, {', '.join(flags)}"] if flags else []
     place = first("#.", "#:", "#,", "#|")
-    lines[place:place] = [_COMMENT + " ".join(note.split()) for note in dict.fromkeys(notes)]
+    lines[place:place] = [OUR_COMMENT + " ".join(note.split()) for note in dict.fromkeys(notes)]
     return lines

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.sax import saxutils
 
+from lxml import etree
+
 from keras_transformer.core.errors import InputError
-from keras_transformer.formats.document import Bitext, Direction, Document, Translations
+from keras_transformer.formats.document import Bitext, Direction, Document, Dropped, Translations
 from keras_transformer.formats.html.start_tags import with_attribute
 from keras_transformer.formats.message_keys import KeyCounter
 from keras_transformer.formats.source_text import Edit, edited
-from keras_transformer.formats.xml import xliff_units
+from keras_transformer.formats.xml import xliff_merging, xliff_units
 from keras_transformer.formats.xml.inline_codes import content_of, plain_text_of
 from keras_transformer.formats.xml.xml_source import XmlSource
 from keras_transformer.formats.xml.xml_stream import Element, children, name_of, without_controls
 from keras_transformer.text.parsing import parse, spell
-from keras_transformer.text.segment import MEMORY, Segment, Translation
+from keras_transformer.text.segment import MEMORY, NearMatch, Segment, Translation
 from keras_transformer.text.syntaxes import dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
@@ -39,7 +41,7 @@ class XliffFile(Document):
 
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data, name)
-        self._xml = XmlSource(data, name)
+        self._data, self._xml = data, XmlSource(data, name)
         if (kind := name_of(self._xml.root)) != "xliff":
             raise InputError(f"{name} is XML of the kind <{kind}>. Give XLIFF 1.2 or 2.")
         self._is_version_2 = self._xml.root.get("version", "").startswith("2")
@@ -86,6 +88,22 @@ class XliffFile(Document):
             found += [each._replace(problems=problems) for each in own[:1]] + own[1:]
         return found
 
+    def inherit(self, earlier: "XliffFile", direction: Direction) -> tuple[bytes, list[Dropped]]:
+        """This file with each unit of the earlier one whose source has stayed."""
+        if earlier._is_version_2 != self._is_version_2:
+            raise InputError(
+                f"{earlier.name} and {self.name} differ in their version of XLIFF. Convert one."
+            )
+        list(earlier._units(direction))  # This refuses a translation into another language.
+        text, dropped = xliff_merging.merge(self._xml, earlier._xml, self._notes_edit)
+        if text is None:
+            return earlier._data, []
+        # The old units may use the prefixes that an editor has declared on the old root.
+        start, stop, *_ = self._xml.spans[self._xml.root]
+        declared = earlier._xml.root.nsmap.items() - self._xml.root.nsmap.items()
+        root = _with_attributes(text[start:stop], {f"xmlns:{x}": y for x, y in declared if x})
+        return self._xml.encode(edited(text, [Edit(start, stop, root)])), dropped
+
     def _syntaxes(self) -> Syntaxes:
         texts = ["".join(x.itertext()) for x in self._xml.root.iter("{*}source")]
         return dialects.with_plural_bars(dialects.of_a_catalogue(texts))
@@ -112,6 +130,10 @@ class XliffFile(Document):
             owner = unit.getparent() if self._is_version_2 else unit
             for sentence, translation in zip(sentences, found, strict=True):
                 notes[owner] += translation.notes(sentence.segment)
+                if translation.near and self._is_version_2:
+                    notes[owner].append(str(translation.near))
+                elif translation.near:
+                    edits.append(self._alternative_edit(unit, translation.near))
         edits += [self._notes_edit(owner, texts) for owner, texts in notes.items() if texts]
         return self._xml.with_edits(edits)
 
@@ -183,6 +205,18 @@ class XliffFile(Document):
             saxutils.escape(without_controls(x), escapes) if isinstance(x, str) else x.value
             for x in parts
         )
+
+    def _alternative_edit(self, unit: Element, near: NearMatch) -> Edit:
+        """Offer a near match as an `alt-trans` of XLIFF 1.2, after the unit's other elements."""
+        sides = zip(("source", "target"), (near.source, near.target), strict=True)
+        content = "".join(
+            _element(unit, x, saxutils.escape(without_controls(y)), {}) for x, y in sides
+        )
+        facts = {"match-quality": f"{near.percent}%", "origin": _AUTHOR}
+        own = [x for x in unit if etree.QName(x).namespace == etree.QName(unit).namespace]
+        place = self._xml.spans[own[-1]].stop
+        new = self._xml.space_before(own[-1]) + _element(unit, "alt-trans", content, facts)
+        return Edit(place, place, new)
 
     def _notes_edit(self, unit: Element, messages: list[str]) -> Edit:
         """Insert notes where the schema wants them, in a `trans-unit` or in XLIFF 2's `unit`."""

@@ -1,0 +1,1 @@
+"""Updating a translation to the next release of its source, without losing a correction."""

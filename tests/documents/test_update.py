@@ -1,0 +1,273 @@
+"""Updating pages and catalogues to their next release."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import keras_transformer as kt
+from keras_transformer.translation import document_job
+from tests.documents.engines import WORDS, chances, shout
+from tests.documents.releases import Project
+from tests.helpers import MODEL, backend_free
+
+pytestmark = backend_free
+
+
+def srt(items):
+    times = "{0}\n00:{0:02}:00,000 --> 00:{0:02}:02,000\n{1}\n"
+    return "\n".join(times.format(index + 1, text) for index, (_, text) in enumerate(items))
+
+
+def lines(frame, each):
+    return lambda items: frame.format("".join(each.format(*item) for item in items))
+
+
+# For each format: the file with these keys and texts, and how a reviewer adds a text after another.
+FORMATS = {
+    "md": (lines("{}", "{1}\n\n"), "{}\n\n{}"),
+    "list.md": (lines("{}\n```\ncode\n```\n", "- {1}\n"), "{}\n- {}"),
+    "table.md": (lines("| 1 |\n|---|\n{}", "| {1} |\n"), "{} |\n| {}"),
+    "html": (lines("<div>\n{}</div>\n", "  <p>{1}</p>\n"), "{}</p>\n  <p>{}"),
+    "txt": (lines("{}", "{1}\n"), "{}\n{}"),
+    "srt": (srt, None),
+    "json": (lambda items: json.dumps(dict(items), indent=2), '{0}",\n  "{1}": "{1}'),
+    "properties": (lines("{}", "{}={}\n"), "{}\n# {}"),
+    "yml": (lines("en:\n  app:\n{}", "    {}: {}\n"), "{}\n    # {}"),
+    "strings": (lines("{}", '"{}" = "{}";\n'), None),
+    "xml": (lines("<resources>\n{}</resources>\n", '  <string name="{}">{}</string>\n'), None),
+    "po": (lines("{}", 'msgctxt "{}"\nmsgid "{}"\nmsgstr ""\n\n'), None),
+}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_no_correction_is_lost_unsaid_over_several_releases(suffix, tmp_path):
+    write, adding = FORMATS[suffix]
+    for seed, chance in enumerate(chances(6)):
+        project = Project(tmp_path / str(seed), f"en.{suffix}", f"de.{suffix}")
+        numbers = iter(range(1000))
+
+        def new_item(key=None, chance=chance, numbers=numbers):
+            words = " ".join(chance.choices(WORDS[:11], k=chance.randint(2, 8)))
+            return key or f"k{next(numbers)}", f"So {words} {next(numbers)}."
+
+        items, corrections, added, known = [new_item() for _ in range(6)], {}, [], set()
+        for _ in range(4):
+            text = project.update(write(items))
+            assert set(project.read) == {source for _, source in items} - known
+            for source, correction in list(corrections.items()):
+                if source not in dict(items).values():
+                    assert correction in project.said or (suffix == "po" and correction in text)
+                    del corrections[source]
+            expected = [corrections.get(source, shout(source)) for _, source in items]
+            live = re.sub(r".*(#~|earlier translation).*", "", text)
+            assert re.findall(r"(?:SO|Also) [^.\n]*\d\.", live) == expected
+            assert all(note in text or note in project.said for note in added)
+            added = [note for note in added if note in text]
+            assert all(text.count(f"{note}") == 1 + ("json" in suffix) for note in added)
+
+            known = {source for _, source in items}
+            for _, source in chance.sample(items, 2):
+                before = corrections.get(source, shout(source))
+                corrections[source] = (
+                    f"Also {before.split(' ', 2)[2].lower()[:-1]} {next(numbers)}."
+                )
+                project.correct(before, corrections[source])
+                if (
+                    adding
+                    and chance.random() < 0.4
+                    and not re.search(rf"{corrections[source]}[\"']", project.text())
+                ) or (adding and suffix == "json"):
+                    added.append(f"Anmerkung{next(numbers)}x")
+                    project.correct(
+                        corrections[source], adding.format(corrections[source], added[-1])
+                    )
+            items.insert(chance.randrange(len(items)), new_item())
+            items.insert(chance.randrange(len(items)), items.pop(chance.randrange(len(items))))
+            index = chance.randrange(len(items))
+            items[index] = new_item(items[index][0])
+            items.pop(chance.randrange(len(items)))
+
+
+@pytest.fixture
+def page(tmp_path):
+    return Project(tmp_path, "en.md", "de.md")
+
+
+def test_equal_paragraphs_keep_the_corrections_of_their_places(page):
+    page.update("# one\n\nsee here\n\n# two\n\nsee here\n")
+    page.correct("SEE HERE", "erstens")
+    page.correct("SEE HERE", "zweitens")
+    assert page.update("# two\n\nsee\nhere\n") == "# TWO\n\nzweitens\n"
+    assert page.dropped == ["erstens"]
+
+
+def test_what_a_reviewer_added_or_changed_around_the_text_stays(page):
+    page.update("# title\n\nfirst\n\n```\nrun # now\n```\n\n## end\n")
+    page.correct("FIRST", "FIRST\n\n<!-- Ask Ute. -->\n\nNur hier.")
+    page.correct("# now", "# jetzt")
+    page.correct("## END", "### END")
+    assert page.update("# title\n\nnew\n\nfirst\n\n```\nrun # now\n```\n\nmore\n\n## end\n") == (
+        "# TITLE\n\nNEW\n\nFIRST\n\n<!-- Ask Ute. -->\n\nNur hier.\n\n```\nrun # jetzt\n```\n\n"
+        "MORE\n\n### END\n"
+    )
+    assert not page.dropped
+    text = page.update("# title\n\nsecond\n\n```\nwalk\n```\n\n# end\n")
+    assert "SECOND\n\n<!-- Ask Ute. -->\n\nNur hier." in text and text.endswith("\n# END\n")
+    assert page.dropped == ["```\nrun # jetzt\n```", "###"]
+
+
+def test_an_addition_is_not_taken_for_the_correction_beside_it(page):
+    page.update("the dog sees a small house near green trees\n")
+    page.write("de.md", "Kurzer Hinweis.\n\nThe dog sees a small house near blue trees\n")
+    assert page.update("other words\n") == "Kurzer Hinweis.\n\nOTHER WORDS\n"
+    assert page.dropped == ["The dog sees a small house near blue trees"]
+
+
+def test_a_correction_follows_a_changed_link_and_a_new_indentation(page):
+    page.update("see [the dog](old.md)\n\nwait here\n")
+    page.write("de.md", "Siehe [Hund](old.md)\n\nWarte\nhier\n")
+    text = page.update("see [the dog](new.md)\n\n> 1. wait here\n")
+    assert text == "Siehe [Hund](new.md)\n\n> 1. Warte\n>    hier\n" and not page.read
+
+
+def test_several_links_are_replaced_but_a_reviewers_own_link_is_reported(page):
+    page.update("see [a](1.md) and [b](2.md)\n\nask [us](en.md)\n")
+    page.write("de.md", "Siehe [b](2.md), [a](1.md)\n\nFrag [uns](de.md)\n")
+    text = page.update("see [a](3.md) and [b](4.md)\n\nask [us](new.md)\n")
+    assert text == "Siehe [b](4.md), [a](3.md)\n\nASK [US](new.md)\n"
+    assert page.dropped == ["Frag [uns](de.md)"]
+
+
+def test_a_deleted_translation_is_made_again(page):
+    page.update("one\n\ntwo\n\nthree\n")
+    page.write("de.md", "ONE\n\nTHREE\n")
+    assert page.update() == "ONE\n\nTWO\n\nTHREE\n" and page.read == ["two"]
+
+
+def test_without_a_record_a_page_is_paired_or_refused(page):
+    page.write("de.md", "# Titel\n\nEins\n")
+    with pytest.raises(kt.InputError, match=r"a heading in line 3.*No record"):
+        page.update("# title\n\n# more\n\none\n")
+    assert page.update("# title\n\none\n") == "# Titel\n\nEins\n"
+    assert page.update("# title\n\nnew\n\none\n") == "# Titel\n\nNEW\n\nEins\n"
+
+
+def test_a_catalogue_keeps_a_renamed_keys_text_and_comments_on_a_changed_one(tmp_path):
+    project = Project(tmp_path, "en.properties", "de.properties")
+    project.write("de.properties", "# Ours.\nb=Zu\na=Auf\nc=\nextra=Mehr\n")
+    assert project.update("a=open it\nb=close it\nc=help me\n") == (
+        "a=Auf\n# Ours.\nb=Zu\nc=HELP ME\nextra=Mehr\n"
+    )
+    text = project.update("z=open it\nb=shut it\nc=help me\n")
+    assert text == (
+        "z=Auf\n# keras-transformer: the earlier translation of b was: Zu\n# Ours.\nb=SHUT IT\n"
+        "c=HELP ME\nextra=Mehr\n"
+    )
+    assert project.dropped == ["Zu"]
+
+
+@pytest.fixture
+def site(tmp_path):
+    project = Project(tmp_path, "en", "de")
+    for name, text in {"a.md": "one\n\ntwo\n", "b.md": "three\n", "logo.png": "old"}.items():
+        project.write(f"en/{name}", text)
+    project.update()
+    return project
+
+
+def test_corrections_follow_their_source_into_other_files(site):
+    site.correct("TWO", "zwei", "de/a.md")
+    site.correct("THREE", "drei", "de/b.md")
+    (site.folder / "en/b.md").unlink()
+    site.write("en/a.md", "one\n")
+    site.write("en/sub/c.md", "two\n\nthree\n")
+    site.update()
+    assert site.text("de/sub/c.md") == "zwei\n\ndrei\n" and not site.read and not site.dropped
+    assert "b.md has no source" in site.said and site.text("de/b.md") == "drei\n"
+
+
+def test_a_copy_follows_its_source_unless_a_person_has_replaced_it(site):
+    site.write("en/logo.png", "new")
+    site.update()
+    assert site.text("de/logo.png") == "new"
+    site.write("de/logo.png", "German")
+    site.write("en/logo.png", "newer")
+    site.update()
+    assert site.text("de/logo.png") == "German" and "logo.png is not a copy" in site.said
+
+
+def test_one_file_of_a_folder_is_updated_in_the_folders_record(site):
+    site.correct("TWO", "zwei", "de/a.md")
+    assert Project(site.folder, "en/a.md", "de/a.md").update("new\n\ntwo\n") == "NEW\n\nzwei\n"
+    before = site.files()
+    site.update()
+    assert site.files() == before and len(list(site.folder.glob("de/.*"))) == 1
+
+
+def test_a_stopped_job_goes_on_where_it_was(site, monkeypatch):
+    def failing(sentence):
+        if sentence == "six":
+            raise KeyboardInterrupt
+        return shout(sentence)
+
+    monkeypatch.setattr(document_job, "_SEGMENTS_AT_ONCE", 1)
+    site.correct("TWO", "zwei", "de/a.md")
+    site.write("en/a.md", "four\n\ntwo\n")
+    site.write("en/b.md", "five\n\nsix\n")
+    record = site.text("de/.translated-from")
+    with pytest.raises(KeyboardInterrupt):
+        site.update(script=failing)
+    site.write("de/.translated-from", record)  # A killed job does not get to write its record.
+    site.update()
+    assert site.read == ["six"] and not site.dropped
+    assert [site.text(f"de/{x}.md") for x in "ab"] == ["FOUR\n\nzwei\n", "FIVE\n\nSIX\n"]
+    assert [path.name for path in site.folder.glob("de/.*")] == [".translated-from"]
+
+
+def test_the_command_lists_what_is_stale_and_loads_no_model_for_nothing(site, run_cli):
+    paths = "--input", site.folder / "en", "--output", site.folder / "de", "--update"
+    site.correct("TWO", "zwei", "de/a.md")
+    before = site.files()
+    assert run_cli("translate", "no-model", *paths)[0] == 0
+    assert run_cli("translate", "no-model", *paths, "--dry-run")[:2] == (0, "")
+    assert site.files() == before
+    site.write("en/b.md", "three\n\nA dog sees a cat.\n")
+    status, output, _ = run_cli("translate", "no-model", *paths, "--dry-run")
+    assert (status, output) == (1, f"{site.folder}/en/b.md, line 3: A dog sees a cat.\n")
+    assert run_cli("translate", MODEL, *paths, "--target", "fr")[0] == 2
+    assert run_cli("translate", MODEL, *paths, "--engine", "ctranslate2")[0] == 0
+    assert site.text("de/b.md") == "THREE\n\nEin Hund sieht eine Katze.\n"
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_git_merges_the_records_of_two_branches(tmp_path):
+    for name, text in (("base", "a b"), ("ours", "x b"), ("theirs", "a y"), ("both", "x y")):
+        project = Project(tmp_path / name, "en.md", "de.md")
+        project.update(text.replace(" ", "y\n\n") + "z\n")
+    records = [tmp_path / x / ".de.md.translated-from" for x in ("ours", "base", "theirs", "both")]
+    merged = subprocess.run(["git", "merge-file", "-p", *records[:3]], capture_output=True)
+    assert merged.stdout == records[3].read_bytes()
+
+
+def test_a_damaged_or_newer_record_is_refused(page):
+    page.update("one\n")
+    record = page.text(".de.md.translated-from")
+    for text, message in (
+        (record + "=======\n", "line 8.*merge"),
+        (record.replace(" 1 ", " 9 "), "newer"),
+    ):
+        page.write(".de.md.translated-from", text)
+        with pytest.raises(kt.InputError, match=message):
+            page.update()
+
+
+def test_catalogues_in_a_folder_are_named_after_their_language(tmp_path):
+    project = Project(tmp_path, "in", "out")
+    project.write("in/messages.properties", "a=Open the door\n")
+    project.write("in/en.yml", "en:\n  a: Open the door\n")
+    project.update()
+    names = sorted(path.name for path in tmp_path.glob("out/[!.]*"))
+    assert names == ["de.yml", "messages_de.properties"]
