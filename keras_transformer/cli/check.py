@@ -30,7 +30,7 @@ from keras_transformer.translation.translator import pipeline_of
 _PAIRS_AT_ONCE = 2_048
 _KINDS = """invented omission number loop untranslated duplicate placeholder term width
     too_long""".split()
-_CATALOGUES = ("po", "xliff")
+_CATALOGUES = ("po", "xliff", "xcstrings")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

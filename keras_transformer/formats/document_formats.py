@@ -54,7 +54,7 @@ FORMATS = {
         Format("html", "html.document.HtmlPage", (".html", ".htm", ".xhtml"), 16_000_000),
         Format("srt", "subtitles.document.Subtitles", (".srt",), 16_000_000),
         Format("vtt", "subtitles.document.Subtitles", (".vtt",), 16_000_000),
-        Format("docx", "docx.document.WordDocument", (".docx",), 200_000_000),
+        Format("docx", "docx.updating.UpdatableWordDocument", (".docx",), 200_000_000),
     )
 }
 

@@ -47,9 +47,11 @@ class UnitDocument(Document):
 
     Attributes:
         units: What `read_units` has returned.
+        frame: For a document that is no single text, a checksum of its pictures, styles and so on.
     """
 
     units: list[Unit]
+    frame = ""
 
     @abc.abstractmethod
     def read_units(self, direction: Direction) -> list[Unit]:
@@ -107,6 +109,10 @@ class TextDocument(UnitDocument):
     def encode(self, text: str) -> bytes:
         """The bytes of a translation that has this text."""
         return self.source.encode(text)
+
+    def encode_update(self, text: str, earlier: "TextDocument") -> bytes:
+        """The bytes of a translation that replaces an `earlier` one."""
+        return self.encode(text)
 
     def write(self, translations: Translations) -> bytes:
         """The file with each unit translated."""

@@ -9,20 +9,24 @@ from pathlib import Path
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import is_one_language, is_same_written_language
 from keras_transformer.formats import document_formats, prose
+from keras_transformer.formats.catalogues.catalogue import Catalogue
 from keras_transformer.formats.document import Direction, Document
 from keras_transformer.formats.document_formats import TEXT, Format
 
 # Java and Symfony find a translation only by the language in its name.
 _NAMED_BY_LANGUAGE = (".properties", ".yaml", ".yml")
+# A file with one of these suffixes that is above the size limit holds data, and is copied.
+_ALSO_FOR_DATA = (".xml", ".yaml", ".yml")
 
 
 class FileJob:
     """The constructor reads and checks all files, which needs no model. It writes nothing.
 
     `output` may be None for a single file, whose translation the caller then writes. `references`
-    are the job's glossaries and memories. `direction` is called only if an output needs it for its
-    name, as `messages_de.properties` does.
+    are the job's glossaries and memories. `direction` is called only for a folder with catalogues
+    that are named after their language, as `messages_de.properties` is.
 
     Attributes:
         documents: The files to translate, parsed.
@@ -53,9 +57,9 @@ class FileJob:
         elif output is None or output.is_file():
             raise InputError(f"{given} is a folder, so --output must name a folder too.")
         else:
-            found = _documents_in(given, output, asked, exclude)
-            targets = {x: output / x.relative_to(given) for x in found}
             direction = functools.cache(direction)
+            found = _documents_in(given, output, asked, exclude, direction)
+            targets = {x: output / x.relative_to(given) for x in found}
             targets |= {x: _renamed(y, direction) for x, y in targets.items() if found[x]}
         self.documents = [document for document in found.values() if document]
         by_suffix = (document_formats.by_suffix(path) for path in found if found[path])
@@ -105,7 +109,11 @@ def _only_document(path: Path, asked: Format | None) -> Document:
 
 
 def _documents_in(
-    folder: Path, output: Path, asked: Format | None, exclude: Sequence[str]
+    folder: Path,
+    output: Path,
+    asked: Format | None,
+    exclude: Sequence[str],
+    direction: Callable[[], Direction],
 ) -> dict[Path, Document | None]:
     """The document in each file of the folder, or None for a file that is only copied.
 
@@ -124,14 +132,34 @@ def _documents_in(
         if not kind:
             continue
         is_no_prose = not asked and kind.name == TEXT and not prose.is_prose(path, False)
-        document = None if is_no_prose or prose.is_settings(path) else parse_file(path, kind)
-        if document and document.is_for_readers(is_named_by_user=bool(asked)):
-            found[path] = document
-        else:
+        is_data = (
+            not asked
+            and path.suffix.lower() in _ALSO_FOR_DATA
+            and path.stat().st_size > kind.max_bytes
+        )
+        is_skipped = is_no_prose or is_data or prose.is_settings(path)
+        document = None if is_skipped else parse_file(path, kind)
+        if not (document and document.is_for_readers(is_named_by_user=bool(asked))):
             warn(f"{path} is neither a catalogue nor prose, so it is copied as it is.")
+        elif language := _other_language(document, path, direction):
+            warn(f"{path} is a catalogue of the language {language}, so it is copied as it is.")
+        else:
+            found[path] = document
     if not any(found.values()):
         raise InputError(f"{folder} has no file to translate. {document_formats.OURS}")
     return found
+
+
+def _other_language(
+    document: Document, path: Path, direction: Callable[[], Direction]
+) -> str | None:
+    """The language of a catalogue that is already a translation of the source."""
+    language = document.language() if isinstance(document, Catalogue) else None
+    # The last word of a name such as how_to.json may be a language's code by chance.
+    if not language or (path.suffix.lower() == ".json" and not is_one_language(path.stem)):
+        return None
+    source = direction().source
+    return language if source and not is_same_written_language(language, source) else None
 
 
 def _files_in(folder: Path, output: Path, exclude: Sequence[str]) -> Iterator[Path]:

@@ -11,9 +11,10 @@ import keras_transformer as kt
 from keras_transformer.translation import document_job
 from tests.documents.engines import WORDS, chances, shout
 from tests.documents.releases import Project
-from tests.helpers import MODEL, backend_free
+from tests.helpers import MODEL, ROOT, backend_free
 
 pytestmark = backend_free
+HYPERLINK = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/hyperlink"
 
 
 def srt(items):
@@ -268,6 +269,62 @@ def test_catalogues_in_a_folder_are_named_after_their_language(tmp_path):
     project = Project(tmp_path, "in", "out")
     project.write("in/messages.properties", "a=Open the door\n")
     project.write("in/en.yml", "en:\n  a: Open the door\n")
+    project.write("in/fr.yml", "fr:\n  a: Ouvre la porte\n")
     project.update()
     names = sorted(path.name for path in tmp_path.glob("out/[!.]*"))
-    assert names == ["de.yml", "messages_de.properties"]
+    assert names == ["de.yml", "fr.yml", "messages_de.properties"]
+    assert project.text("out/fr.yml") == project.text("in/fr.yml")
+
+
+def test_word_keeps_corrections_added_paragraphs_and_comments(tmp_path):
+    docx = pytest.importorskip("docx")
+
+    def source(*texts):
+        document = docx.Document()
+        for text in texts:
+            paragraph = document.add_paragraph(text)
+            for name in ("one", "two") if text == "see " else ():
+                link = paragraph._p.makeelement(docx.oxml.ns.qn("w:hyperlink"))
+                target = document.part.relate_to(f"{name}.html", HYPERLINK, is_external=True)
+                link.set(docx.oxml.ns.qn("r:id"), target)
+                link.append(paragraph.add_run(f"{name} ")._r)
+                paragraph._p.append(link)
+        document.save(tmp_path / "en.docx")
+
+    project = Project(tmp_path, "en.docx", "de.docx")
+    source("the dog waits", "see ", "green trees")
+    project.update()
+    reviewed = docx.Document(tmp_path / "de.docx")
+    first, links, last = reviewed.paragraphs
+    first.text, last.text = "Der Hund ", "Grüne Bäume"
+    reviewed.add_comment(first.add_run("wartet"), "Oder bellt?", "Ute")
+    first.runs[1].bold = True
+    links._p.append(links.hyperlinks[0]._hyperlink)
+    links.insert_paragraph_before("Nur hier.")
+    reviewed.save(tmp_path / "de.docx")
+    for release in range(2):
+        source("a house", "the dog waits", "see ", f"small trees {release}")
+        project.update()
+        result = docx.Document(tmp_path / "de.docx")
+        assert [x.text for x in result.paragraphs[:3]] == [
+            "A HOUSE",
+            "Der Hund wartet",
+            "Nur hier.",
+        ]
+        assert result.paragraphs[1].runs[1].bold
+        found = [(x.text.strip(), x.address) for x in result.paragraphs[3].hyperlinks]
+        assert found == [("TWO", "two.html"), ("ONE", "one.html")]
+        assert [(x.text, x.author) for x in result.comments] == [("Oder bellt?", "Ute")]
+        assert len(result.paragraphs) == 5 and project.dropped == ["Grüne Bäume"] * (not release)
+
+
+def test_a_stored_record_still_tells_corrections_from_machine_output(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/record-1", tmp_path, dirs_exist_ok=True)
+    project = Project(tmp_path, "en", "de")
+    before = project.files()
+    project.update()
+    assert project.files() == before
+    project.write("en/a.md", "other words\n")
+    project.write("en/messages.properties", "c=Other words\n")
+    project.update()
+    assert project.dropped == ["Der Hund sieht A [HOUSE](house.md)", "Tür auf"]

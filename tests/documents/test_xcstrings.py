@@ -79,7 +79,7 @@ def test_a_release_inherits_the_translations_whose_source_has_stayed():
     data, dropped = new.inherit(earlier, DIRECTION)
     kept = {"de": unit("Hund"), "fr": unit("Chien")}
     assert data.decode() == catalogue(dog=kept, a={"en": unit("cats")})
-    assert [each.text for each in dropped] == ["Katze", "Kuh"]
+    assert [each.text for each in dropped] == ["Katze", "Kuh", "Huhn"]
     compact = json.dumps(json.loads(data)).encode()
     assert new.inherit(StringCatalogue(compact, NAME), DIRECTION) == (compact, [])
 

@@ -15,6 +15,7 @@ from keras_transformer.formats.catalogues.entries import (
 )
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.formats.units import TextDocument
 from keras_transformer.text.syntaxes import choices
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
@@ -99,6 +100,10 @@ class JavaProperties(Catalogue):
         if self._is_latin_1:
             text = regex.sub(r"[^\0-\xff]", lambda found: utf16_escapes(found[0]), text)
         return super().encode(text)
+
+    def encode_update(self, text: str, earlier: TextDocument) -> bytes:
+        """A translation keeps its encoding, which an ASCII source does not show."""
+        return earlier.encode(text)
 
 
 def _is_an_access_key(key: str, text: str) -> bool:

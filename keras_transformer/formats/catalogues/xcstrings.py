@@ -199,7 +199,8 @@ class StringCatalogue(Document):
                 if has_stayed and (accepted_texts(old) or not accepted_texts(new)):
                     changes.setdefault(key, {})[label] = old
                 else:
-                    lost = (text for text in accepted_texts(old) if text not in texts_of(new))
+                    # A reviewer may edit a draft without changing its state, so a draft counts too.
+                    lost = (text for text in texts_of(old) if text and text not in texts_of(new))
                     dropped += [Dropped(earlier.place(key), text) for text in lost]
         data = self._with(changes)
         is_same = StringCatalogue(data, self.name).content == earlier.content

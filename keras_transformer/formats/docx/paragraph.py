@@ -24,17 +24,17 @@ from keras_transformer.text.segment import LINK, Code, Part, is_code
 _MINOR_FORMATTING = ("lang", "noProof", "kern", "spacing", "szCs", "bCs", "iCs", "webHidden")
 
 
-class _Formatting(NamedTuple):
+class Formatting(NamedTuple):
     """The value of the codes around text that has other than the paragraph's main formatting."""
 
     properties: Element | None
 
 
 class Paragraph:
-    """A `w:p` element, and its `segment`."""
+    """A `w:p` element, with its texts and codes as `parts`, and the `segment` made of those."""
 
     def __init__(self, element: Element, place: str) -> None:
-        self._element, self._namespace = element, element.tag.removesuffix("p")
+        self.element, self._namespace = element, element.tag.removesuffix("p")
         self.is_code = runs.has_code_style(element.find("{*}pPr"))
         items = runs.items_of(element)
         # Text that leaves a link must not keep a link's look, so text outside of links decides.
@@ -44,16 +44,17 @@ class Paragraph:
             lengths[_look(text)] += len(text.text.strip())
         main = max(lengths, key=lengths.__getitem__, default="")
         self._main = next((text.properties for text in texts if _look(text) == main), None)
-        self.segment = parse_prose(list(_with_joiners(_parts(items, main))), place)
+        self.parts = list(_with_joiners(_parts(items, main)))
+        self.segment = parse_prose(self.parts, place)
 
     def write(self, parts: Sequence[Part], proofing: Proofing | None) -> None:
         """Replace the paragraph's content. With `proofing`, the new text gets its language."""
-        parents, formatting = [_emptied(self._element)], self._main
+        parents, formatting = [_emptied(self.element)], self._main
         for part in parts:
             if isinstance(part, str):
                 own = proofing.set_in(formatting, self._namespace) if proofing else formatting
                 self._add_text(parents[-1], without_controls(part), own)
-            elif isinstance(part.value, _Formatting):
+            elif isinstance(part.value, Formatting):
                 formatting = part.value.properties if part.kind == "open" else self._main
             elif not isinstance(part.value, Container):
                 parents[-1].extend(self._run(x) if isinstance(x, InRun) else x for x in part.value)
@@ -62,6 +63,10 @@ class Paragraph:
             else:
                 parents[-1].append(part.value.element)
                 parents.append(_emptied(part.value.element))
+
+    def take_formatting_of(self, other: "Paragraph") -> None:
+        """Write text without a code of its own as the other paragraph does."""
+        self._main = other._main  # noqa: SLF001
 
     def _add_text(self, parent: Element, text: str, properties: Element | None) -> None:
         if text:
@@ -120,7 +125,7 @@ def _parts(items: list[Item], main: str) -> Iterator[Part]:
         elif text.isspace() and len(text) > 1:  # This may be an underlined blank in a form.
             yield Code("break", " ", value=runs.elements_of(own))
         else:
-            value = _Formatting(texts[0].properties)
+            value = Formatting(texts[0].properties)
             yield from (Code("open", "", "r", value), text, Code("close", "", "r", value))
 
 

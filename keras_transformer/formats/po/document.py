@@ -17,14 +17,11 @@ from keras_transformer.formats.po.merging import OUR_COMMENT, merge
 from keras_transformer.formats.po.plural_rules import plural_forms_of
 from keras_transformer.formats.source_text import newline_of
 from keras_transformer.text.parsing import parse, spell_text
+from keras_transformer.text.plurals import COUNTS
 from keras_transformer.text.segment import MEMORY, Segment, codes_in
-from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.syntaxes import choices, dialects
 from keras_transformer.text.syntaxes.arguments import REORDERED, names_in
 from keras_transformer.text.syntaxes.syntax import set_count
-
-# Each plural form is translated with the first number in this list that selects that form. Models
-# copy larger numbers more reliably than small ones, which they like to spell out.
-_COUNTS = (23, 25, 21, *range(13, 20), *range(12, -1, -1), *range(100, 104))
 
 
 class PoFile(Document):
@@ -43,7 +40,7 @@ class PoFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """A segment for each empty translation, and for each empty plural form."""
         rule, keys = self._complete_header(direction), KeyCounter()
-        for entry, read in self._entries():
+        for entry, read in self._entries(direction):
             message, place = entry.message, _place(entry)
             keys.add(message.msgid)
             if not message.msgid_plural:
@@ -81,11 +78,17 @@ class PoFile(Document):
         encoding = "utf-8-sig" if earlier._has_bom else "utf-8"
         return earlier._data if text is None else text.encode(encoding), dropped
 
-    def _entries(self) -> Iterator[tuple[Entry, Callable[[str], Segment]]]:
-        """Each entry, with the function that parses its texts."""
+    def _entries(
+        self, direction: Direction | None = None
+    ) -> Iterator[tuple[Entry, Callable[[str], Segment]]]:
+        """Each entry, with the function that parses its texts.
+
+        With a `direction`, a message with one of ICU's plurals gets the target language's forms.
+        """
         entries = self._catalogue.entries
         has_menus = any(QT.intersection(entry.flags) for entry in entries)
         usual = dialects.of_a_catalogue([x.message.msgid for x in entries], has_menus=has_menus)
+        usual = choices.with_plural_forms(usual, *direction) if direction else usual
         for entry in entries:
             syntaxes, context = syntaxes_of(entry.flags, usual), entry.message.msgctxt or ""
             yield (
@@ -172,7 +175,7 @@ def _plural_form(
     message: polib.POEntry, read: Callable[[str], Segment], rule: PluralRule, form: int
 ) -> Segment:
     """The source from which one plural form is translated, with a number that takes this form."""
-    count = next((number for number in _COUNTS if rule.form_of(number) == form), None)
+    count = next((number for number in COUNTS if rule.form_of(number) == form), None)
     segment = read(message.msgid_plural)
     if rule.forms > 1 and form == rule.form_of(1):
         # In Russian, the form for 1 also serves 21, so it needs the number that "One file" lacks.

@@ -19,7 +19,7 @@ from keras_transformer.formats.xml.xml_source import XmlSource
 from keras_transformer.formats.xml.xml_stream import Element, children, name_of, without_controls
 from keras_transformer.text.parsing import parse, spell
 from keras_transformer.text.segment import MEMORY, NearMatch, Segment, Translation
-from keras_transformer.text.syntaxes import dialects
+from keras_transformer.text.syntaxes import choices, dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
 _FINISHED = frozenset({"final", "signed-off", "reviewed"})
@@ -51,7 +51,7 @@ class XliffFile(Document):
     def segments(self, direction: Direction) -> list[Segment]:
         """The sources whose target is missing or empty, or is a new unit's copy of the source."""
         self._language = direction.target.replace("_", "-") if direction.target else None
-        keys, syntaxes = KeyCounter(), self._syntaxes()
+        keys, syntaxes = KeyCounter(), choices.with_plural_forms(self._syntaxes(), *direction)
         for unit, place in self._units(direction):
             if not (xliff_units.languages_of(unit)[1] or self._language):
                 raise InputError(

@@ -67,7 +67,7 @@ def source_lines(document: UnitDocument) -> list[Line]:
         if unit.segments and unit.key is None:
             words = " ".join("\0".join(plain(each.parts) for each in unit.segments).split())
         lines.append(Line(unit.kind, key_hash(unit), short_hash(words), markup_hash(whole)))
-    lines.append(Line(END))
+    lines.append(Line(END, markup=document.frame and markup_hash(document.frame)))
     if not isinstance(document, TextDocument):
         return lines
     edges = [0, *(edge for unit in document.units for edge in (unit.start, unit.stop)), None]

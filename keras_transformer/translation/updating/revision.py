@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from keras_transformer.formats.document import Direction, Document, Dropped, Translations
 from keras_transformer.formats.document_formats import Format
@@ -139,7 +140,11 @@ class UnitRevision(Revision):
         every = {segment for unit in source.units for segment in unit.segments}
         self.left_alone = source.left_alone + len(every) - len(self.stale)
         wordings = {unit: old.document.wording(old.unit) for unit, old in merge.kept.items()}
-        is_finished = all(unit.finish(text) == text for unit, text in wordings.items())
+        is_finished = all(
+            unit.finish(content := old.document.content(old.unit)) == content
+            for unit, old in merge.kept.items()
+            if isinstance(old.document, TextDocument)
+        )
         self.is_current = self._is_of_this_source and not missing and is_finished
         if self.is_current and self.lines is None and merge.earlier:
             self.lines = self._record_of(merge.earlier, wordings)
@@ -153,7 +158,10 @@ class UnitRevision(Revision):
         if isinstance(source, TextDocument):
             data, dropped = splicing.splice(source, self._new, merge, translations)
         else:
-            data, dropped = source.write_keeping(merge.as_units(), translations)  # type: ignore[attr-defined]
+            word: Any = source  # Of the documents in one language, only Word's is no single text.
+            kept = {unit: (old.document, old.unit) for unit, old in merge.kept.items()}
+            relations = merge.earlier, merge.heirs, merge.added()
+            data, dropped = word.write_update(translations, kept, *relations)
         self.dropped += dropped
         wordings = {unit: old.document.wording(old.unit) for unit, old in merge.kept.items()}
         for unit in self._missing():
@@ -180,13 +188,13 @@ class UnitRevision(Revision):
         )
         places = {found: index for index, found in reading.find_lines(lines, output).items()}
         added: dict[int, list[Line]] = {}
-        previous = -1
+        previous, is_a_page = -1, all(unit.key is None for unit in output.units)
         for index, unit in enumerate(output.units):
             seen = _seen(output.wording(unit), unit)
             if index in places:
                 previous = places[index]
                 lines[previous] = lines[previous]._replace(**seen)
-            elif not any(line.key for line in lines[:2] + lines[-2:]) and unit.key is None:
+            elif is_a_page:
                 # A line for a reviewer's own paragraph keeps it from being taken for a correction.
                 added.setdefault(previous + 1, []).append(Line(unit.kind, author=PERSON, **seen))
         return [x for index, line in enumerate(lines) for x in (*added.get(index, ()), line)]

@@ -24,13 +24,12 @@ def splice(
             edits.append(Edit(unit.start, unit.stop, unit.finish(content)))
         else:
             edits.append(Edit(unit.start, unit.stop, source.translated(unit, found)))
-    additions, dropped = list[Edit](), list[Dropped]()
-    if isinstance(earlier := merge.earlier, TextDocument):
-        is_a_catalogue = any(x.key is not None for x in (*source.units, *earlier.units))
-        kind = CatalogueAdditions if is_a_catalogue else PageAdditions
-        placed = kind(source, lines, earlier, merge)
-        additions, dropped = placed.edits, placed.dropped
-    return source.encode(edited(source.source.text, [*additions, *edits])), dropped
+    if not isinstance(earlier := merge.earlier, TextDocument):
+        return source.encode(edited(source.source.text, edits)), []
+    is_a_catalogue = any(unit.key is not None for unit in (*source.units, *earlier.units))
+    added = (CatalogueAdditions if is_a_catalogue else PageAdditions)(source, lines, earlier, merge)
+    text = edited(source.source.text, [*added.edits, *edits])
+    return source.encode_update(text, earlier), added.dropped
 
 
 def _moved(old: Old, source: TextDocument, unit: Unit) -> str:
