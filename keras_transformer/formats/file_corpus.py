@@ -44,10 +44,10 @@ class FileCorpus(Corpus):
         for path in (path for path in given if not path.is_file()):
             problem = "is not a regular file" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Give the path of a text file.")
-        self._documents = {x: document_pairs.format_of_a_side(x, self.languages) for x in given}
+        sides = {x: document_pairs.format_of_a_side(x, self.languages) for x in given}
         # A lone JSON file is a corpus of records, whatever its name.
-        kinds = list(self._documents.values())
-        self._documents = {x: y for x, y in self._documents.items() if y and kinds.count(y) > 1}
+        kinds = list(sides.values())
+        self._documents = {x: y for x, y in sides.items() if y and kinds.count(y) > 1}
         self._formats = {
             path: "document"
             if path in self._documents
@@ -81,7 +81,8 @@ class FileCorpus(Corpus):
                 read = corpus_formats.READERS[kinds[0]]
                 yield from itertools.starmap(convert, read(group[0], self.languages, self._columns))
             elif kinds == ["document", "document"]:
-                entries = document_pairs.read(*group, self._documents[group[0]], self.languages)
+                first, second = group
+                entries = document_pairs.read(first, second, self._documents[first], self.languages)
                 yield from itertools.starmap(convert, entries)
             elif kinds == ["SGML", "SGML"]:
                 yield from sgml.aligned_segments(*group)

@@ -112,7 +112,7 @@ class MultiHeadAttention(Adaptable):
                 "Override compute_scores to change the scores, or call to change anything else."
             )
         if call := with_named_options(self.call, MultiHeadAttention.call):
-            vars(self)["call"] = call
+            self.call = call  # type: ignore[method-assign]
         super().__init__(**kwargs)
         check_counts(key_dim=key_dim, value_dim=value_dim, sliding_window=sliding_window)
         check_heads(num_heads, num_key_value_heads)

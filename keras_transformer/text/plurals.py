@@ -20,7 +20,7 @@ class Origin(NamedTuple):
     """The source's form from which a form is translated, and the number that the model reads."""
 
     form: str
-    count: int
+    number: int
 
 
 @functools.cache

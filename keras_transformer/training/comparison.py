@@ -108,7 +108,7 @@ def _differing_settings(runs: list[FinishedRun]) -> list[dict[str, Any]]:
             continue
         for row, run, value in zip(shown, runs, values, strict=True):
             is_hash = value and run.names.get(name)
-            row[name] = f"{run.names[name]} ({value[:6]})" if is_hash else value
+            row[name] = f"{run.names[name]} ({value!s:.6})" if is_hash else value
     return shown
 
 

@@ -39,7 +39,7 @@ class AppleStrings(Catalogue):
 
     def scan(self) -> tuple[list[Entry], list[Span]]:
         """The entries. An entry's `detail` is true if its key stands alone, as its own value."""
-        text, position, entries, comments = self.source.text, 0, [], []
+        text, position, entries, comments = self.source.text, 0, list[Entry](), list[Span]()
         while True:
             gap = _BETWEEN_ENTRIES.match(text, position)
             comments += gap.spans("comment")
@@ -49,9 +49,8 @@ class AppleStrings(Catalogue):
                 raise self.error(gap.end(), 'not of the form "key" = "value";. Mend it there.')
             value = "value" if found["value"] else "key"
             key, own = _unquoted(found["key"]), _unquoted(found[value])
-            entries.append(
-                Entry((key,), *found.span(value), found.span(), own, detail=value == "key")
-            )
+            start, stop = found.span(value)
+            entries.append(Entry((key,), start, stop, found.span(), own, detail=value == "key"))
             comments += found.spans("comment")
             position = found.end()
 

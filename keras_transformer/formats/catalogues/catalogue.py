@@ -158,7 +158,7 @@ class Catalogue(TextDocument):
             if "other" not in forms or not (origins := self.origins(forms, plurals)):
                 continue
             for form, origin in origins.items():
-                self._counts[*stem, form], model = origin.count, forms[origin.form]
+                self._counts[*stem, form], model = origin.number, forms[origin.form]
                 value = text[model.start : model.stop]
                 if form not in forms:
                     later = (x for x in FORMS[FORMS.index(form) :] if x in forms and x in origins)

@@ -90,7 +90,7 @@ def removals(text: str, spans: Iterable[Span], comments: Sequence[Span] = ()) ->
         if comma := _COMMA_AFTER.match(bare, stop):
             stop = comma.end()
         elif comma := _COMMA_BEFORE.match(bare, 0, start):
-            yield Edit(*comma.span(1), "")
+            yield Edit(comma.start(1), comma.end(1), "")
         indentation, rest = indentation_at(text, start), _REST_OF_LINE.match(text, stop)
         if not rest[1]:
             stop = rest.end()

@@ -60,7 +60,8 @@ def parse(text: str, name: str) -> tuple[Node, Any, list[Span]]:
             key = own, token.start()
             continue
         label, outer_start = key or (str(len(parent.children)), token.start())
-        parent.children.append(node := Node(label, spelling[0], outer_start, *token.span(), own))
+        node = Node(label, spelling[0], outer_start, token.start(), token.end(), own)
+        parent.children.append(node)
         key = None
         if spelling in "[{":
             opened.append(node)

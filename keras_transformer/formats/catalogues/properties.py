@@ -54,7 +54,8 @@ class JavaProperties(Catalogue):
                 continue
             key, text = (self._unescaped(line[x], line.start()) for x in ("key", "value"))
             is_message = text not in ("true", "false") and not _is_an_access_key(key, text)
-            entry = Entry((key,), *line.span("value"), line.span(), text, is_message)
+            start, stop = line.span("value")
+            entry = Entry((key,), start, stop, line.span(), text, is_message)
             entry.detail = line["separator"]
             entries.append(entry)
         return entries, comments

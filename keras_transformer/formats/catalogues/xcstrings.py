@@ -163,7 +163,7 @@ class StringCatalogue(Document):
         label, found = self._target(direction), []
         plurals, numbers = Plurals(self._language, label), numbers_by_form(label)
         for key in self._keys():
-            needed = {x: rest for x, *rest in needed_leaves(self.original(key), plurals, True)}
+            needed = {x: (y, n) for x, y, n in needed_leaves(self.original(key), plurals, True)}
             own = leaves_of(self.localizations(key).get(label, {}))
             leaves = [(path, leaf) for path, leaf in own if not is_missing(leaf)]
             self.left_alone += not leaves

@@ -32,7 +32,7 @@ def needed_leaves(
     if path[-2:] == ("variations", "plural") and "other" in children:
         texts = {form: " ".join(texts_of(node[form])) for form in children}
         origins = plurals.origins(texts, has_rare_forms=has_rare_forms)
-        children = {form: (node[origin.form], origin.count) for form, origin in origins.items()}
+        children = {form: (node[origin.form], origin.number) for form, origin in origins.items()}
     for name, (child, number) in children.items():
         if name not in (UNIT, SET):
             yield from needed_leaves(child, plurals, has_rare_forms, (*path, name), number)

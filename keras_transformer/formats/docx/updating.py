@@ -64,10 +64,11 @@ class UpdatableWordDocument(WordDocument):
         body = next(part for part, label in self._labels.items() if label == "the body")
         places = {x: self._paragraphs[heirs[y]][1].element for x, y in theirs.items() if y in heirs}
         for unit in added:
-            part, paragraph = earlier._paragraphs.get(unit, ("", None))
-            old = paragraph and paragraph.element
-            parent = None if old is None else old.getparent()
-            if parent is not None and name_of(parent) == "body":
+            if unit not in earlier._paragraphs:
+                yield unit
+                continue
+            part, old = earlier._paragraphs[unit][0], earlier._paragraphs[unit][1].element
+            if name_of(parent := old.getparent()) == "body":
                 places[old] = new = carrying.own_copy(old)
                 before = next(
                     (places[x] for x in old.itersiblings(preceding=True) if x in places), None
@@ -76,7 +77,7 @@ class UpdatableWordDocument(WordDocument):
                     self._roots[body].find("{*}body").insert(0, new)
                 else:
                     before.addnext(new)
-            elif parent is not None and name_of(parent) == "comment":
+            elif name_of(parent) == "comment":
                 owner = places.get(earlier._commented_paragraph(parent))
                 if owner is None:
                     yield unit

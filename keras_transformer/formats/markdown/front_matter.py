@@ -72,7 +72,7 @@ def _in_toml(text: str, name: str) -> Iterator[_Value]:
         if found["table"]:
             return
         if isinstance(value := values.get(found["key"]), str):
-            yield found["key"], value, *found.span("value")
+            yield found["key"], value, found.start("value"), found.end("value")
 
 
 def _spelling(segment: Segment, given: str, is_toml: bool, translations: Translations) -> str:

@@ -111,16 +111,16 @@ def _site_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             _read_body(state, start + 1, stop, indent)
             state.lineMax, state.line = outer, stop
         return True
-    if not silent and (stop := _end_of_a_table(state, start, end, text)):
-        _push(state, "kept", start, stop, GRID)
+    if not silent and (table_end := _end_of_a_table(state, start, end, text)):
+        _push(state, "kept", start, table_end, GRID)
         return True
     if text[:1] not in _FIRST_SIGNS:
         return False
     if text[0] == "<":
         return _component(state, start, end, silent)
-    if stop := _end_of_code(state, start, end, text, silent):
+    if code_end := _end_of_code(state, start, end, text, silent):
         if not silent:
-            _push(state, "kept", start, stop, COMMENT if text.startswith("{/*") else "code")
+            _push(state, "kept", start, code_end, COMMENT if text.startswith("{/*") else "code")
         return True
     match = _LINE.fullmatch(text)
     if match and not silent:

@@ -142,11 +142,11 @@ def forward(
 
 def update_metrics(model: TokenModel, batch: Batch, outcome: Outcome) -> None:
     """Add one pass to the metrics, weighted by its tokens."""
+    if added_loss := model.step_options.added_loss:
+        added_loss.update_state(outcome.added_loss, sample_weight=batch.tokens())
     for metric in model.metrics:
         if metric.name == "loss":
             metric.update_state(outcome.loss, sample_weight=batch.tokens())
-        elif metric is model.step_options.added_loss:
-            metric.update_state(outcome.added_loss, sample_weight=batch.tokens())
         elif metric.name == "compile_metrics":
             metric.update_state(batch.labels, outcome.logits, sample_weight=batch.sample_weight)
 

@@ -35,11 +35,14 @@ class Handles(NamedTuple):
         def handles(variables: Variables) -> list[Tensor]:
             return [variable.value.handle for variable in variables]
 
-        slots = (updates.slots(optimizer, weights, x) for x in ("momentum", "velocity", "average"))
+        kinds = "momentum", "velocity", "average"
+        momentums, velocities, averages = (
+            handles(updates.slots(optimizer, weights, x)) for x in kinds
+        )
         is_scaled = inner_of(optimizer) is not optimizer
         scaling = [optimizer.dynamic_scale, optimizer.step_counter] if is_scaled else []
         iterations = optimizer.iterations.value.handle
-        return cls(handles(weights), *map(handles, slots), iterations, handles(scaling))
+        return cls(handles(weights), momentums, velocities, averages, iterations, handles(scaling))
 
 
 def supports(optimizer: keras.Optimizer, weights: Variables) -> bool:

@@ -46,8 +46,8 @@ def update(optimizer: keras.Optimizer, weights: Variables) -> tuple[Tensor, bool
     if averaging_rate is not None:
         averages = [each.value for each in updates.slots(inner, weights, "average")]
         torch._foreach_mul_(averages, 1 - averaging_rate)
-        values = [weight.value for weight in weights]
-        torch._foreach_add_(averages, torch._foreach_mul(values, averaging_rate))
+        updated = [weight.value for weight in weights]
+        torch._foreach_add_(averages, torch._foreach_mul(updated, averaging_rate))
     return norm, True
 
 

@@ -61,7 +61,7 @@ class _Branch(NamedTuple):
     selector: str
     opening: str
     text: str
-    count: int | None
+    number: int | None
 
 
 def _icu_choice(match: Match, reader: Reader, plurals: Plurals | None = None) -> list[Part]:
@@ -85,7 +85,7 @@ def _icu_choice(match: Match, reader: Reader, plurals: Plurals | None = None) ->
     pieces: list[str | Segment] = [head]
     for gap, branch in zip(["", *gaps], branches, strict=False):
         read = reader.branch(branch.text, *more, STRAY_BRACES)
-        read = _plural_form(read, variable, branch.count) if more else read
+        read = _plural_form(read, variable, branch.number) if more else read
         pieces += [gap + branch.opening, read, "}"]
     return [Code("word", text, variable, branches=(*pieces, tail))]
 
@@ -110,7 +110,7 @@ def _with_forms(
         if form in given or not (is_covered or (has_exact_one and set(counts) == {0, 1})):
             branch = forms[origin.form]
             opening = form + branch.opening.removeprefix(branch.selector)
-            found.append(_Branch(form, opening, branch.text, origin.count))
+            found.append(_Branch(form, opening, branch.text, origin.number))
     is_same = sorted(given) == sorted(branch.selector for branch in found)
     return sorted(found, key=lambda x: list(given).index(x.selector)) if is_same else found
 

@@ -44,6 +44,7 @@ class Update:
     def __init__(
         self, job: FileJob, direction_of_the_model: Callable[[], Direction], keeps_markup: bool
     ) -> None:
+        assert job.output, "An update has an output."
         self._records = Records(job.output, job.is_for_a_folder, direction_of_the_model)
         self.direction, self.summary = self._records.direction, Summary()
         self._revisions: dict[Path, Revision] = {}

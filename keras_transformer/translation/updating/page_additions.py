@@ -73,7 +73,7 @@ class PageAdditions:
             {x.outer: x for x in added if inner[0] <= x.outer[0] <= x.outer[1] <= inner[1]}.values()
         )
         start, stop = inner
-        after_left, before_right = [], []
+        after_left, before_right = list[tuple[Unit, str]](), list[tuple[Unit, str]]()
         for is_choosy in (True, False):
             # At first, a unit goes only with a neighbour of its own shape, as a list's item does.
             while left and blocks and self._is_filler(start, blocks[0].outer[0]):
