@@ -57,7 +57,10 @@ def paired_units(source: UnitDocument, translation: UnitDocument, remedy: str) -
 
 
 def _shifted(pairs: list[tuple[Unit, Unit]]) -> list[tuple[Unit, Unit]]:
-    """The pairs whose translation lacks the source's links and code, but has another source's."""
+    """The pairs that seem to be out of step, because their links and code differ.
+
+    Such a translation has none of its own source's, and exactly those of another source.
+    """
 
     def marks(unit: Unit) -> frozenset[str]:
         codes = (code for segment in unit.segments for code in codes_in(segment.parts))

@@ -29,6 +29,7 @@ class Unit:
         key: In a catalogue, the names that lead to the value. They are equal in all languages.
         source: What its translation depends on, if that is not simply its content.
         finish: Revises any translation of it, a reviewer's too. Applying it twice changes nothing.
+        is_unique: Whether a page may have only one unit of its kind, as with a key of front matter.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Unit:
     key: tuple[str, ...] | None = None
     source: str | None = None
     finish: Callable[[str], str] = dataclasses.field(default=str)
+    is_unique: bool = False
 
 
 class UnitDocument(Document):
@@ -89,6 +91,18 @@ class TextDocument(UnitDocument):
         """The unit's content, as the file spells it."""
         return self.source.text[unit.start : unit.stop]
 
+    def whole(self, unit: Unit) -> str:
+        """The text of the unit's `outer` span."""
+        return self.source.text[slice(*unit.outer)]
+
+    def head(self, unit: Unit) -> str:
+        """The part of the `outer` span before the content, such as a value's key."""
+        return self.source.text[unit.outer[0] : unit.start]
+
+    def separator(self, unit: Unit) -> str:
+        """What must stand between the unit and a neighbour, besides white space."""
+        return ""
+
     def wording(self, unit: Unit) -> str:
         """A catalogue's value without its quotes and escapes, or the content of any other unit."""
         is_decoded = unit.key is not None and unit.source is not None
@@ -103,7 +117,7 @@ class TextDocument(UnitDocument):
         return unit.finish(unit.spell(translations) if unit.spell else self.content(unit))
 
     def comment(self, text: str) -> str | None:
-        """A comment that holds `text`, to stand on a line above a unit. None if there is none."""
+        """`text` as a comment for a line of its own, or None if this format gets no comments."""
         return None
 
     def encode(self, text: str) -> bytes:

@@ -146,6 +146,62 @@ def test_a_deleted_translation_is_made_again(page):
     page.update("one\n\ntwo\n\nthree\n")
     page.write("de.md", "ONE\n\nTHREE\n")
     assert page.update() == "ONE\n\nTWO\n\nTHREE\n" and page.read == ["two"]
+    assert re.search("translated again.*en.md, line 3", page.said)
+
+
+def test_a_change_in_the_layout_alone_is_followed(page):
+    page.update("one\n\ntwo\n")
+    page.correct("TWO", "zwei")
+    assert page.update("one\n\n> two\n") == "ONE\n\n> zwei\n" and not page.read
+
+
+def test_a_paragraph_that_a_reviewer_made_a_heading_stays_one(page):
+    page.update("one\n\ntwo\n\nthree\n")
+    page.correct("TWO", "## Zwei")
+    for last in ("four", "five"):
+        assert page.update(f"one\n\ntwo\n\n{last}\n") == f"ONE\n\n## Zwei\n\n{last.upper()}\n"
+
+
+def test_the_rest_of_a_split_translation_is_pointed_out_when_its_source_changes(page):
+    page.update("the dog sees a small house. it waits\n")
+    page.write("de.md", "The dog sees a small house.\n\nEr wartet\n")
+    assert page.update("other words\n") == "OTHER WORDS\n\nEr wartet\n"
+    assert "check it: Er wartet" in page.said
+
+
+def test_front_matter_gets_no_key_twice(page):
+    page.update("---\ntitle: one\n---\n")
+    page.correct("ONE\n", "ONE\nsummary: Kurz\n")
+    text = page.update("---\ntitle: one\nsummary: two\n---\n")
+    assert text == "---\ntitle: ONE\nsummary: TWO\n---\n" and page.dropped == ["summary: Kurz"]
+
+
+def test_an_added_row_stays_when_its_neighbours_are_gone(page):
+    table = "| 1 | 2 |\n|---|---|\n| one | two |\n{}"
+    page.update(table.format("| six | ten |\n"))
+    page.correct("TEN |\n", "TEN |\n| Acht | Neun |\n")
+    assert page.update(table.format("")).endswith("| ONE | TWO |\n| Acht | Neun |\n")
+
+
+def test_a_changed_tag_beside_a_deleted_paragraph_is_reported(tmp_path):
+    project = Project(tmp_path, "en.html", "de.html")
+    project.update("<p>one</p>\n<p>two</p>\n")
+    project.write("de.html", '<p class="breit">TWO</p>\n')
+    assert project.update() == "<p>ONE</p>\n<p>TWO</p>\n"
+    assert project.dropped == ['<p class="breit">']
+
+
+def test_a_reviewers_times_and_cues_stay_when_the_numbers_shift(tmp_path):
+    def cues(*items):
+        cue = "{}\n00:00:{:02},000 --> 00:00:{:02},900\n{}\n"
+        return "\n".join(cue.format(i, x, x, text) for i, (x, text) in enumerate(items, 1))
+
+    project = Project(tmp_path, "en.srt", "de.srt")
+    project.update(cues((10, "One."), (20, "Two."), (30, "Six.")))
+    project.write("de.srt", cues((10, "ONE."), (15, "Dazu."), (21, "TWO."), (30, "SIX.")))
+    text = project.update(cues((5, "New."), (10, "One."), (20, "Two."), (30, "Six.")))
+    assert text == cues((5, "NEW."), (10, "ONE."), (15, "Dazu."), (21, "TWO."), (30, "SIX."))
+    assert not project.said
 
 
 def test_without_a_record_a_page_is_paired_or_refused(page):
@@ -168,6 +224,80 @@ def test_a_catalogue_keeps_a_renamed_keys_text_and_comments_on_a_changed_one(tmp
         "c=HELP ME\nextra=Mehr\n"
     )
     assert project.dropped == ["Zu"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "first", "reviewed", "second", "expected", "dropped"),
+    [
+        ("properties", "a=One\n", "a=ONE\nb=Zwei\n", "b=Two\na=One\n", "b=Zwei\na=ONE\n", []),
+        (
+            "json",
+            '{"a": "One"}',
+            '{"a": "ONE", "b": "Zwei"}',
+            '{"a": "One", "b": {"c": "Two"}}',
+            '{"a": "ONE", "b": {"c": "TWO"}}',
+            ["Zwei"],
+        ),
+        (
+            "json",
+            '{"a": ["One"]}',
+            '{"a": ["ONE", "Extra"]}',
+            '{"a": ["One", "Two"]}',
+            '{"a": ["ONE", "TWO",\n"Extra"]}',
+            [],
+        ),
+        (
+            "yml",
+            "en:\n  a: [One]\n  b: Two # Short.\n",
+            "de:\n  a: [ONE, Extra]\n  b: &x TWO # Short.\n  c: *x\n",
+            "en:\n  a: [One]\n  b: Six # Short.\n",
+            "de:\n  a: [ONE,\n  Extra]\n  b: &x SIX # Short.\n  c: *x\n",
+            [],
+        ),
+        (
+            "xml",
+            '<resources>\n<string name="a">One</string>\n</resources>',
+            '<resources xmlns:t="t">\n<string name="a" t:ignore="Typos">ONE</string>\n'
+            '<dimen name="wide">9dp</dimen>\n</resources>',
+            '<resources>\n<string name="a">Two</string>\n</resources>',
+            '<resources xmlns:t="t">\n<string name="a" t:ignore="Typos">TWO</string>\n'
+            '<dimen name="wide">9dp</dimen>\n</resources>',
+            [],
+        ),
+        (
+            "xml",
+            '<resources><string name="a">One</string></resources>',
+            '<!DOCTYPE resources><resources><string name="a">ONE</string></resources>',
+            '<resources><string name="a">Two</string></resources>',
+            '<resources><string name="a">TWO</string></resources>',
+            ['<!DOCTYPE resources><resources><string name="a">'],
+        ),
+    ],
+)
+def test_what_a_reviewer_added_to_a_catalogue_stays_valid_or_is_reported(
+    suffix, first, reviewed, second, expected, dropped, tmp_path
+):
+    project = Project(tmp_path, f"en.{suffix}", f"de.{suffix}")
+    project.update(first)
+    project.write(project.output, reviewed)
+    assert (project.update(second), project.dropped) == (expected, dropped)
+    assert project.update() == expected and not project.said
+
+
+def test_an_addition_that_would_make_the_page_invalid_is_reported(page):
+    page.update('+++\ntitle = "one"\n+++\n')
+    page.correct('"ONE"\n', '"ONE"\nsummary = "Kurz"\n')
+    assert page.update('+++\ntitle = "one"\nsummary = 5\n+++\n').count("summary") == 1
+    assert page.dropped == ['summary = "Kurz"']
+
+
+def test_the_forms_of_a_renamed_plural_do_not_change_places(tmp_path):
+    project = Project(tmp_path, "en.json", "pl.json", "pl")
+    plural = '{"K_one": "{{count}} dog", "K_other": "{{count}} dogs"}'
+    forms = json.loads(project.update(plural.replace("K", "a")))
+    project.write("pl.json", json.dumps(forms | {"a_many": "{{count}} psow"}))
+    forms = json.loads(project.update(plural.replace("K", "b")))
+    assert [key for key, text in forms.items() if "psow" in text] == ["b_many"]
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def test_a_catalogue_follows_its_template(tmp_path):
     project.update(template("new", '#: b.c:2\nmsgid "open"\nmsgstr ""\n', plural("many dogs")))
     assert_compiles(tmp_path / "de.po")
     assert '# Agreed.\n#: b.c:2\nmsgid "open"\nmsgstr "Auf"' in project.text()
-    assert project.dropped == ["ONE DOG", "DOGS", "Zu"] and "open" not in project.read
+    assert project.dropped == ["ONE DOG", "DOGS", "Zu", "HELP"] and "open" not in project.read
     obsolete = polib.pofile(project.text()).obsolete_entries()
     assert [(x.msgid, x.msgstr) for x in obsolete] == [("close", "Zu"), ("help", "HELP")]
     before = project.files()
@@ -84,6 +84,14 @@ def test_xliff_keeps_units_by_their_name_or_their_source(version, tmp_path):
     before = project.files()
     project.update()
     assert project.files() == before
+
+
+def test_xliff_keeps_a_comment_between_units_and_reports_a_note_of_the_header(tmp_path):
+    project = Project(tmp_path, "en.xlf", "de.xlf")
+    project.update(xliff(1, ("a", "open")))
+    project.correct("<body>", "<header><note>Sie, nicht du.</note></header><body><!-- Ute -->")
+    assert '<!-- Ute -->\n<trans-unit id="a"' in project.update(xliff(1, (1, "new"), ("a", "open")))
+    assert project.dropped == ["<note>Sie, nicht du.</note>"]
 
 
 def test_a_near_match_is_offered_to_the_reviewer():

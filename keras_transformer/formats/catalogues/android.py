@@ -12,6 +12,7 @@ from keras_transformer.formats.catalogues.catalogue import Catalogue, Forms, on_
 from keras_transformer.formats.catalogues.entries import Entry, Key, Span, removals
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.source_text import Edit, SourceText
+from keras_transformer.formats.units import TextDocument
 from keras_transformer.formats.xml.xml_source import XmlSource
 from keras_transformer.formats.xml.xml_stream import Element, children, name_of
 from keras_transformer.text import parsing
@@ -20,6 +21,7 @@ from keras_transformer.text.segment import Problem, Segment, Text, Translation, 
 from keras_transformer.text.syntaxes import printf
 
 _COMMENTS = regex.compile(r"<!\[CDATA\[.*?\]\]>(*SKIP)(*FAIL)|<!--.*?-->", regex.DOTALL)
+_ATTRIBUTE = regex.compile(r"""\s++([^\s=]++)\s*+=\s*+(?:"[^"]*+"|'[^']*+')""")
 _ARGUMENT_WITHOUT_A_NUMBER = regex.compile(rf"(?!%\d++\$)(?:{printf.ARGUMENT})", regex.VERBOSE)
 _REORDERED = Problem(
     "placeholder",
@@ -54,6 +56,7 @@ class AndroidStrings(Catalogue):
             own = [self._entry(*each) for each in _strings_in(element)]
             is_wanted = own and _is_for_translation(element, own)
             entries += own if is_wanted or self.is_translation else []
+            entries += [self._other_resource(element)] if self.is_translation and not own else []
             self._unwanted += [] if is_wanted else [element]
         starts, comments = [entry.start for entry in entries], []
         for found in _COMMENTS.finditer(source.text):
@@ -69,6 +72,21 @@ class AndroidStrings(Catalogue):
         is_message = not (is_reference and regex.fullmatch(r"[@?][\w*+:./]++", text))
         outer = span.start, span.stop
         return Entry(key, *span[1:3], outer, text, is_message, detail=parts)
+
+    def _other_resource(self, element: Element) -> Entry:
+        """A size or the like, which a reviewer has added. An update keeps it among the strings."""
+        span, key = self._xml.spans[element], ("string", f"@{element.tag}/{element.get('name')}")
+        outer = span.start, span.stop
+        return Entry(key, *outer, outer, self._xml.whole(element), is_message=False)
+
+    def encode_update(self, text: str, earlier: TextDocument) -> bytes:
+        """The file, with the attributes that a reviewer gave the root, such as `xmlns:tools`."""
+        assert isinstance(earlier, AndroidStrings), "An update keeps its format."
+        theirs = earlier._xml.tags(earlier._xml.root)[0]
+        ours = self._xml.tags(self._xml.root)[0]
+        known = {found[1] for found in _ATTRIBUTE.finditer(ours)}
+        added = "".join(x[0] for x in _ATTRIBUTE.finditer(theirs) if x[1] not in known)
+        return self.encode(text.replace(ours, f"{ours[:-1]}{added}>", 1))
 
     def has_messages(self, is_named_by_user: bool) -> bool:
         """Whether there is a string to translate. In a folder, it must also look like text."""

@@ -1,6 +1,7 @@
 """What all catalogues in one language share: entries become units, with the target's plurals."""
 
 import abc
+import bisect
 import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -106,9 +107,14 @@ class Catalogue(TextDocument):
         """The target's forms for entries that look like a plural. Empty if they are none."""
         return {}
 
-    def head(self, entry: Entry) -> str:
+    def copied_head(self, entry: Entry) -> str:
         """What stands before the value in a copy of the entry."""
         return self.source.text[entry.outer[0] : entry.start]
+
+    def separator(self, unit: Unit) -> str:
+        """A comma, if the unit's neighbours are separated by commas."""
+        index = bisect.bisect_left(self.entries, unit.start, key=lambda entry: entry.start)
+        return "," * self.entries[index].has_commas
 
     def messages(self) -> list[Entry]:
         """The entries to translate."""
@@ -162,7 +168,9 @@ class Catalogue(TextDocument):
                 value = text[model.start : model.stop]
                 if form not in forms:
                     later = (x for x in FORMS[FORMS.index(form) :] if x in forms and x in origins)
-                    head = regex.sub(rf"(?r)(?<![a-z]){origin.form}\b", form, self.head(model), 1)
+                    head = regex.sub(
+                        rf"(?r)(?<![a-z]){origin.form}\b", form, self.copied_head(model), 1
+                    )
                     new = head + value + text[model.stop : model.outer[1]]
                     yield insertion(self.source, new, before=forms[next(later)])
                 elif form != origin.form:

@@ -107,9 +107,9 @@ class YamlCatalogue(Catalogue):
         kept = ["zero", "one", *(form for form in forms if forms[form].detail.has_anchor)]
         return plurals.origins({form: entry.text for form, entry in forms.items()}, kept=kept)
 
-    def head(self, entry: Entry) -> str:
+    def copied_head(self, entry: Entry) -> str:
         """An anchor may be defined only once."""
-        return _ANCHOR.sub("", super().head(entry))
+        return _ANCHOR.sub("", super().copied_head(entry))
 
     def messages(self) -> list[Entry]:
         """The strings, without the formats of dates and numbers."""

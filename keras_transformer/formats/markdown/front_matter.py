@@ -40,7 +40,7 @@ def units_of(source: SourceText, stop: int, name: str) -> Iterator[Unit]:
             write = functools.partial(_spelling, segment, text[start:end], is_toml)
             words = " ".join(value.split())
             span = offset + start, offset + end
-            yield Unit(key.lower(), *span, outer, [segment], write, source=words)
+            yield Unit(key.lower(), *span, outer, [segment], write, source=words, is_unique=True)
 
 
 def _in_yaml(text: str, name: str) -> Iterator[_Value]:

@@ -50,7 +50,7 @@ class _Block(NamedTuple):
 
 
 def merge(template: Catalogue, old: Catalogue) -> tuple[str | None, list[Dropped]]:
-    """The template with the old translations, and the reviewed ones that have become obsolete.
+    """The template with the old translations, and a list of those that have become obsolete.
 
     The text is None if the old catalogue is already up to date.
     """
@@ -69,7 +69,7 @@ def merge(template: Catalogue, old: Catalogue) -> tuple[str | None, list[Dropped
                 f"{OUR_COMMENT[:-2]} kept this earlier translation: {x!r}" for x in earlier.texts
             ]
             entries.append([*earlier.remarks, *notes, *new.lines])
-            dropped += _reviewed(earlier)
+            dropped += _as_dropped(earlier)
         else:
             entries.append(_joined(new, earlier) if earlier else new.lines)
     if entries == before:
@@ -83,7 +83,7 @@ def merge(template: Catalogue, old: Catalogue) -> tuple[str | None, list[Dropped
         entries.insert(0, [_CHARSET.sub("UTF-8", x) for x in _Block.of(owner, owner.header).lines])
     newline = newline_of("".join(old.lines[:1]))
     text = newline.join("".join(line + newline for line in lines) for lines in entries)
-    return text, dropped + [each for block in gone for each in _reviewed(block)]
+    return text, dropped + [each for block in gone for each in _as_dropped(block)]
 
 
 def _joined(new: _Block, old: _Block) -> list[str]:
@@ -111,9 +111,9 @@ def _made_obsolete(block: _Block) -> list[str]:
     return [*block.remarks, *flags, *(f"#~ {line}" for line in block.source + block.translation)]
 
 
-def _reviewed(block: _Block) -> list[Dropped]:
-    texts = [] if "fuzzy" in block.entry.flags else block.texts
-    return [Dropped(f"line {block.entry.msgstr + 1}", text) for text in texts]
+def _as_dropped(block: _Block) -> list[Dropped]:
+    """A reviewer may edit a fuzzy entry without accepting it, so such an entry counts too."""
+    return [Dropped(f"line {block.entry.msgstr + 1}", text) for text in block.texts]
 
 
 def _obsolete(catalogue: Catalogue) -> Iterator[tuple[list[str], _Block | None]]:

@@ -7,6 +7,7 @@ are found here, by their lines of times.
 import functools
 import html
 import itertools
+import string
 from collections.abc import Iterator, Sequence
 
 import regex
@@ -26,6 +27,7 @@ from keras_transformer.text.syntaxes.syntax import Syntax, as_code
 _SRT = (*dialects.PROSE, Syntax(cue_lines.TAG, as_code("void")))
 # Subtitles that were converted from ASS keep its line breaks. A path of Windows has none.
 _LINE_BREAK = regex.compile(r"(\\[Nn](?<!\b[A-Z]:(?:\\\w{1,40}){1,20}))")
+_NUMBER = regex.compile(r"^\d++(?=[ \t]*+\r?\n.*-->)", regex.MULTILINE)
 
 
 class _Sentence:
@@ -60,6 +62,9 @@ class _Sentence:
 
 class Subtitles(TextDocument):
     """A file in SRT, or in WebVTT if it starts with that name."""
+
+    # The numbers of the cues shift with each new cue, so they are not a reviewer's work.
+    filler = TextDocument.filler + string.digits
 
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data, name)
@@ -108,12 +113,12 @@ class Subtitles(TextDocument):
         return start, end
 
     def read_units(self, direction: Direction) -> list[Unit]:
-        """The text of each cue, and WebVTT's header, styles and notes."""
+        """The times and the text of each cue, and WebVTT's header, styles and notes."""
         for cue in self._cues:
             cue.lines = self._lines(cue)
         for lines in sentences(self._cues):
             self._sentences |= dict.fromkeys(lines, _Sentence(lines, self._is_vtt))
-        units = [self._unit(cue) for cue in self._cues if cue.indices]
+        units = [unit for cue in self._cues if cue.indices for unit in self._units(cue)]
         return sorted([*units, *self._other_units()], key=lambda unit: unit.start)
 
     def _lines(self, cue: Cue) -> list[Line]:
@@ -129,14 +134,25 @@ class Subtitles(TextDocument):
     def _span(self, first: int, last: int) -> tuple[int, int]:
         return self.source.starts[first], self.source.starts[last] + len(self._texts[last])
 
-    def _unit(self, cue: Cue) -> Unit:
+    def _units(self, cue: Cue) -> tuple[Unit, Unit]:
         spoken = (line.original or line for line in cue.lines if line.content.parts)
         segments = list(dict.fromkeys(self._sentences[line].segment for line in spoken))
         start, stop = self._span(cue.indices[0], cue.indices[-1])
         texts = [*(self._texts[i] for i in cue.indices), *(spelled(x.parts) for x in segments)]
         write = functools.partial(self._spelling, cue, segments, self.source.text[start:stop])
         outer = self.source.starts[cue.first], stop
-        return Unit("cue", start, stop, outer, segments, write, source=" ".join(texts))
+        times = cue.first + ("-->" not in self._texts[cue.first])
+        return (
+            Unit("time", *self._span(times, times), outer),
+            Unit("cue", start, stop, outer, segments, write, source=" ".join(texts)),
+        )
+
+    def encode_update(self, text: str, earlier: TextDocument) -> bytes:
+        """The file. Its cues are numbered anew if a reviewer's cue has the number of another."""
+        numbers, count = _NUMBER.findall(text), itertools.count(1)
+        if not self._is_vtt and len(set(numbers)) < len(numbers):
+            text = _NUMBER.sub(lambda _: str(next(count)), text)
+        return self.encode(text)
 
     def _other_units(self) -> Iterator[Unit]:
         """The blocks of lines outside of the cues, and the cues without text."""

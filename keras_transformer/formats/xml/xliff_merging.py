@@ -1,7 +1,10 @@
 """Bringing a translated XLIFF file up to a new export of its sources."""
 
+import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+import regex
 
 from keras_transformer.formats.document import Dropped
 from keras_transformer.formats.html.start_tags import spelled_value, with_attribute
@@ -13,6 +16,9 @@ from keras_transformer.formats.xml.xml_stream import Element, children
 
 AddNotes = Callable[[Element, list[str]], Edit]
 _NAMES = ("id", "resname", "name")
+_REMARK = regex.compile(
+    r"<!\[CDATA\[.*?\]\]>(*SKIP)(*FAIL)|<!--.*?-->|<note\b[^>]*+(?<!/)>.*?</note\s*+>", regex.DOTALL
+)
 
 
 def merge(new: XmlSource, old: XmlSource, add_notes: AddNotes) -> tuple[str | None, list[Dropped]]:
@@ -40,7 +46,11 @@ def merge(new: XmlSource, old: XmlSource, add_notes: AddNotes) -> tuple[str | No
             if _targets(own) or not _targets(unit):
                 edits.append(Edit(span.start, span.stop, _renamed(old, own, new.tags(unit)[0])))
         elif texts := list(_by_people(own, unit)):
-            edits.append(add_notes(unit, [f"the earlier source had: {text}" for text in texts]))
+            edits.append(
+                add_notes(
+                    unit, [f"before the source changed, this unit had: {text}" for text in texts]
+                )
+            )
     successors = {own: unit for unit, own in heirs.items()}
     dropped = [
         Dropped(f"line {unit.sourceline}", text)
@@ -48,7 +58,26 @@ def merge(new: XmlSource, old: XmlSource, add_notes: AddNotes) -> tuple[str | No
         if unit not in kept
         for text in _by_people(unit, successors.get(unit))
     ]
+    starts = [old.spans[unit].start for unit in earlier]
+    following = [*map(successors.get, earlier), None]
+    for start, spelling in _remarks_outside(earlier, old):
+        if spelling in new.text:
+            continue
+        owner = following[bisect.bisect(starts, start)]
+        if spelling.startswith("<!--") and owner is not None:
+            place = new.spans[owner].start
+            edits.append(Edit(place, place, spelling + new.space_before(owner)))
+        else:
+            dropped.append(Dropped(old.place(start), spelling))
     return edited(new.text, edits), dropped
+
+
+def _remarks_outside(units: Iterable[Element], xml: XmlSource) -> Iterator[tuple[int, str]]:
+    """The position and the spelling of each comment and each note that is in none of the units."""
+    spans = [xml.spans[unit] for unit in units]
+    edges = [0, *(edge for span in spans for edge in (span.start, span.stop)), len(xml.text)]
+    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        yield from ((x.start(), x[0]) for x in _REMARK.finditer(xml.text, start, stop))
 
 
 def _units(xml: XmlSource) -> dict[Element, tuple[tuple[str, ...], str]]:

@@ -1,13 +1,17 @@
 """Carrying over the comments and the entries that a reviewer has added to a catalogue."""
 
-from collections.abc import Mapping
+import itertools
 
 from keras_transformer.formats.document import Dropped
 from keras_transformer.formats.source_text import Edit
 from keras_transformer.formats.units import COMMENT, TextDocument, Unit
 from keras_transformer.translation.updating.merge import Merge
-from keras_transformer.translation.updating.reading import source_lines
-from keras_transformer.translation.updating.record import Line
+from keras_transformer.translation.updating.reading import (
+    lead_hash,
+    lead_spans,
+    source_lines,
+    words_in,
+)
 
 _OLD_TEXT = "keras-transformer: the earlier translation of {key} was: {text}"
 
@@ -18,13 +22,11 @@ class CatalogueAdditions:
     A person's translation that no longer applies becomes a comment, if the format has comments.
 
     Attributes:
-        edits: The insertions into the source's text.
+        edits: The changes to the source's text.
         dropped: What has no place.
     """
 
-    def __init__(
-        self, source: TextDocument, _: Mapping[Unit | None, Line], old: TextDocument, merge: Merge
-    ) -> None:
+    def __init__(self, source: TextDocument, old: TextDocument, merge: Merge) -> None:
         self._source, self._old, self._merge = source, old, merge
         self.edits: list[Edit] = []
         self.dropped: list[Dropped] = []
@@ -37,8 +39,26 @@ class CatalogueAdditions:
         for unit in added:
             if unit.kind == COMMENT and lines[self._indices[unit]].markup not in merge.comments:
                 self._place_comment(unit)
-        for unit in (each for each in added if each.kind != COMMENT):
+        entries = [each for each in added if each.kind != COMMENT]
+        keyed = [(x.key, x) for x in source.units if x.key] if entries else []
+        self._taken = {key[:length] for key, _ in keyed for length in range(1, len(key) + 1)}
+        self._last_children = {key[:-1]: unit for key, unit in keyed}
+        self._next_units = dict(itertools.pairwise(source.units if entries else ()))
+        for unit in entries:
             self._place_entry(unit)
+        self._keep_heads()
+
+    def _keep_heads(self) -> None:
+        """Keep what a reviewer has added before a value, such as an attribute or an anchor."""
+        text, leads = self._old.source.text, lead_spans(self._old)
+        for line, _, unit in filter(None, self._merge.olds):
+            if not (unit.key and (heir := self._merge.heirs.get(unit))):
+                continue
+            ours, theirs = self._old.head(unit), self._source.head(heir)
+            if ours == theirs or "\n" in ours + theirs or not words_in(ours) > words_in(theirs):
+                continue
+            if lead_hash(self._old, text[slice(*leads[self._indices[unit]])]) != line.lead:
+                self.edits.append(Edit(heir.outer[0], heir.start, ours))
 
     def _neighbours(self, unit: Unit, step: int) -> "map[Unit]":
         """The old units after this one or, with a `step` of -1, those before it."""
@@ -54,7 +74,7 @@ class CatalogueAdditions:
             if is_trailing
             else next((x for x in self._neighbours(comment, 1) if x.key), None)
         )
-        spelling = text[slice(*comment.outer)]
+        spelling = self._old.whole(comment)
         if owner in self._added and owner:
             self._comments.setdefault(owner, []).append(spelling)
         elif owner is None or owner in self._merge.heirs:
@@ -63,26 +83,33 @@ class CatalogueAdditions:
             self._drop(comment)
 
     def _place_entry(self, entry: Unit) -> None:
-        heirs, parent = self._merge.heirs, (entry.key or ())[:-1]
-        comma, spelling = (
-            "," * ("," in self._source.filler),
-            self._old.source.text[slice(*entry.outer)],
-        )
-        for step in (-1, 1):
-            siblings = (x for x in self._neighbours(entry, step) if x.key and x.key[:-1] == parent)
-            if sibling := next((heirs[x] for x in siblings if x in heirs), None):
-                start, stop = sibling.outer
-                gap = self._source.source.newline + self._indentation(start)
-                text = gap.join([*self._comments.get(entry, ()), spelling])
-                after, before = (
-                    Edit(stop, stop, comma + gap + text),
-                    Edit(start, start, text + comma + gap),
+        heirs, key = self._merge.heirs, entry.key or ("",)
+        is_an_item = key[-1].isdigit() and key[-1] not in self._old.head(entry)
+        for step in (-1, 1) if is_an_item or key not in self._taken else ():
+            others = (x for x in self._neighbours(entry, step) if x.key and x.key[:-1] == key[:-1])
+            if sibling := next((heirs[x] for x in others if x in heirs), None):
+                # A program finds the items of a list by their numbers, so those must not shift.
+                self._put_beside(
+                    self._last_children[key[:-1]] if is_an_item else sibling, entry, step
                 )
-                self.edits.append(after if step < 0 else before)
                 return
         self.dropped += [Dropped(self._old.place(entry), x) for x in self._comments.get(entry, ())]
         self._drop(entry)
         self._keep_as_a_comment(entry)
+
+    def _put_beside(self, sibling: Unit, entry: Unit, step: int) -> None:
+        """Put an added entry after a unit of the source if `step` is -1, and else before it."""
+        source, (start, stop) = self._source, sibling.outer
+        comma, gap = source.separator(sibling), source.source.newline + self._indentation(start)
+        text = gap.join([*self._comments.get(entry, ()), self._old.whole(entry)])
+        if step > 0:
+            self.edits.append(Edit(start, start, text + comma + gap))
+            return
+        following = self._next_units.get(sibling)
+        if following and following.kind == COMMENT and not comma:
+            is_trailing = not source.source.text[stop : following.start].strip(" \t")
+            stop = following.stop if is_trailing else stop
+        self.edits.append(Edit(stop, stop, comma + gap + text))
 
     def _drop(self, unit: Unit) -> None:
         self.dropped.append(Dropped(self._old.place(unit), self._old.wording(unit)))
@@ -102,9 +129,8 @@ class CatalogueAdditions:
         else:
             start = text.rfind("\n", 0, unit.outer[0]) + 1
             line = self._indentation(unit.outer[0]) + comment
-            if (
-                not start and text[: unit.outer[0]].strip()
-            ):  # Nothing may precede XML's declaration.
+            # Nothing may precede XML's declaration.
+            if not start and text[: unit.outer[0]].strip():
                 start = unit.outer[0]
         self.edits.append(Edit(start, start, line + newline))
 

@@ -25,16 +25,18 @@ from keras_transformer.translation.updating.records import Records
 from keras_transformer.translation.updating.revision import (
     BilingualRevision,
     Revision,
+    SpareKey,
     UnitRevision,
+    spare_key,
 )
 
 _COPY = "copy"  # The kind of the record's one line for a file that is copied.
 
 
 class Update:
-    """The constructor compares the sources with their translations. It needs no model.
+    """The update of one job's outputs. Making it finds what is stale, and `run` writes that.
 
-    It calls `direction_of_the_model` only if no record names the languages.
+    Finding needs no model: `direction_of_the_model` is called only if no record names the languages.
 
     Attributes:
         direction: The languages of the translations.
@@ -74,10 +76,10 @@ class Update:
         Returns the outputs that hand a translation to a new place.
         """
         revisions = {x: y for x, y in self._revisions.items() if isinstance(y, UnitRevision)}
-        spares = defaultdict[tuple[str, str, str], list[Old]](list)
+        spares = defaultdict[SpareKey, list[Old]](list)
         owned = [(each.kind, old) for each in revisions.values() for old in each.spare]
         for kind, old in [*owned, *itertools.chain(*map(self._spares_in, self._orphans))]:
-            spares[kind.name, old.line.kind, old.line.words].append(old)
+            spares[spare_key(kind, old.line, old.unit)].append(old)
         for rivals in spares.values():
             rivals.sort(key=lambda old: not old.is_by_a_person)
         for revision in revisions.values():
@@ -163,7 +165,11 @@ class Update:
         revision = self._revisions[output]
         for place, text in revision.dropped:  # Show them before they are gone from the disk.
             self.summary.dropped.append((str(output), place, text))
-            warn(f"{output}, {place}: this text has no place in the new release: {text}")
+            warn(
+                f"{output}, {place}: this could not be kept, so copy it back if you need it: {text}"
+            )
+        for note in revision.notes:
+            warn(f"{output}: {note}")
         lines = revision.lines if isinstance(revision, UnitRevision) else None
         if not output.exists() or output.read_bytes() != data:
             if lines:

@@ -33,7 +33,8 @@ class Merge:
 
     Attributes:
         earlier: The old translation, if there is one.
-        olds: For each unit of the old source, its translation, or None if that was deleted.
+        olds: For each unit of the old source, its translation, or None if that was deleted. Then
+            come the entries that a reviewer had added, and whose keys the source now has too.
         tail: The hash of the markers after the old source's last unit.
         comments: The hashes of the comments of both sources. A reviewer has added all others.
         heirs: For a unit of the old translation, the new source's unit that has its place.

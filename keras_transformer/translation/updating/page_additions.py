@@ -1,6 +1,7 @@
 """Carrying over what a reviewer has added to a page, or has changed between its units."""
 
 import itertools
+import re
 from collections.abc import Mapping
 
 from keras_transformer.formats.document import Dropped
@@ -10,17 +11,21 @@ from keras_transformer.translation.updating.merge import Merge
 from keras_transformer.translation.updating.reading import lead_hash
 from keras_transformer.translation.updating.record import Line
 
+_FIRST_MARKER = re.compile(r"[\s\d]*+(<\w+|[^\w\s])")
+
 
 class PageAdditions:
-    """Looks at each gap between two units of the old translation that have a source.
+    """Finds the edits that put a reviewer's additions into the new page.
 
-    An added unit that touches one of the two stays beside it. The rest of the gap is the second
-    unit's lead, such as a heading's marks or a cue's times. If a reviewer has changed the lead, it
-    stays as long as the source's lead does.
+    In the old translation, a gap lies between each two units that translate a source. An added unit
+    in the gap stays beside the neighbour that it touches. The rest of the gap is the second unit's
+    lead: its markers or tags, such as a heading's `##`. A lead that a reviewer has changed stays
+    until the source's lead changes too.
 
     Attributes:
         edits: The changes to the source's text.
         dropped: What has no place.
+        notes: What the reviewer should look at.
     """
 
     def __init__(
@@ -34,6 +39,9 @@ class PageAdditions:
         self._text = old.source.text
         self.edits: list[Edit] = []
         self.dropped: list[Dropped] = []
+        self.notes: list[str] = []
+        self._lost = {each.unit for each in merge.lost}
+        self._unique_kinds = {unit.kind for unit in source.units if unit.is_unique}
         self._before = dict(zip([*source.units, None], [None, *source.units], strict=True))
         # The hash of each unit's lead in the old source, and the unit that stood before it there.
         units = [each and each.unit for each in merge.olds]
@@ -87,6 +95,12 @@ class PageAdditions:
                 before_right.insert(0, (block := blocks.pop(), text[block.outer[0] : stop]))
                 stop = block.outer[0]
 
+        # A reviewer may have split a translation in two, and then this part is outdated as well.
+        if {left, right} & self._lost and (texts := [x for x in added if x.segments]):
+            self.notes.append(
+                "this addition stays, but the text beside it is new, so check it: "
+                + self._old.wording(texts[0])
+            )
         recorded, predecessor = self._leads[right]
         lead = text[first:last]
         if added and inner[0] <= inner[1]:
@@ -124,20 +138,20 @@ class PageAdditions:
             ((i, is_after or i < index) for i in range(index, -1, -1)),
             ((i, False) for i in range(index + 1, len(self._found))),
         )
-        for place, goes_after in nearby:
+        for place, goes_after in () if block.kind in self._unique_kinds else nearby:
             heir = self._merge.heirs.get(self._found[place])
             if heir and self._shape(self._found[place]) in shapes:
-                own = self._text[slice(*block.outer)]
+                own = self._old.whole(block)
                 gap = spelling.removesuffix(own) if is_after else spelling.removeprefix(own)
                 at = heir.outer[goes_after]
                 self.edits.append(Edit(at, at, self._lined(gap + own if goes_after else own + gap)))
                 return
-        self.dropped.append(Dropped(self._old.place(block), self._text[slice(*block.outer)]))
+        self.dropped.append(Dropped(self._old.place(block), self._old.whole(block)))
 
     def _shape(self, unit: Unit) -> tuple[str, str]:
-        """The unit's kind and its markers, in which the number of an item or a cue is left out."""
-        markers = self._text[unit.outer[0] : unit.start]
-        return unit.kind, "".join(x for x in markers.strip()[:3] if not x.isdigit())
+        """The unit's kind, and the tag or the sign that starts it, such as `<li` or `-`."""
+        found = _FIRST_MARKER.match(self._text, unit.outer[0], unit.start)
+        return unit.kind, found[1] if found else ""
 
     def _is_filler(self, start: int, stop: int) -> bool:
         return start <= stop and not self._text[start:stop].strip(self._old.filler)

@@ -70,9 +70,23 @@ def source_lines(document: UnitDocument) -> list[Line]:
     lines.append(Line(END, markup=document.frame and markup_hash(document.frame)))
     if not isinstance(document, TextDocument):
         return lines
-    edges = [0, *(edge for unit in document.units for edge in (unit.start, unit.stop)), None]
-    leads = (document.source.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
-    return [x._replace(lead=lead_hash(document, y)) for x, y in zip(lines, leads, strict=True)]
+    leads = (document.source.text[slice(*span)] for span in lead_spans(document))
+    return [
+        line._replace(lead=lead_hash(document, lead), layout=short_hash(lead.splitlines(), 4))
+        for line, lead in zip(lines, leads, strict=True)
+    ]
+
+
+def lead_spans(document: TextDocument) -> list[tuple[int, int]]:
+    """The span between each unit and the one before it, and then the span after the last unit."""
+    inner = (edge for unit in document.units for edge in (unit.start, unit.stop))
+    edges = [0, *inner, len(document.source.text)]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def words_in(markers: str) -> set[str]:
+    """The runs of letters in a text."""
+    return set(re.findall(r"[^\W\d_]+", markers))
 
 
 def sketch(text: str) -> str:
@@ -108,7 +122,13 @@ def find_lines(lines: Sequence[Line], translation: UnitDocument) -> Pairs:
         free = [i for i in unit_indices if i not in taken and units[i].kind != COMMENT]
         first = [(lines[i].kind, lines[i].sketch) for i in lost]
         second = [(units[i].kind, sketch(translation.wording(units[i]))) for i in lost and free]
-        pairs |= {lost[a]: free[b] for a, b in _most_alike(first, second)}
+        found = dict(_most_alike(first, second))
+        # A reviewer may have made a heading of a paragraph, or the reverse.
+        rest = set(range(len(lost))) - set(found), set(range(len(free))) - set(found.values())
+        if len(rest[0]) == len(rest[1]) == 1:
+            (a,), (b,) = rest
+            found |= {a: b} if {first[a][0], second[b][0]} == {"paragraph", "heading"} else {}
+        pairs |= {lost[a]: free[b] for a, b in found.items()}
     return pairs
 
 

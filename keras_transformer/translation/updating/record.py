@@ -29,6 +29,7 @@ class Line(NamedTuple):
         words: The words of its source. It is empty for a unit that a reviewer has added.
         markup: All of its source, with links and formatting.
         lead: The markers or tags between it and the unit before it.
+        layout: All that is between those two, with the indentation and the blank lines.
         output: Its translation, as the last update saw it.
         sketch: A hash of that translation which changes little when the text changes little.
         author: `PERSON` if a person had written or changed that translation, or else `MACHINE`.
@@ -39,9 +40,15 @@ class Line(NamedTuple):
     words: str = ""
     markup: str = ""
     lead: str = ""
+    layout: str = ""
     output: str = ""
     sketch: str = ""
     author: str = ""
+
+    @property
+    def of_the_source(self) -> "Line":
+        """The line without what it says of the translation."""
+        return self._replace(output="", sketch="", author="")
 
 
 class Record:

@@ -9,7 +9,9 @@ from keras_transformer.translation.updating.record import NAME, Line, Record
 
 
 class Records:
-    """An output stays in the record that lists it, so a user may update a folder or one file of it.
+    """Finds, for each output, the record that lists it, which may be that of a folder above it.
+
+    So a user may update a whole folder at one time, and a single file of it at another.
 
     Attributes:
         path: The job's own record, which gets the outputs that no record lists yet.

@@ -8,14 +8,18 @@ from keras_transformer.formats.units import TextDocument, Unit
 from keras_transformer.translation.updating.catalogue_additions import CatalogueAdditions
 from keras_transformer.translation.updating.merge import Merge, Old
 from keras_transformer.translation.updating.page_additions import PageAdditions
-from keras_transformer.translation.updating.reading import replaced
+from keras_transformer.translation.updating.reading import lead_hash, lead_spans, replaced, words_in
 from keras_transformer.translation.updating.record import Line
 
 
 def splice(
-    source: TextDocument, lines: Mapping[Unit | None, Line], merge: Merge, found: Translations
-) -> tuple[bytes, list[Dropped]]:
-    """The new output, and what reviewers had added for which it has no place."""
+    source: TextDocument,
+    lines: Mapping[Unit | None, Line],
+    merge: Merge,
+    found: Translations,
+    keeps_additions: bool,
+) -> tuple[bytes, list[Dropped], list[str]]:
+    """The new output, what reviewers had added for which it has no place, and notes for them."""
     edits = []
     for unit in source.units:
         old = merge.kept.get(unit)
@@ -25,11 +29,40 @@ def splice(
         else:
             edits.append(Edit(unit.start, unit.stop, source.translated(unit, found)))
     if not isinstance(earlier := merge.earlier, TextDocument):
-        return source.encode(edited(source.source.text, edits)), []
-    is_a_catalogue = any(unit.key is not None for unit in (*source.units, *earlier.units))
-    added = (CatalogueAdditions if is_a_catalogue else PageAdditions)(source, lines, earlier, merge)
-    text = edited(source.source.text, [*added.edits, *edits])
-    return source.encode_update(text, earlier), added.dropped
+        return source.encode(edited(source.source.text, edits)), [], []
+    notes = list[str]()
+    if not keeps_additions:
+        dropped = [Dropped(earlier.place(x), earlier.whole(x)) for x in merge.added()]
+    elif any(unit.key is not None for unit in (*source.units, *earlier.units)):
+        entries = CatalogueAdditions(source, earlier, merge)
+        edits, dropped = [*entries.edits, *edits], entries.dropped
+    else:
+        page = PageAdditions(source, lines, earlier, merge)
+        edits, dropped, notes = [*page.edits, *edits], page.dropped, page.notes
+    return source.encode_update(edited(source.source.text, edits), earlier), dropped, notes
+
+
+def lost_leads(merge: Merge, output: TextDocument, dropped: list[Dropped]) -> list[Dropped]:
+    """The markers and tags that a reviewer has changed, and that the update has left out unsaid.
+
+    This catches what the rules for additions miss. Such a lead has a word that is neither in the
+    new `output`, nor in what is already `dropped`, nor in a key.
+    """
+    if not isinstance(earlier := merge.earlier, TextDocument):
+        return []
+    recorded = {old.unit: old.line.lead for old in merge.olds if old}
+    hashes = [*map(recorded.get, earlier.units), merge.tail]
+    text, lost, known = earlier.source.text, [], set[str]()
+    for (start, stop), own in zip(lead_spans(earlier), hashes, strict=True):
+        lead = text[start:stop]
+        if lead_hash(earlier, lead) != own and (words := words_in(lead)):
+            keys = (name for unit in earlier.units for name in unit.key or ())
+            known = known or words_in(
+                " ".join([output.source.text, *(x.text for x in dropped), *keys])
+            )
+            if not words <= known:
+                lost.append(Dropped(earlier.source.place(stop - len(lead.lstrip())), lead.strip()))
+    return lost
 
 
 def _moved(old: Old, source: TextDocument, unit: Unit) -> str:
