@@ -36,7 +36,8 @@ _COPY = "copy"  # The kind of the record's one line for a file that is copied.
 class Update:
     """The update of one job's outputs. Making it finds what is stale, and `run` writes that.
 
-    Finding needs no model: `direction_of_the_model` is called only if no record names the languages.
+    Finding needs no model. `direction_of_the_model` is called only if the languages are in no
+    record.
 
     Attributes:
         direction: The languages of the translations.

@@ -12,6 +12,7 @@ from keras_transformer.translation.updating.reading import lead_hash
 from keras_transformer.translation.updating.record import Line
 
 _FIRST_MARKER = re.compile(r"[\s\d]*+(<\w+|[^\w\s])")
+_DELETED = Unit("deleted", 0, 0, (0, 0))  # It stands for a unit that a reviewer has deleted.
 
 
 class PageAdditions:
@@ -44,7 +45,7 @@ class PageAdditions:
         self._unique_kinds = {unit.kind for unit in source.units if unit.is_unique}
         self._before = dict(zip([*source.units, None], [None, *source.units], strict=True))
         # The hash of each unit's lead in the old source, and the unit that stood before it there.
-        units = [each and each.unit for each in merge.olds]
+        units = [each.unit if each else _DELETED for each in merge.olds]
         self._leads: dict[Unit | None, tuple[str, Unit | None]] = {
             each.unit: (each.line.lead, before)
             for each, before in zip(merge.olds, [None, *units], strict=False)
