@@ -64,7 +64,8 @@ MAKERS: dict[str, Callable[[list[str]], str | bytes]] = {
 }
 
 
-def _write(path: Path, lines: list[str]) -> Path:
+def write_document(path: Path, lines: list[str]) -> Path:
+    """Write the lines as a document of the format that the suffix names."""
     content = MAKERS[path.suffix](lines)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
@@ -118,7 +119,7 @@ def main() -> None:
     translator.review(lines[: options.lines])  # This loads what the first timing would wait for.
     with tempfile.TemporaryDirectory() as scratch:
         for suffix in MAKERS:
-            path = _write(Path(scratch, f"in{suffix}"), lines[: options.lines])
+            path = write_document(Path(scratch, f"in{suffix}"), lines[: options.lines])
             segments, output = _without_the_model(translator, path), Path(scratch, "out")
             works: tuple[Callable[[], object], ...] = (
                 functools.partial(translator.translate_file, path, output, overwrite=True),
@@ -128,7 +129,7 @@ def main() -> None:
             as_file, as_lines = map(min, zip(*rounds, strict=True))
             sizes = (options.size, 10 * options.size)
             many = [f"{lines[n % len(lines)]} Number {n}." for n in range(sizes[1])]
-            small, large = (_cost(translator, _write(path, many[:size])) for size in sizes)
+            small, large = (_cost(translator, write_document(path, many[:size])) for size in sizes)
             figures = {
                 "file / lines": as_file / as_lines,
                 "ms a segment without the model": 1_000 * large[0] / sizes[1],
