@@ -165,6 +165,63 @@ def test_a_block_of_html_gets_no_blank_line():
     assert Run("a.md", given).text == given.replace("a small tool", "A SMALL TOOL")
 
 
+FENCED_MDX = """```mdx-code-block
+import Shelf from './shelf'
+```
+
+````mdx-code-block
+<Shelf>
+    <Item value="keep" label="«a dog»">
+
+«a cat»
+
+```sh
+keep this
+```
+````
+
+- «a bird»
+
+  ```mdx-code-block
+  «a fish»
+  ```
+
+```mdx-code-block
+{isOpen && <b>
+keep this
+```
+
+```mdx-code-block
+</b>}</Item></Shelf>
+```
+"""
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.mdx"])
+def test_a_fenced_block_of_mdx_is_part_of_the_page(name):
+    given, expected = marked(FENCED_MDX)
+    assert Run(name, given).text == expected
+
+
+@pytest.mark.parametrize("above", ["<div markdown>\n\n«a cat»\n\n</div>", "«a cat»"])
+def test_a_definition_needs_no_blank_line_above_it(above):
+    definitions = '  [dog]: https://a.example/dog\n  [big cat]: cats.md "keep"\n'
+    given, expected = marked(f"[«dog»«|][dog»]\n\n{above}\n{definitions}")
+    assert Run("a.md", given).text == expected
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"])
+def test_the_name_of_a_definition_may_follow_a_space(gap):
+    given = f"see [a dog]{gap}[the dogs] and [a] [b c]\n\n[the dogs]: dogs.md\n"
+    assert Run("a.md", given).text.startswith(f"SEE [A DOG]{gap}[the dogs] AND [A] [B C]\n")
+
+
+@pytest.mark.parametrize("sign", ["import A from '@theme/A'", "---\nsidebar_position: 1\n---"])
+def test_an_anchor_of_docusaurus_is_the_id_of_its_heading(sign):
+    site = {"a.mdx": f"{sign}\n\n[see](b.mdx#a-dog)\n", "b.mdx": "## A dog\n"}
+    assert list(translated_site(site))[1] == "## A dogx \\{#a-dog}\n"
+
+
 def test_faulty_toml_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid TOML"):
         Run("a.md", "+++\na = 1\nb = c\n+++\n")

@@ -88,10 +88,11 @@ class Links:
         return found
 
 
-def with_anchors(source: Heading, anchors: Sequence[str], in_braces: bool, content: str) -> str:
+def with_anchors(source: Heading, anchors: Sequence[str], brace: str, content: str) -> str:
     """A translated heading with its source's own anchors, and with those that links need.
 
-    An empty element works wherever HTML does. With `in_braces`, the form is `{#name}`.
+    An anchor is an empty element, which works wherever HTML does. If a `brace` is given, the first
+    anchor has the form `{#name}` instead, and starts with that spelling of `{#`.
     """
     # An unchanged title gives its old anchor, unless that also depends on the headings above.
     if content == "".join(source) and all(_key(x) in _keys(source.title) for x in anchors):
@@ -101,8 +102,8 @@ def with_anchors(source: Heading, anchors: Sequence[str], in_braces: bool, conte
     for anchor in [*_EXPLICIT.findall(source.anchors + source.attributes), *anchors]:
         if anchor in _EXPLICIT.findall(before + title + after):
             continue
-        if in_braces and not after:
-            after = f" {{#{anchor}}}"
+        if brace and not after:
+            after = f" {brace}{anchor}}}"
         else:
             before += f'<a id="{anchor}"></a>'
     return before + title + after

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+import regex
 from markdown_it.token import Token
 
 from keras_transformer.core.errors import InputError, warn
@@ -20,12 +21,20 @@ from keras_transformer.formats.markdown.parser import make_parser
 from keras_transformer.formats.source_text import SourceText
 from keras_transformer.formats.units import TextDocument, Unit
 
+# These are the aliases of its imports, its own kind of fence, and keys of its front matter.
+_SIGNS_OF_DOCUSAURUS = regex.compile(
+    r"""\bfrom\ ["']@(?:theme|site|docusaurus)/ | ^\ *+`{3,}+\ *+mdx-code-block
+    | ^sidebar_(?:label|position):""",
+    regex.VERBOSE | regex.MULTILINE,
+)
+
 
 class _Site(NamedTuple):
     """What the pages of a job know of each other."""
 
     links: Links
     is_hugo: bool
+    is_docusaurus: bool
 
 
 class MarkdownPage(TextDocument):
@@ -41,11 +50,9 @@ class MarkdownPage(TextDocument):
         marks = [line.rstrip() for line in self._lines]
         has_toml = marks[:1] == ["+++"] and "+++" in marks[1:]
         self._body = marks.index("+++", 1) + 1 if has_toml else 0  # The line after front matter.
-        self._parser = make_parser(is_mdx=name.lower().endswith(".mdx"))
-        self._definitions: dict[str, Any] = {}
-        self._tokens: list[Token] = []
-        text = "\n" * self._body + "\n".join(self._lines[self._body :])
-        self._parser.block.parse(text, self._parser, self._definitions, self._tokens)
+        self._parse(is_mdx=name.lower().endswith(".mdx"))
+        if any(x.type == "fence" and x.info.strip() == "mdx-code-block" for x in self._tokens):
+            self._parse(is_mdx=True)  # Docusaurus reads an .md file as MDX too.
         # The parser would skip such a block without a word.
         for token in (x for x in self._tokens if x.level > MAX_NESTING and x.map):
             place = f"{name}, line {(token.map or [0])[0] + 1}"
@@ -56,6 +63,13 @@ class MarkdownPage(TextDocument):
             [*front_matter.units_of(self.source, self._body - 1, name)] if self._body else []
         )
         self._site: _Site | None = None
+
+    def _parse(self, is_mdx: bool) -> None:
+        self._parser = make_parser(is_mdx)
+        self._definitions: dict[str, Any] = {}
+        self._tokens: list[Token] = []
+        text = "\n" * self._body + "\n".join(self._lines[self._body :])
+        self._parser.block.parse(text, self._parser, self._definitions, self._tokens)
 
     def read_units(self, direction: Direction) -> list[Unit]:
         """The paragraphs, headings, cells and titles, and every other leaf of the page."""
@@ -81,11 +95,13 @@ class MarkdownPage(TextDocument):
         found = site.links.anchors(
             self.name, self._text_outside_of_code, [x.title for x in targets]
         )
+        # Docusaurus checks links against these anchors alone. MDX needs their brace escaped.
+        opening = "{#" if has_braces else "\\{#" if site.is_docusaurus else ""
         anchors, finishes = defaultdict[int, list[str]](list), {}
         for index, ((start, heading, _), own) in enumerate(zip(targets, found, strict=True)):
             anchors[start] += own
-            in_braces = has_braces and index < len(blocks.headings)
-            finishes[start] = functools.partial(with_anchors, heading, anchors[start], in_braces)
+            brace = opening if index < len(blocks.headings) else ""
+            finishes[start] = functools.partial(with_anchors, heading, anchors[start], brace)
         return [replace(x, finish=finishes[x.start]) if x.start in finishes else x for x in units]
 
     def _read_site(self) -> _Site:
@@ -93,7 +109,8 @@ class MarkdownPage(TextDocument):
         pages = [x for x in dict.fromkeys([self, *self.neighbours]) if isinstance(x, MarkdownPage)]
         texts = {x.name: x.source.text for x in self.neighbours if isinstance(x, HtmlPage)}
         texts |= {page.name: page._text_outside_of_code for page in pages}  # noqa: SLF001
-        site = _Site(Links(texts), any(page._is_of_hugo for page in pages))  # noqa: SLF001
+        is_hugo = any(page._is_of_hugo for page in pages)  # noqa: SLF001
+        site = _Site(Links(texts), is_hugo, any(x._is_of_docusaurus for x in pages))  # noqa: SLF001
         for page in pages:
             page._site = site  # noqa: SLF001
         return site
@@ -110,3 +127,8 @@ class MarkdownPage(TextDocument):
         has_shortcodes = any(x.startswith(("{{<", "{{%")) or "]({{<" in x for x in contents)
         is_a_section = PurePath(self.name).stem == "_index"
         return has_shortcodes or is_a_section or self.source.text.startswith("+++")
+
+    @property
+    def _is_of_docusaurus(self) -> bool:
+        contents = (x.content for x in self._tokens if x.type in ("kept", "front_matter"))
+        return any(map(_SIGNS_OF_DOCUSAURUS.search, contents))

@@ -31,9 +31,11 @@ _WITH_CONTENT = regex.compile(
 _ATTRIBUTES = regex.compile(r"\{[ :]*+(?:[.#]|[\w-]++=)[\w\"'][^{}#]*+\}")
 _UNRESOLVED_TARGET = regex.compile(
     r"""\]\[(?!\^)[^\[\]\n]*+\] | \]\([^(){}\n]*?\{[{%](?:[^()]|\([^()]*+\))*+\)
-    | \]\s\[(?P<label>[\w.-]++)\](?![(\[:])""",
+    | \]\s\[(?P<label>[^\[\]^][^\[\]]*+)\](?![(\[:])""",
     regex.VERBOSE,
 )
+# Such a name may be defined in another file, and is unlikely to be prose.
+_DOTTED_NAME = regex.compile(r"[\w-]++(?:\.[\w-]++)++")
 _SHORTCODE = regex.compile(r"\{\{[<%]\s*+([\w/.-]++)")
 
 
@@ -127,7 +129,7 @@ def _end_of_a_target(state: StateInline, text: str, closing: int) -> int | None:
     if state.src.startswith("][^", closing) and normalizeReference(text) in names:
         return closing + 1
     target = _UNRESOLVED_TARGET.match(state.src, closing, state.posMax)
-    if target and (label := target["label"]) and "." not in label.strip("."):
+    if target and (label := target["label"]) and not _DOTTED_NAME.fullmatch(label):
         return target.end() if normalizeReference(label) in names else None
     return target.end() if target else None
 

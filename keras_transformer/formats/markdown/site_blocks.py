@@ -36,6 +36,8 @@ _LATEX = regex.compile(r"\\begin(\{[\w*]++\})|\$\$(?!.*\$\$)|\\\[$|-++8<-++$")
 _RULED = regex.compile(r"\+[-=:]{2,}+(?:\+[-=:]++)*+\+|-{3,}+(?:\ ++-{3,}+)++")
 _ROW = regex.compile(r"[+|].*[+|]")
 _RAW_HTML = regex.compile(r"<(?:!--|(?:script|style|pre|textarea)\b)")
+_DEFINITION = regex.compile(r"""\[[^\[\]^][^\[\]]*+\]:\ *+(?=\S*?[/#.]\w)\S++(?:\ ++["'(].*)?""")
+_MDX_FENCE = regex.compile(r"(`{3,4}+)\ *+mdx-code-block")
 _FIRST_SIGNS = frozenset("*:/[{(-$\\+<ie")
 _LONGEST_REGION = 2_000  # In lines. This limit keeps the time linear if many ends are missing.
 _INTERRUPTS = ["paragraph", "reference", "blockquote", "list"]
@@ -49,6 +51,9 @@ def site_blocks_plugin(parser: MarkdownIt, is_mdx: bool) -> None:
     ruler.before("table", "site_block", _site_block, {"alt": _INTERRUPTS})
     if is_mdx:
         ruler.at("html_block", _raw_html, {"alt": _INTERRUPTS})
+        ruler.before("fence", "fenced_mdx", _fenced_mdx)
+    else:
+        ruler.at("html_block", _html, {"alt": ["paragraph", "reference", "blockquote"]})
 
 
 def _text(state: StateBlock, line: int) -> str:
@@ -96,10 +101,47 @@ def _raw_html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return bool(_RAW_HTML.match(_text(state, start))) and html_block(state, start, end, silent)
 
 
+def _html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Read a block of HTML, but leave out any definitions of links at its end, as MkDocs does."""
+    if not html_block(state, start, end, silent):
+        return False
+    stop = state.line
+    while not silent and stop > start + 1 and _DEFINITION.fullmatch(_text(state, stop - 1)):
+        stop -= 1
+    if stop < state.line:
+        state.tokens.pop()
+        html_block(state, start, stop, silent)
+    return True
+
+
+def _fenced_mdx(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Docusaurus removes the fences of an `mdx-code-block`, so its content is part of the page."""
+    if not (opening := _MDX_FENCE.fullmatch(_text(state, start))):
+        return False
+    below = range(start + 1, min(end, start + _LONGEST_REGION))
+    last = next((i for i in below if _text(state, i) == opening[1]), None)
+    if last is None:
+        return False
+    # A tag or an expression that continues in another block would be taken for prose.
+    body = state.getLines(start + 1, last, 0, False)
+    if body.count("{") != body.count("}") or body.rfind("<") > body.rfind(">"):
+        return False
+    _push(state, "kept", start, start + 1, "line")
+    outer, state.lineMax = state.lineMax, last
+    state.md.block.tokenize(state, start + 1, last)
+    state.lineMax = outer
+    if state.line < last:  # These lines have less indentation than the list around them.
+        _push(state, "kept", state.line, last, "code")
+    _push(state, "kept", last, last + 1, "line")
+    return True
+
+
 def _site_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     if state.is_code_block(start):
         return False
     text = _text(state, start)
+    if silent and not state.md.options["is_mdx"] and _DEFINITION.fullmatch(text):
+        return True  # In MkDocs, a link's definition ends the paragraph above it.
     if text[:1] in "!?=" and _BOX.fullmatch(text):
         if not silent:
             _push_line(state, start, _TITLE_OF_A_BOX.match(text))
