@@ -27,7 +27,10 @@ def relationships_of(part: str) -> str:
 
 
 def with_codes_of(new: Paragraph, old: Paragraph, targets: tuple[Targets, Targets]) -> list[Part]:
-    """The parts of the old paragraph, with the codes of the new one in the place of its own."""
+    """The old paragraph's words and formatting, with the new one's links, pictures and marks.
+
+    `targets` are those of the new document and of the old one, in that order.
+    """
     parts, ours = old.parts, new.parts
     ends = {x[a]: x[b] for x in (parts, ours) for a, b in partners(x).items() if a < b}
     old_codes, new_codes = (
@@ -35,7 +38,8 @@ def with_codes_of(new: Paragraph, old: Paragraph, targets: tuple[Targets, Target
         for side in (parts, ours)
     )
     mapping: dict[Part, Part] = {}
-    # Two links may have changed their order in the translation, so their targets decide first.
+    # Two links may have changed their order in the translation. So codes are first matched by their
+    # kind, element and target, and the rest then by their kind and element alone.
     for length in (3, 2):
         free = defaultdict(list)
         for code in (x for x in reversed(new_codes) if x not in mapping.values()):

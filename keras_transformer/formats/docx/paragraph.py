@@ -37,7 +37,8 @@ class Paragraph:
         self.element, self._namespace = element, element.tag.removesuffix("p")
         self.is_code = runs.has_code_style(element.find("{*}pPr"))
         items = runs.items_of(element)
-        # Text that leaves a link must not keep a link's look, so text outside of links decides.
+        # The text outside of links decides the main formatting. Otherwise, a long link would give
+        # its look to all the words around it.
         texts = _outside_of_links(items) or [item for item in items if isinstance(item, InRun)]
         lengths = Counter[str]()
         for text in texts:
@@ -65,7 +66,7 @@ class Paragraph:
                 parents.append(_emptied(part.value.element))
 
     def take_formatting_of(self, other: "Paragraph") -> None:
-        """Write text without a code of its own as the other paragraph does."""
+        """Use the other paragraph's main formatting from now on."""
         self._main = other._main  # noqa: SLF001
 
     def _add_text(self, parent: Element, text: str, properties: Element | None) -> None:
@@ -109,7 +110,7 @@ def _look(text: InRun) -> str:
 
 
 def _parts(items: list[Item], main: str) -> Iterator[Part]:
-    """Make one text of adjacent texts that look the same, and one word of adjacent words."""
+    """Join adjacent texts that look the same, and adjacent codes that stand for words."""
     for key, group in itertools.groupby(
         items, lambda x: x.kind if isinstance(x, Code) else _look(x)
     ):

@@ -26,10 +26,10 @@ class UpdatableWordDocument(WordDocument):
         heirs: Mapping[Unit, Unit],
         added: Sequence[Unit],
     ) -> tuple[bytes, list[Dropped]]:
-        """`write`, but with the `kept` translations, and with what reviewers had `added`.
+        """Write the document with the `kept` translations, and with what reviewers had `added`.
 
-        `heirs` maps units of the `earlier` translation to those that have their place here. The
-        list has the added units for which there is no place.
+        `heirs` maps each unit of the `earlier` translation to the unit that takes its place here.
+        Return the file, and the added units for which there is no place.
         """
         for unit in self.units:
             if unit in kept:

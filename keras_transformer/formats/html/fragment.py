@@ -30,8 +30,8 @@ class HtmlFragment:
     """Some HTML, which starts on `first_line` of its file, within `elements`.
 
     Attributes:
-        units: Their spans refer to the fragment. Their kinds do not depend on what is marked as
-            being in another language, because that differs between a page and its translation.
+        units: The units, whose spans count from the start of the fragment. An element in another
+            language is cut like any other, so that a page and its translation have the same units.
     """
 
     def __init__(

@@ -17,7 +17,8 @@ _ENDED_BY |= {name: {"dt", "dd"} for name in ("dt", "dd")}
 _ENDED_BY |= {name: {"td", "th", "tr"} for name in ("td", "th")}
 _ENDED_BY["p"] = set(BLOCKS) - {"br"}
 _ENDED_BY["option"].add("optgroup")
-_SHOWS_CODE = regex.compile(r"(?:[A-Z][a-z]++)?(?:Code(?:Block)?|Pre|Kbd|Math|Mermaid)$")  # In MDX.
+# These are the names of MDX components whose content is code.
+_SHOWS_CODE = regex.compile(r"(?:[A-Z][a-z]++)?(?:Code(?:Block)?|Pre|Kbd|Math|Mermaid)$")
 
 
 Kind = Literal["start", "end", "void", "text", "other"]
@@ -63,9 +64,8 @@ class _Tokenizer(html.parser.HTMLParser):
         self._add("end", tag)
 
     def handle_data(self, data: str) -> None:
-        if (
-            not self.found or self.found[-1][1].kind != "text"
-        ):  # A lone < comes as a text of its own.
+        # The parser reports a lone < as a text of its own, so adjacent texts are joined.
+        if not self.found or self.found[-1][1].kind != "text":
             self._add("text")
 
     def handle_comment(self, data: str) -> None:

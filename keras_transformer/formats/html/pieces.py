@@ -1,4 +1,4 @@
-"""One token of HTML in a translation: its attributes, and its code within a sentence."""
+"""Translating the attributes of one token of HTML, and making a code of it within a sentence."""
 
 import html
 from collections.abc import Iterator
@@ -25,7 +25,8 @@ from keras_transformer.text.syntaxes import dialects
 from keras_transformer.text.syntaxes.tags import INLINE, PICTURES
 
 SPACES = " \t\r\n\f"  # HTML's white space, which lacks the no-break space.
-_BARE_QUOTE = regex.compile(r'\{[{%][^{}]*+\}(*SKIP)(*FAIL)|"')  # One outside of a template's tag.
+# This matches a double quote outside of a template's tag.
+_BARE_QUOTE = regex.compile(r'\{[{%][^{}]*+\}(*SKIP)(*FAIL)|"')
 _TEXT_ATTRIBUTES = """alt title placeholder label abbr summary aria-label aria-description
     aria-placeholder aria-roledescription aria-valuetext aria-braillelabel
     aria-brailleroledescription aria-colindextext aria-rowindextext""".split()
@@ -57,14 +58,14 @@ class Piece:
 
     @property
     def may_change(self) -> bool:
-        """Whether such a tag has an attribute to translate or set, in whichever language."""
+        """Whether the tag has an attribute that a translation into any language may change."""
         tag = self.token
         has_a_language = not {"lang", "xml:lang"}.isdisjoint(tag.attributes)
         is_set = tag.kind == "start" and (has_a_language or tag.name in ("html", "option"))
         return is_set or bool(_text_attributes(tag))
 
     def keep_value(self, text: str) -> None:
-        """If this starts an option that submits its text, make that text its value."""
+        """Give an `option` without a value its source text as one, so that the form sends that."""
         tag = self.token
         # A framework may bind the value, as with `:value` or `[ngValue]`.
         has_a_value = any("value" in name for name in tag.attributes)
@@ -106,10 +107,10 @@ def _is_a_control(name: str) -> bool:
 
 
 def with_labels_apart(parts: list[Part]) -> list[Part]:
-    """Make breaks of the tags of each button or custom element that is no part of a sentence.
+    """Have each button or custom element translated on its own, unless it is part of a sentence.
 
-    It is part of one if there are words outside such elements, and if text follows it or its own
-    text starts in lower case.
+    Its tags become breaks for that. It is part of a sentence if there are words outside of such
+    elements, and if either text follows it or its own text starts in lower case.
     """
     pairs, controls, outside, end = partners(parts), [], [], -1
     for index, part in enumerate(parts):

@@ -33,11 +33,11 @@ _INDEXES = ("index", "_index", "readme")
 
 
 class Heading(NamedTuple):
-    """A heading's content, in which only the `title` is translated."""
+    """A heading's content in three parts, of which only the `title` is translated."""
 
-    anchors: str
+    anchors: str  # Any empty `<a id="name">` elements before the title.
     title: str
-    attributes: str  # As in {#name}.
+    attributes: str  # Any braces after the title, as in {#name}.
 
     @classmethod
     def of(cls, content: str) -> "Heading":
@@ -94,7 +94,8 @@ def with_anchors(source: Heading, anchors: Sequence[str], brace: str, content: s
     An anchor is an empty element, which works wherever HTML does. If a `brace` is given, the first
     anchor has the form `{#name}` instead, and starts with that spelling of `{#`.
     """
-    # An unchanged title gives its old anchor, unless that also depends on the headings above.
+    # An unchanged heading needs no anchor, because the generator makes the old one again. That does
+    # not hold for an anchor that also depends on the headings above, such as `setup-1`.
     if content == "".join(source) and all(_key(x) in _keys(source.title) for x in anchors):
         return content
     before, title, after = Heading.of(content)
@@ -110,7 +111,10 @@ def with_anchors(source: Heading, anchors: Sequence[str], brace: str, content: s
 
 
 def _page_name(path: PurePath) -> str:
-    """What a link's address and its file's name have in common. It lacks a number for sorting."""
+    """The name by which a link's address is matched with a file.
+
+    It has no suffix, and no leading number such as that of `02-setup.md`. It is empty for an index.
+    """
     name = path.stem.lower() if path.suffix[1:].isalpha() else path.name.lower()
     return "" if name in _INDEXES else regex.sub(r"^[\d_.-]+(?=\D)", "", name)
 
@@ -120,7 +124,10 @@ def _key(text: str) -> str:
 
 
 def _keys(title: str) -> set[str]:
-    """Some generators leave out the names of icons, and the letters that are not ASCII."""
+    """The letters and digits that an anchor of this title may have.
+
+    Some generators leave out the names of icons, and the letters that are not ASCII.
+    """
     keys = {_key(title), _key(_EMOJI.sub("", title))}
     return keys | {key.encode("ascii", "ignore").decode() for key in keys}
 

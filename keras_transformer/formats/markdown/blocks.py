@@ -25,7 +25,8 @@ _LEAVES = {"fence": "code", "code_block": "code", "hr": "line"}
 _LEAVES |= dict.fromkeys(["math_block", "math_block_label"], "code")
 _MARKERS = regex.compile(r"(?:[ \t>]|(?:[-+*:]|\d{1,9}[.)])(?=[ \t]|$))*+")
 _QUOTES = regex.compile(r"[ \t>]*+")
-_BOX_OR_COLON = regex.compile(r"(?:(?:\[[ xX]\]|:)[ \t])?\s*+")  # Of a task, or of a definition.
+# This is the check box of a task, or the colon that starts a definition.
+_BOX_OR_COLON = regex.compile(r"(?:(?:\[[ xX]\]|:)[ \t])?\s*+")
 _NEXT_LINE = regex.compile(r"(?<=[\r\n])[ \t]*+>[ \t>]*+")
 _BLANK_LINES = regex.compile(r"\n(?:[ \t]*+\n)++")
 
@@ -41,7 +42,10 @@ class _Text(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The start of a unit, its content, and a text of which site generators make its anchor."""
+    """A heading or a tab that a link may lead to.
+
+    `start` is its unit's position in the file. A site generator makes its anchor from `title`.
+    """
 
     start: int
     heading: Heading
@@ -54,19 +58,21 @@ class Blocks:
     Attributes:
         headings, tabs: What a link may lead to.
         left_alone: How many texts are marked as not to be translated, or cannot be.
-        warnings: Each starts with a line's number.
+        warnings: Messages for the user, each of which starts with a line's number.
     """
 
     def __init__(self, source: SourceText, lines: list[str], context: Context) -> None:
         self._source, self._lines, self._context = source, lines, context
         self._elements = html_tokens.OpenElements(context.direction.source)
         self._last_cell = (0, 0)  # The line of a table's latest cell, and the column of its end.
-        self._raw_text = ("", 0)  # The end of a script that goes on in later blocks, and its line.
+        # While a script, a style or a comment continues in later blocks, this holds the text that
+        # will end it, and the line on which it began.
+        self._raw_text = ("", 0)
         self.headings, self.tabs = list[Target](), list[Target]()
         self.left_alone, self.warnings = 0, list[str]()
 
     def units(self, tokens: Sequence[Token]) -> Iterator[Unit]:
-        """A unit for each leaf that has a token."""
+        """A unit for each block that holds no other blocks, such as a paragraph or some code."""
         for opening, token in zip([None, *tokens], tokens, strict=False):
             if not token.map or token.nesting or token.type == "front_matter":
                 continue
@@ -84,9 +90,10 @@ class Blocks:
             self.warnings.append(f"{self._raw_text[1]}: {end} is missing, so the last part stays.")
 
     def other_lines(self, units: Sequence[Unit], body: int) -> Iterator[Unit]:
-        """A unit for each line outside of `units` that has more than markers.
+        """A unit for each line outside of `units`, unless it has only markers such as `>` or `-`.
 
-        Such are a link's definition, and the lines of front matter, which precede the index `body`.
+        These lines are the definitions of links, and the front matter. `body` is the index of the
+        first line after the front matter.
         """
         spans = iter(sorted(unit.outer for unit in units))
         span = next(spans, None)
@@ -250,7 +257,7 @@ class Blocks:
         escapes: dict[int, str],
         finish: Callable[[str], str] = str,
     ) -> Unit:
-        """`escapes` say how a line break, or a cell's bar, is written in this place."""
+        """The unit for a text. `escapes` say how a line break or a cell's bar is written there."""
 
         def write(translations: Translations) -> str:
             found = text.spell(translations) if text.spell else text.content
@@ -274,7 +281,10 @@ def _tags(content: str) -> list[html_tokens.Token]:
 
 
 def _requoted(markers: str, content: str) -> str:
-    """A reviewer's wrapped paragraph must lose the marks of a quotation that it has left."""
+    """Fit the later lines of a wrapped paragraph to the `markers` before its first line.
+
+    An update may move a reviewer's paragraph out of a quotation. Its lines then lose their `>`.
+    """
 
     def marks(found: regex.Match[str]) -> str:
         is_deeper = found[0].count(">") > markers.count(">") and not found[0].startswith("    ")

@@ -53,7 +53,7 @@ class MarkdownPage(TextDocument):
         self._parse(is_mdx=name.lower().endswith(".mdx"))
         if any(x.type == "fence" and x.info.strip() == "mdx-code-block" for x in self._tokens):
             self._parse(is_mdx=True)  # Docusaurus reads an .md file as MDX too.
-        # The parser would skip such a block without a word.
+        # The parser would silently skip a block that is nested too deeply.
         for token in (x for x in self._tokens if x.level > MAX_NESTING and x.map):
             place = f"{name}, line {(token.map or [0])[0] + 1}"
             raise InputError(f"{place}: nested more than {MAX_NESTING} deep. Flatten it.")
@@ -72,7 +72,7 @@ class MarkdownPage(TextDocument):
         self._parser.block.parse(text, self._parser, self._definitions, self._tokens)
 
     def read_units(self, direction: Direction) -> list[Unit]:
-        """The paragraphs, headings, cells and titles, and every other leaf of the page."""
+        """The paragraphs, headings, cells and titles, and the blocks that are not translated."""
         blocks = Blocks(
             self.source, self._lines, Context(self._parser, self._definitions, direction)
         )
@@ -89,13 +89,14 @@ class MarkdownPage(TextDocument):
     def _with_anchors(self, units: list[Unit], blocks: Blocks) -> list[Unit]:
         """The units, of which each heading keeps the anchors that are linked to."""
         site, targets = self._site or self._read_site(), blocks.headings + blocks.tabs
-        # Hugo drops HTML. It knows `{#name}`, as does any generator whose page has that already.
+        # Hugo drops HTML, so its anchors are written as `{#name}`. That form is also safe in any
+        # page that already uses it.
         attributes = (each.heading.attributes.lstrip() for each in blocks.headings)
         has_braces = site.is_hugo or any(x.startswith(("{#", "{ #")) for x in attributes)
         found = site.links.anchors(
             self.name, self._text_outside_of_code, [x.title for x in targets]
         )
-        # Docusaurus checks links against these anchors alone. MDX needs their brace escaped.
+        # Docusaurus takes a heading's id from that form too, but MDX needs the brace escaped.
         opening = "{#" if has_braces else "\\{#" if site.is_docusaurus else ""
         anchors, finishes = defaultdict[int, list[str]](list), {}
         for index, ((start, heading, _), own) in enumerate(zip(targets, found, strict=True)):

@@ -28,7 +28,10 @@ _Value = tuple[str, str, int, int]  # A key, its text, and the span of that text
 
 
 def units_of(source: SourceText, stop: int, name: str) -> Iterator[Unit]:
-    """The values in the lines from the second one up to the index `stop`. A kind is a key."""
+    """A unit for each value that readers see. The unit's kind is the value's key.
+
+    `stop` is the index of the line that closes the front matter.
+    """
     offset, is_toml = source.starts[1], source.text.startswith("+")
     text = source.text[offset : source.starts[stop]]
     for key, value, start, end in (_in_toml if is_toml else _in_yaml)(text, name):

@@ -86,7 +86,7 @@ class InlineText:
         return [token.content for token in self._tokens if token.type == "html_inline"]
 
     def _parts(self, tokens: list[Token]) -> Iterator[Part]:
-        """The tokens' parts, with one word for each run of words and kept elements."""
+        """The tokens as texts and codes. Adjacent codes that stand for words become one code."""
         found = self._single_parts(tokens)
         for is_word, group in itertools.groupby(found, lambda x: x[1] or is_code(x[0], "word")):
             parts = [part for part, _ in group]
@@ -211,9 +211,8 @@ def _spell(
         if before is None or (isinstance(before, Code) and before.value.type == "hardbreak"):
             text = text.lstrip(" ")
             rest = text.lstrip(string.digits)
-            starts_a_block = rest[:1] in tuple(
-                ".)" if rest != text else "-+>=:|"
-            )  # As 1. and - do.
+            # At the start of a line, a sign such as `-`, or a number such as `1.`, starts a block.
+            starts_a_block = rest[:1] in tuple(".)" if rest != text else "-+>=:|")
             if ord("*") in escapes and starts_a_block:
                 text = f"{text.removesuffix(rest)}\\{rest}"
         yield text

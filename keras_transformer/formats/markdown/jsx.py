@@ -45,7 +45,7 @@ def starts_a_statement(text: str, start: int, is_mdx: bool) -> bool:
 
 
 def end_of_statement(text: str, start: int, limit: int) -> int:
-    """Statements end at the first blank line outside of brackets and strings."""
+    """The position of the first blank line outside of brackets and strings, where code ends."""
     depth, first = 0, None
     for sign in _SIGN.finditer(text, start, limit):
         depth += (sign[0] in "([{") - (sign[0] in ")]}")

@@ -59,9 +59,10 @@ def make_parser(is_mdx: bool) -> MarkdownIt:
 
 
 def _noting_the_spelling(rule: Rule) -> Rule:
-    """markdown-it keeps no positions, so the text that a rule consumes is noted on its token.
+    """Wrap a rule so that it notes the text that it consumes on its token, as `spelling`.
 
-    The end of a link or an image also gets its `tail`, which is all from the closing bracket on.
+    markdown-it itself keeps no positions. An image, or the end of a link, also gets its `tail`,
+    which is the text from the closing bracket on.
     """
 
     def run(state: StateInline, silent: bool) -> bool:
@@ -124,7 +125,10 @@ def _unresolved_link(state: StateInline, silent: bool) -> bool:
 
 
 def _end_of_a_target(state: StateInline, text: str, closing: int) -> int | None:
-    """MkDocs also allows a space before a definition's name, and a footnote after a link."""
+    """The position after the target of a link whose text ends at `closing`, if it has one.
+
+    MkDocs also allows a space before a definition's name, and a footnote right after a link.
+    """
     names = state.env.get("references", {})
     if state.src.startswith("][^", closing) and normalizeReference(text) in names:
         return closing + 1

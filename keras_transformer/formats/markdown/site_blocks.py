@@ -13,7 +13,7 @@ from keras_transformer.formats.units import COMMENT
 from keras_transformer.text.syntaxes import braces
 
 GRID = "grid"  # The kind of a table whose columns are aligned by counting characters.
-# Each of these lines is an instruction as a whole, apart from any title.
+# Each of these lines is an instruction to the generator. Only its title is translated.
 _LINE = regex.compile(
     r"""\*\[[^\]]++\]\ ?:\s*+(?P<title>.+)?                     # An abbreviation.
     | :{3,}+\ *+[\w-]++\[(?P<title>.+)\](?:\{.*\})?             # The boxes of Docusaurus,
@@ -85,7 +85,7 @@ def _read_body(state: StateBlock, start: int, end: int, indent: int) -> None:
 
 
 def _indented(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Within a component, or below a definition, indentation does not make code."""
+    """Read indented lines as Markdown, not as code, in MDX, in a component or in a definition."""
     if not state.is_code_block(start):
         return False
     # The plug-in for definitions misses one whose term is HTML, or has several lines.

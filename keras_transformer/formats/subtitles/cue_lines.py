@@ -12,7 +12,7 @@ from keras_transformer.text.units import UNIT
 
 TAG = r"<[\w/][^<>]*+>|\{\\[^{}]*+\}|(?<!\b[A-Z]:)\\h"
 _TAG = regex.compile(f"({TAG})")
-# A dash or >> starts a speaker's turn, and notes enclose lyrics.
+# A dash or >> starts a speaker's turn, and musical notes enclose lyrics.
 _SIGNS_AT_THE_END = "♪♫ \t"
 _SIGNS_AT_EDGES = "-–—>" + _SIGNS_AT_THE_END
 _PUNCTUATION_BONUS = 8  # A cut may move this many characters in order to follow a comma or a stop.
@@ -27,7 +27,7 @@ class CueLine(NamedTuple):
 
 
 def parse_cue(lines: Sequence[str], has_entities: bool) -> list[CueLine]:
-    """Take a cue's lines apart. A pair of tags around whole lines belongs to their edges."""
+    """Split each line into its words and its edges. Tags around whole lines go to the edges."""
     rows = [list(_parts(line, has_entities)) for line in lines]
     flat = [part for row in rows for part in row]
     partner = {flat[index]: flat[other] for index, other in partners(flat).items()}

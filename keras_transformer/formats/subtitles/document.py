@@ -25,7 +25,8 @@ from keras_transformer.text.syntaxes.syntax import Syntax, as_code
 
 # SRT cannot escape a tag, so the writer must notice one that a translation makes of text.
 _SRT = (*dialects.PROSE, Syntax(cue_lines.TAG, as_code("void")))
-# Subtitles that were converted from ASS keep its line breaks. A path of Windows has none.
+# Subtitles that were converted from ASS keep its line breaks, \N and \n. Within a Windows path such
+# as C:\new, those characters are no break.
 _LINE_BREAK = regex.compile(r"(\\[Nn](?<!\b[A-Z]:(?:\\\w{1,40}){1,20}))")
 _NUMBER = regex.compile(r"^\d++(?=[ \t]*+\r?\n.*-->)", regex.MULTILINE)
 
@@ -63,7 +64,7 @@ class _Sentence:
 class Subtitles(TextDocument):
     """A file in SRT, or in WebVTT if it starts with that name."""
 
-    # The numbers of the cues shift with each new cue, so they are not a reviewer's work.
+    # A new cue shifts the numbers of all later ones, so an update does not take those for edits.
     filler = TextDocument.filler + string.digits
 
     def __init__(self, data: bytes, name: str) -> None:

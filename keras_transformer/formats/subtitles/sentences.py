@@ -14,7 +14,7 @@ _MOST_LINES = 12  # Text without punctuation is translated in groups of at most 
 _STARTS_A_TURN = ("-", "–", "—", "♪", "♫", "<v", ">>", "&gt;&gt;")
 _ENDS_A_SENTENCE, _CLOSERS = tuple(".!?…])。！？"), "\"'”’» "
 _LONGEST_OVERLAP = 0.25  # In seconds. Cues that share less time are only timed carelessly.
-_FEWEST_STAGGERED = 4
+_FEWEST_STAGGERED = 4  # Fewer overlaps than this never count as automatic captions.
 _POSITION = regex.compile(r"\\(?:an?[13-9]|pos\()")  # As in {\an8}, which moves a cue to the top.
 
 
@@ -65,7 +65,10 @@ def _spoken(cue: Cue) -> list[Line]:
 
 
 def _find_originals(cues: Sequence[Cue]) -> None:
-    """Captions roll if a cue starts with the last lines of the one before, and adds to them."""
+    """If the captions roll, set the `original` of each line that repeats an earlier one.
+
+    Captions roll if some cue starts with the last lines of the cue before, and adds to them.
+    """
     pairs, rolls = list[tuple[Line, Line]](), False
     for first, second in itertools.pairwise(cues):
         above, below = _spoken(first)[-_MOST_LINES:], _spoken(second)
@@ -81,8 +84,8 @@ def _find_originals(cues: Sequence[Cue]) -> None:
 def _shown_at_once(cues: Sequence[Cue]) -> set[Cue]:
     """The cues that share the screen with another, as a sign does with speech.
 
-    In automatic captions, nearly every cue stays until the next but one comes. Such cues are one
-    speech, so there only those that start together count.
+    In automatic captions, nearly every cue overlaps the next, although both hold the same speech.
+    So in such a file, only the cues that start together count.
     """
     pairs, longest = [], None
     for cue in sorted(cues, key=lambda cue: cue.start):
