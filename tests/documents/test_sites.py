@@ -222,6 +222,17 @@ def test_an_anchor_of_docusaurus_is_the_id_of_its_heading(sign):
     assert list(translated_site(site))[1] == "## A dogx \\{#a-dog}\n"
 
 
+def test_the_label_of_a_heading_in_the_table_of_contents_is_translated():
+    given, expected = marked('## «a big dog» { #dog data-toc-label="«dog»" .keep }\n')
+    assert Run("a.md", given).text == expected
+    assert 'label="&quot;a&#125;" .keep }' in Run("a.md", given, lambda _: '"a}').text
+
+
+def test_a_wrapped_name_of_a_definition_becomes_one_line():
+    run = Run("a.md", "- see [the big\n  dog]\n\n[the big dog]: dogs.md\n")
+    assert run.text.startswith("- SEE [THE BIG DOG][the big dog]\n")
+
+
 def test_faulty_toml_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid TOML"):
         Run("a.md", "+++\na = 1\nb = c\n+++\n")

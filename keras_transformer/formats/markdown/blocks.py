@@ -17,8 +17,9 @@ from keras_transformer.formats.markdown.inline import Context, InlineText
 from keras_transformer.formats.markdown.site_blocks import GRID
 from keras_transformer.formats.source_text import SourceText
 from keras_transformer.formats.units import COMMENT, Unit
+from keras_transformer.text.parsing import is_changed, parse, spell_text
 from keras_transformer.text.segment import Segment
-from keras_transformer.text.syntaxes.dialects import HTML_IN_MARKDOWN
+from keras_transformer.text.syntaxes.dialects import HTML_ATTRIBUTE, HTML_IN_MARKDOWN
 
 _ENDS_OF_RAW_TEXT = {"<script": "</script", "<style": "</style", "<!--": "-->"}
 _LEAVES = {"fence": "code", "code_block": "code", "hr": "line"}
@@ -29,6 +30,9 @@ _QUOTES = regex.compile(r"[ \t>]*+")
 _BOX_OR_COLON = regex.compile(r"(?:(?:\[[ xX]\]|:)[ \t])?\s*+")
 _NEXT_LINE = regex.compile(r"(?<=[\r\n])[ \t]*+>[ \t>]*+")
 _BLANK_LINES = regex.compile(r"\n(?:[ \t]*+\n)++")
+# MkDocs shows this attribute of a heading in the table of contents.
+_TOC_LABEL = regex.compile(r'(?<=\bdata-toc-label=")[^"<]++(?=")')
+_BRACES_AS_ENTITIES = {ord("{"): "&#123;", ord("}"): "&#125;"}
 
 
 class _Text(NamedTuple):
@@ -209,12 +213,20 @@ class Blocks:
         """A text that may have anchors before its title, and attributes after it."""
         heading = Heading.of(content)
         title = self._prose(kind, heading.title, line, starts_a_line)
+        found = _TOC_LABEL.search(heading.attributes) if title.spell else None
+        place = f"line {line + 1}"
+        label = parse(found[0], HTML_ATTRIBUTE, place, is_prose=True) if found else None
 
         def write(translations: Translations) -> str:
             text = title.spell(translations) if title.spell else title.content
-            return heading.anchors + text + heading.attributes
+            attributes = heading.attributes
+            if label and is_changed(label, translations[label]):
+                words = spell_text(label, translations[label]).translate(_BRACES_AS_ENTITIES)
+                attributes = _TOC_LABEL.sub(lambda _: words, attributes, count=1)
+            return heading.anchors + text + attributes
 
-        return title._replace(content=content, spell=write), heading
+        segments = [*title.segments, label] if label else title.segments
+        return title._replace(content=content, segments=segments, spell=write), heading
 
     def _heading(self, opening: Token, content: str, first: int) -> Unit:
         line, is_underlined = self._lines[first], not opening.markup.startswith("#")

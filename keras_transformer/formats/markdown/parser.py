@@ -77,7 +77,7 @@ def _noting_the_spelling(rule: Rule) -> Rule:
                 closing = state.md.helpers.parseLinkLabel(state, opening)
                 tail = state.src[closing : state.pos]
                 if tail in ("]", "][]"):  # The link's text is also the name of its definition.
-                    tail = f"]{state.src[opening : closing + 1]}"
+                    tail = "]" + " ".join(state.src[opening : closing + 1].split("\n"))
                 token.meta["tail"] = tail
         return True
 
