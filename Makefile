@@ -26,7 +26,7 @@ test-slow:
 
 # One backend at a time, as the largest model is in memory twice.
 test-published: .venv/installed-for-tests
-	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/published tests/pretrained"
+	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/published tests/pretrained tests/test_docs.py"
 
 # The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
 test-oldest: .venv/installed-for-tests .venv-oldest/installed

@@ -1,9 +1,8 @@
 """Greedy tokens a second with a GPT-2 checkpoint: `kt.Generator` beside transformers."""
 
 import argparse
-import sys
 from collections.abc import Callable
-from pathlib import Path
+from typing import Any
 
 from benchmarks import harness
 
@@ -25,15 +24,10 @@ def measure(name: str, model: str, batch: int, tokens: int, repeats: int) -> har
 
 
 def _ours(name: str, prompts: list[list[int]], tokens: int) -> Callable[[], list[list[int]]]:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "recipes/pretrained"))
-    from checkpoint import Checkpoint
-    from gpt2 import GPT2
-
     import keras_transformer as kt
 
-    model = GPT2(Checkpoint(name, "gpt2"))
-    generator = kt.Generator(model.embed, model.blocks, model.logits)
-    return lambda: generator.generate(prompts, max_new_tokens=tokens).ids
+    model: Any = kt.from_pretrained(name)
+    return lambda: model.generate(prompts, max_new_tokens=tokens, end_ids=()).ids
 
 
 def _transformers(

@@ -41,7 +41,12 @@ def __dir__() -> list[str]:
 
 
 def _register_with_keras() -> None:
-    for module in ("model.transformer", "model.metrics", "model.schedule"):
+    for module in (
+        "model.transformer",
+        "model.metrics",
+        "model.schedule",
+        "model.pretrained.families",
+    ):
         importlib.import_module(f"{__name__}.{module}")
 
 

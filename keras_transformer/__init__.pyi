@@ -18,6 +18,7 @@ from .model.metrics import TokenAccuracy as TokenAccuracy
 from .model.schedule import TransformerSchedule as TransformerSchedule
 from .model.token_model import TokenModel as TokenModel
 from .model.transformer import Transformer as Transformer
+from .storage.published.pretrained import from_pretrained as from_pretrained
 from .storage.published.repository import Repository as Repository
 from .text.tokenizer import Tokenizer as Tokenizer
 from .training.run import train as train

@@ -24,7 +24,7 @@ METHODS = {
     "Translator": " ".join(name for name in vars(kt.Translator) if name[0] != "_"),
 }
 UNDOCUMENTED_ARGUMENTS = {"self", "kwargs", "name", "options"}
-OPTIONAL = ("keras_nlp", "tensorflow_serving", "ctranslate2")
+OPTIONAL = ("keras_nlp", "tensorflow_serving", "ctranslate2", "transformers")
 
 
 def blocks(page, language):
@@ -32,16 +32,19 @@ def blocks(page, language):
 
 
 def programs():
-    """A page's blocks run as one program, but for those that need an optional package."""
+    """A page's blocks run as one program, but for those that need another package or the hub."""
     for page in PAGES:
         plain = ""
         for block in blocks(page, "python"):
-            if needs := next((name for name in OPTIONAL if name in block), None):
+            if "hf://" in block:
+                marks = [pytest.mark.slow, pytest.mark.published, backend_free]
+                yield pytest.param(block, None, id=f"{page} with the hub", marks=marks)
+            elif needs := next((name for name in OPTIONAL if name in block), None):
                 yield pytest.param(
                     block,
                     needs,
                     id=f"{page} with {needs}",
-                    marks=[backend_free] * (needs == "ctranslate2"),
+                    marks=[backend_free] * (needs in ("ctranslate2", "transformers")),
                 )
             else:
                 plain += block
@@ -59,6 +62,8 @@ def test_the_python_runs(code, needs, tmp_path, monkeypatch, run_cli):
     training_options(tmp_path)
     if needs == "ctranslate2":
         assert run_cli("export", "runs/en-de", "converted", "--format", "ctranslate2")[0] == 0
+    if needs == "transformers":
+        assert run_cli("export", "runs/en-de", "my-model", "--format", "transformers")[0] == 0
     exec(code, {})
 
 

@@ -1,4 +1,4 @@
-"""Export a model for TF Serving or CTranslate2."""
+"""Export a model for TF Serving, CTranslate2 or transformers."""
 
 import argparse
 import dataclasses
@@ -30,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served.add_argument(
         "--xla", action="store_true", help="compile the search; the server needs XLA switched on"
     )
-    converted = parser.add_argument_group("ctranslate2")
+    converted = parser.add_argument_group("ctranslate2 and transformers")
     converted.add_argument(
-        "--quantization", choices=("int8",), help="quantise the weights (keep float32)"
+        "--quantization", choices=("int8",), help="quantise CTranslate2's weights (keep float32)"
     )
     converted.add_argument("--overwrite", action="store_true", help="replace an earlier export")
 
@@ -41,8 +41,8 @@ def run(options: argparse.Namespace) -> None:
     """Run the command."""
     names = [field.name for field in dataclasses.fields(ExportOptions)]
     export = ExportOptions(**{name: vars(options)[name] for name in names})
-    # Avoid `Translator.load`, which starts a backend. CTranslate2 needs none, and the SavedModel
-    # export chooses the backend itself.
+    # Avoid `Translator.load`, which starts a backend. Only the SavedModel export needs one, and
+    # it chooses the backend itself.
     model = open_model(options.model, options.source, options.target, options.prefix)
     if export.format == "saved-model":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.
@@ -50,4 +50,4 @@ def run(options: argparse.Namespace) -> None:
         common.import_modules(options.modules)
         opening.warn_if_synthetic(model.synthetic)
         say("Exporting, then checking the result against Translator")
-    print(export_model(model, options.destination, export, raw_output))
+    print(export_model(model, options.destination, export, raw_output, options.model))

@@ -10,6 +10,12 @@ from keras_transformer.core.errors import InputError, check_at_least, check_coun
 _SIZES = "vocabulary_size num_layers hidden_dim intermediate_dim num_heads relative_max_distance"
 _OPTIONAL_SIZES = "key_dim value_dim num_decoder_layers relative_buckets num_key_value_heads"
 WIDEST_BEAM = _HIGHEST_LORA_RANK = 1_024
+# Our name for each activation that a config of transformers may name.
+ACTIVATIONS_OF_TRANSFORMERS = {
+    **{name: name for name in ("relu", "gelu", "silu", "swish")},
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh"),
+    "gelu_python": "gelu",
+}
 
 
 def _field(default: Any, help: str) -> Any:

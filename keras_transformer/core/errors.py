@@ -9,7 +9,12 @@ from contextvars import ContextVar
 from types import ModuleType
 
 # The packages whose names differ from their modules'.
-_PACKAGES = {"google": "protobuf", "markdown_it": "markdown-it-py", "yaml": "pyyaml"}
+_PACKAGES = {
+    "PIL": "pillow",
+    "google": "protobuf",
+    "markdown_it": "markdown-it-py",
+    "yaml": "pyyaml",
+}
 _collected: ContextVar[list[str] | None] = ContextVar("collected warnings", default=None)
 
 
@@ -62,7 +67,8 @@ def require(module: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        package = module.partition(".")[0].replace("_", "-")
+        root = module.partition(".")[0]
+        package = _PACKAGES.get(root, root.replace("_", "-"))
         raise InputError(
             f"{purpose} needs {package} ({error}). Run: pip install {package}"
         ) from error

@@ -10,6 +10,7 @@ import numpy as np
 from keras_transformer.core import files
 from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError, require
+from keras_transformer.core.sinusoids import sinusoid_table
 from keras_transformer.engines.search_options import EXTRA_TOKENS
 from keras_transformer.storage.converted_folder import (
     KEY,
@@ -164,7 +165,4 @@ def _positions(weights: Arrays, config: TransformerConfig) -> np.ndarray:
     """
     if config.learned_positions:
         return weights["embedding/position_embeddings"]
-    columns = np.arange(config.hidden_dim)
-    positions = np.arange(max(_POSITIONS, 2 * config.max_length) + EXTRA_TOKENS)
-    angles = np.outer(positions, 10_000.0 ** (-(columns - columns % 2) / len(columns)))
-    return np.where(columns % 2, np.cos(angles), np.sin(angles)).astype("float32")
+    return sinusoid_table(max(_POSITIONS, 2 * config.max_length) + EXTRA_TOKENS, config.hidden_dim)

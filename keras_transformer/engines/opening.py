@@ -15,7 +15,7 @@ from keras_transformer.engines.ctranslate2_engine import CTranslate2Engine
 from keras_transformer.engines.ctranslate2_model import inexpressible
 from keras_transformer.engines.engine import Engine, needs_keras_error
 from keras_transformer.storage.converted_folder import TOKENIZER, ConvertedModel
-from keras_transformer.storage.loading import open_ensemble, open_model, with_languages
+from keras_transformer.storage.loading import located, open_ensemble, open_model, with_languages
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
 
@@ -60,6 +60,7 @@ def open_engine(
         if value not in choices:
             raise InputError(f"{option} is {value!r}. Choose one of {choices}.")
     is_half, in_int8 = precision not in (None, "float32", "int8"), precision == "int8"
+    name = located(name)
     if ConvertedModel.is_in(name) and not ensemble:
         if samples or is_half:
             raise needs_keras_error("Sampling" if samples else f"The precision {precision}")

@@ -12,11 +12,13 @@ from typing import Any
 
 from keras_transformer.core.backend import start_backend, without_start_up_noise
 from keras_transformer.core.errors import InputError, check_at_least, flag, require
+from keras_transformer.core.files import PathLike
 from keras_transformer.engines.ctranslate2_model import export_ctranslate2
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.opening import Opened
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.export.samples import sample_sentences
+from keras_transformer.export.transformers_folder import export_transformers
 from keras_transformer.storage.model_folder import StoredModel
 
 _SECOND_PROCESS = """import pickle, sys
@@ -32,6 +34,7 @@ Translate = Callable[..., list[tuple[str, float]]]
 FORMATS = {
     "saved-model": ("beam_size", "length_penalty", "n_best", "split_sentences", "xla"),
     "ctranslate2": ("quantization", "overwrite"),
+    "transformers": ("overwrite",),
 }
 
 
@@ -67,15 +70,20 @@ def export_model(
     destination: Path,
     options: ExportOptions,
     translate: Translate,
+    origin: PathLike | None,
     engine: Engine | None = None,
 ) -> Path:
     """Write the export, and return its folder.
 
+    `origin` is where the model was opened. A model card takes its scores from there.
     A SavedModel is checked against the results of `translate`. For a user's class, those come from
     the `engine` that runs the user's own model, if there is one.
     """
     if options.format == "ctranslate2":
         export_ctranslate2(model, destination, options.quantization, options.overwrite)
+        return destination
+    if options.format == "transformers":
+        export_transformers(model, destination, options.overwrite, origin)
         return destination
     settings = model.search.overridden(options.beam_size, options.length_penalty)
     search = SearchOptions(**vars(settings), count=options.n_best or settings.beam_size)

@@ -44,6 +44,7 @@ class Generator:
             `block(hidden, encoder_sequence)`. If all of them also take `cache`, and pass it on to
             their attention layers, each step runs only the newest token.
         logits: `logits(hidden)` gives the logits for the last block's output.
+        padding_id: The id that pads an array of prompts. Pass None if every id is a token.
 
     Example:
         >>> import keras_transformer as kt
@@ -63,8 +64,11 @@ class Generator:
         embed: Callable[[Tensor, Tensor], Tensor],
         blocks: Blocks,
         logits: Callable[[Tensor], Tensor],
+        *,
+        padding_id: int | None = 0,
     ) -> None:
         self._embed, self._blocks, self._logits = embed, list(blocks), logits
+        self._padding_id = padding_id
         self._weight_ids: list[int] | None = None
 
     def generate(
@@ -80,10 +84,10 @@ class Generator:
         """Continue each prompt. No result depends on the tokens of the other prompts.
 
         Args:
-            prompts: Lists of ids, or an array or a tensor whose rows are padded with 0 at the end.
+            prompts: Lists of ids, or an array or a tensor whose rows are padded at the end.
             max_new_tokens: The most tokens to add to a prompt.
-            padding_mask: False where `prompts` are padded. By default, the zeros at the end of
-                each row of an array or a tensor are padding.
+            padding_mask: False where `prompts` are padded. By default, a run of `padding_id` at
+                the end of a row of an array or a tensor is padding.
             encoder_sequence: What the blocks attend to, with one row for each prompt.
             encoder_padding_mask: False where `encoder_sequence` is padded. The default is the
                 implicit Keras mask of `encoder_sequence`.
@@ -102,7 +106,7 @@ class Generator:
             rules: Functions `rule(ids, logits)` in `keras.ops`, which return new logits. Both
                 arguments have a row for each hypothesis. The ids are padded with -1 on the left.
         """
-        ids = padded_ids(prompts, padding_mask)
+        ids = padded_ids(prompts, padding_mask, padding_id=self._padding_id)
         encoded = Encoded.of(encoder_sequence, encoder_padding_mask)
         return self._generate(ids, encoded, max_new_tokens, GenerationOptions.checked(**options))
 

@@ -81,7 +81,7 @@ class GenerationOptions:
             found.append(rules.minimum_length(self.end_ids, inputs["min_new_tokens"]))
         if self.banned_ids:
             found.append(rules.ban(self.banned_ids))
-        found += map(rules.users_rule, self.rules)
+        found += [x if isinstance(x, rules.Positional) else rules.users_rule(x) for x in self.rules]
         sample = None
         if "draws" in inputs:
             temperature, top_p = inputs.get("temperature"), inputs.get("top_p")

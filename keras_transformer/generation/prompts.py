@@ -14,17 +14,21 @@ from keras_transformer.layers.kernels import select
 HIGHEST_ID = 2**31 - 1  # The search holds ids as int32.
 
 
-def padded_ids(rows: Any, padding_mask: Tensor | None = None, name: str = "prompts") -> Tensor:
+def padded_ids(
+    rows: Any, padding_mask: Tensor | None = None, name: str = "prompts", padding_id: int | None = 0
+) -> Tensor:
     """`(batch, length)` ids with `NO_TOKEN` at the padding. Errors call the rows `name`.
 
-    Every id in a list is a token. In an array or a tensor, the zeros at the end of a row are
-    padding, unless there is a `padding_mask`. The result is an array, unless `rows` is symbolic.
+    Every id in a list is a token. In an array or a tensor, a run of `padding_id` at the end of a
+    row is padding, unless there is a `padding_mask`. The result is an array, unless `rows` is
+    symbolic.
     """
+    padding = NO_TOKEN if padding_id is None else padding_id
     if is_traced(rows) or is_traced(padding_mask):
         ids = ops.cast(rows, "int32")
         if padding_mask is None:
             columns = ops.arange(ops.shape(ids)[1], dtype="int32")
-            last = ops.max(ops.where(ops.equal(ids, 0), 0, columns), axis=1, keepdims=True)
+            last = ops.max(ops.where(ops.equal(ids, padding), 0, columns), axis=1, keepdims=True)
             padding_mask = columns <= last
         return ops.where(padding_mask, ids, NO_TOKEN)
 
@@ -49,7 +53,7 @@ def padded_ids(rows: Any, padding_mask: Tensor | None = None, name: str = "promp
             raise InputError(f"padding_mask must have the shape of {name}, but has {masks.shape}.")
         arrays = [row[mask] for row, mask in zip(arrays, masks, strict=True)]
     elif is_padded:
-        arrays = [row[: np.flatnonzero(row).max(initial=0) + 1] for row in arrays]
+        arrays = [row[: np.flatnonzero(row != padding).max(initial=0) + 1] for row in arrays]
     ids = np.full((len(arrays), bucket(max(map(len, arrays), default=0))), NO_TOKEN, "int32")
     for row, array in zip(ids, arrays, strict=True):
         row[: len(array)] = array

@@ -1,6 +1,7 @@
 """Rules that change the scores of the next token. Each means what it means in transformers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from keras import ops
 
@@ -65,6 +66,41 @@ def no_repeated_ngrams(size: int) -> Rule:
         return ops.where(_is_among(followers, scores.shape[-1]), IMPOSSIBLE, scores)
 
     return rule
+
+
+@dataclass(frozen=True)
+class Positional:
+    """A published checkpoint's rules for certain positions, which count the prompt's tokens too.
+
+    Equal rules compare as equal, so a second search with them is not compiled again.
+
+    Attributes:
+        end_ids, min_length: No end token comes before a sequence has this length.
+        banned_first: The tokens that may not be the first new one.
+        forced_second: If any, the only tokens that may follow a prompt of one token.
+        forced_last: If any, the only tokens that may be the last that there is room for.
+    """
+
+    end_ids: tuple[int, ...] = ()
+    min_length: int = 0
+    banned_first: tuple[int, ...] = ()
+    forced_second: tuple[int, ...] = ()
+    forced_last: tuple[int, ...] = ()
+
+    def __call__(self, beams: Beams, scores: Tensor) -> Tensor:
+        """Apply the rules. A forced token is allowed even if another rule has banned it."""
+        length = ops.sum(ops.cast(beams.live.ids > NO_TOKEN, "int32"), axis=2)
+        if self.end_ids and self.min_length:
+            scores = ban(self.end_ids, lambda _: length < self.min_length)(beams, scores)
+        if self.banned_first:
+            scores = ban(self.banned_first, lambda _: ops.equal(beams.index, 0))(beams, scores)
+        forced = (self.forced_second, ops.equal(length, 1)), (self.forced_last, beams.is_last_step)
+        for ids, applies in (each for each in forced if each[0]):
+            is_allowed = _is_among(ops.convert_to_tensor([[ids]], "int32"), scores.shape[-1])
+            # As in transformers, a single forced token costs nothing. Several still compete.
+            only = ops.where(is_allowed, scores if len(ids) > 1 else 0.0, IMPOSSIBLE)
+            scores = ops.where(applies[:, :, None], only, scores)
+        return scores
 
 
 def users_rule(function: Callable[[Tensor, Tensor], Tensor]) -> Rule:

@@ -43,6 +43,7 @@ class Block(Adaptable):
         num_key_value_heads: int | None = None,
         sliding_window: int | None = None,
         rotary: Rotary | None = None,
+        activation_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
         stock = [kind for kind in type(self).__mro__ if Block in kind.__bases__][-1]
@@ -53,6 +54,7 @@ class Block(Adaptable):
         check_counts(sliding_window=sliding_window)
         check_heads(num_heads, num_key_value_heads)
         check_fraction(dropout=dropout, attention_dropout=attention_dropout)
+        check_fraction(activation_dropout=activation_dropout)
         if normalization not in NORMS:
             raise InputError(f'normalization is {normalization!r}. Pass "layer" or "rms".')
         self.supports_masking = True
@@ -74,6 +76,7 @@ class Block(Adaptable):
         self.num_key_value_heads = num_key_value_heads
         self.sliding_window = sliding_window
         self.rotary = as_option(rotary)
+        self.activation_dropout = activation_dropout
 
     def make_attention(self, **options: Any) -> MultiHeadAttention:
         """Create one attention layer. Override this method to change the attention.
@@ -90,8 +93,8 @@ class Block(Adaptable):
         are its `name`, `dtype` and `trainable`.
         """
         kind = GatedFeedForward if self.gated else FeedForward
-        projections = self._projection_options()
-        return kind(width, self.intermediate_dim, self.activation, projections, **options)
+        projections, rate = self._projection_options(), self.activation_dropout
+        return kind(width, self.intermediate_dim, self.activation, projections, rate, **options)
 
     def _make_attention(self, name: str, width: int, memory_shape: Shape) -> MultiHeadAttention:
         head_dim = width // self.num_heads

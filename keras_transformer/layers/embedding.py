@@ -28,6 +28,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         embeddings_regularizer, embeddings_constraint: As in `keras.layers.Embedding`.
         add_positions: Pass False where the blocks have rotary or relative positions.
         logit_bias: Add a learned bias to the logits.
+        scale: The factor on the tokens' vectors, in the place of sqrt(embedding_dim).
 
     Call arguments:
         inputs: Ids, `(batch, length)`. With `reverse`, `(batch, length, embedding_dim)`.
@@ -58,6 +59,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         embeddings_constraint: keras.constraints.Constraint | str | None = None,
         add_positions: bool = True,
         logit_bias: bool = False,
+        scale: float | None = None,
         **kwargs: Any,
     ) -> None:
         check_counts(vocabulary_size=vocabulary_size, embedding_dim=embedding_dim)
@@ -86,6 +88,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         self.max_length = max_length
         self.add_positions = add_positions
         self.logit_bias = logit_bias
+        self.scale = scale
 
     def build(self, input_shape: object = None) -> None:
         """Make the table of tokens, that of learned positions, and the bias."""
@@ -124,7 +127,8 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         if reverse:
             return self._logits(ops.cast(inputs, self.compute_dtype))
         _check_ids(inputs.shape)
-        vectors = self._look_up(ops.cast(inputs, "int32")) * self.embedding_dim**0.5
+        scale = self.embedding_dim**0.5 if self.scale is None else self.scale
+        vectors = self._look_up(ops.cast(inputs, "int32")) * scale
         if self.add_positions:
             table, length = self.position_embeddings, ops.shape(inputs)[1]
             added = position_vectors(

@@ -22,6 +22,7 @@ class TransformerEncoder(Block):
             paper does. End such a stack with a norm.
         key_dim, value_dim: Sizes within a head. Each defaults to `width // num_heads`.
         attention_dropout: Dropout on the attention weights. The paper has none.
+        activation_dropout: Dropout within the feed-forward network. The paper has none.
         normalization: "layer", or "rms" for RMS norms.
         gated: Multiply the activation by a second projection. With "silu" that is SwiGLU.
         use_bias: Whether the projections have biases.

@@ -7,6 +7,7 @@ import keras
 
 from keras_transformer.layers.adaptation import Adaptable
 from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.projection import Projection
 
 
@@ -19,6 +20,7 @@ class FeedForward(Adaptable):
         intermediate_dim: int,
         activation: Callable[[Tensor], Tensor],
         projection_options: dict[str, Any],
+        dropout: float,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -26,6 +28,11 @@ class FeedForward(Adaptable):
         self.width, self.intermediate_dim = width, intermediate_dim
         self.activation = activation
         self.projection_options = projection_options
+        # Without a rate there is no layer. It would draw a seed, and so change the later layers'
+        # seeds, on which a resumed run relies.
+        self.dropout = (
+            Dropout(dropout, dtype=self.dtype_policy, name="dropout") if dropout else None
+        )
         self.build()
 
     def build(self, input_shape: object = None) -> None:
@@ -40,7 +47,11 @@ class FeedForward(Adaptable):
 
     def call(self, inputs: Tensor) -> Tensor:
         """Transform each position on its own."""
-        return self.narrow(self.activation(self.expand(inputs)))
+        hidden = self._hidden(inputs)
+        return self.narrow(hidden if self.dropout is None else self.dropout(hidden))
+
+    def _hidden(self, inputs: Tensor) -> Tensor:
+        return self.activation(self.expand(inputs))
 
     def parts(self) -> list[keras.Layer]:
         """The projections."""
@@ -55,9 +66,8 @@ class GatedFeedForward(FeedForward):
         self.gate = self._projection("gate", self.width, self.intermediate_dim)
         super().build()
 
-    def call(self, inputs: Tensor) -> Tensor:
-        """Transform each position on its own."""
-        return self.narrow(self.activation(self.gate(inputs)) * self.expand(inputs))
+    def _hidden(self, inputs: Tensor) -> Tensor:
+        return self.activation(self.gate(inputs)) * self.expand(inputs)
 
     def parts(self) -> list[keras.Layer]:
         """The projections."""

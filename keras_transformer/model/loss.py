@@ -11,9 +11,26 @@ from keras_transformer.core.tokens import PAD_ID
 from keras_transformer.layers.common import Tensor, serializable
 
 
-def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+def is_token(labels: Tensor, padding_id: int | None = PAD_ID) -> Tensor:
+    """False at padding: at `padding_id`, and at negative labels such as transformers's -100."""
+    if padding_id == 0:
+        return ops.greater(labels, 0)
+    is_id = ops.greater_equal(labels, 0)
+    return (
+        is_id if padding_id is None else ops.logical_and(is_id, ops.not_equal(labels, padding_id))
+    )
+
+
+def without_padding(labels: Tensor, padding_id: int | None) -> Tensor:
+    """The labels with 0 at padding, whose own id may be outside the vocabulary."""
+    return ops.where(is_token(labels, padding_id), ops.cast(labels, "int32"), 0)
+
+
+def token_weights(
+    labels: Tensor, sample_weight: Tensor | None = None, padding_id: int | None = PAD_ID
+) -> Tensor:
     """`(batch, length)`: 0 at padding, elsewhere 1 or the weight of the token or of its row."""
-    weights = ops.cast(ops.not_equal(labels, PAD_ID), "float32")
+    weights = ops.cast(is_token(labels, padding_id), "float32")
     if sample_weight is None:
         return weights
     sample_weight = ops.cast(sample_weight, "float32")
@@ -71,6 +88,8 @@ class TranslationLoss(keras.losses.Loss):
 
     Args:
         label_smoothing: The share of probability spread evenly over the whole vocabulary.
+        padding_id: The label that is padding. Pass None if every id is a token, as in GPT-2, and
+            then mark the padding with negative labels, or with zeros in `sample_weight`.
 
     Example:
         >>> loss = TranslationLoss()(keras.ops.array([[3, 0]]), keras.ops.zeros((1, 2, 10)))
@@ -78,21 +97,31 @@ class TranslationLoss(keras.losses.Loss):
         2.3026
     """
 
-    def __init__(self, *, label_smoothing: float = 0.1, name: str = "translation_loss") -> None:
+    def __init__(
+        self,
+        *,
+        label_smoothing: float = 0.1,
+        padding_id: int | None = PAD_ID,
+        name: str = "translation_loss",
+    ) -> None:
         super().__init__(name=name, reduction="mean_with_sample_weight", dtype="float32")
         check_fraction(label_smoothing=label_smoothing)
-        self.label_smoothing = label_smoothing
+        self.label_smoothing, self.padding_id = label_smoothing, padding_id
 
     def __call__(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
     ) -> Tensor:
         """The mean over real tokens, each with its `sample_weight`."""
-        return super().__call__(y_true, y_pred, token_weights(y_true, sample_weight))
+        return super().__call__(
+            y_true, y_pred, token_weights(y_true, sample_weight, self.padding_id)
+        )
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         """The loss of each token."""
-        return fused_cross_entropy(y_true, y_pred, self.label_smoothing)
+        return fused_cross_entropy(
+            without_padding(y_true, self.padding_id), y_pred, self.label_smoothing
+        )
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments, for saving."""
-        return {"label_smoothing": self.label_smoothing, "name": self.name}
+        return {name: getattr(self, name) for name in ("label_smoothing", "padding_id", "name")}

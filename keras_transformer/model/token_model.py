@@ -24,6 +24,7 @@ class StepOptions:
 
     micro_batches: int
     r_drop: float
+    padding_id: int | None  # That of the loss.
     xla_within_replicas: bool = False
     # `train` sets these two metrics, and the steps then feed them.
     gradient_norm: keras.metrics.Mean | None = None
@@ -81,7 +82,7 @@ class TokenModel(keras.Model):
         check_at_least(1, micro_batches=micro_batches)
         if (micro_batches > 1 or r_drop) and not isinstance(loss, TranslationLoss):
             raise InputError("micro_batches and r_drop need loss=TranslationLoss(). Pass that.")
-        self.step_options = StepOptions(micro_batches, r_drop)
+        self.step_options = StepOptions(micro_batches, r_drop, getattr(loss, "padding_id", None))
         self._counts_tokens = isinstance(loss, TranslationLoss)
         if self._counts_tokens:
             _refuse_keras_accumulation(optimizer)

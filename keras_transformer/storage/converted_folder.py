@@ -13,7 +13,7 @@ TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 KEY = "keras_transformer"  # The key of our metadata in CTranslate2's config.json.
 _CONFIG, WEIGHTS = "config.json", "model.bin"
 _VOCABULARY = "shared_vocabulary.json"
-_FILES = {_CONFIG, WEIGHTS, _VOCABULARY, TOKENIZER}
+FILES = {_CONFIG, WEIGHTS, _VOCABULARY, TOKENIZER}
 _CHECKSUM_KEY = "keras_transformer_sha256"
 
 
@@ -50,7 +50,7 @@ class ConvertedModel:
     @staticmethod
     def holds_only_an_export(folder: Path) -> bool:
         """Whether the folder holds an export and nothing else."""
-        return {path.name for path in folder.glob("*")} - {SOURCE_TOKENIZER} == _FILES
+        return {path.name for path in folder.glob("*")} - {SOURCE_TOKENIZER} == FILES
 
     @staticmethod
     def damage_error(folder: Path, cause: object) -> InputError:
@@ -63,7 +63,7 @@ class ConvertedModel:
     @classmethod
     def read(cls, folder: Path) -> "ConvertedModel":
         """Read our part of the folder's config."""
-        for name in sorted(_FILES - {path.name for path in folder.iterdir()}):
+        for name in sorted(FILES - {path.name for path in folder.iterdir()}):
             raise cls.damage_error(folder, f"{name} is missing")
         try:
             record = json.loads((folder / _CONFIG).read_bytes()).get(KEY, {})

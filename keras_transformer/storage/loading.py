@@ -10,6 +10,7 @@ from typing import TypeVar
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import base_language, check_code, model_to_try
+from keras_transformer.storage import converted_folder
 from keras_transformer.storage.converted_folder import ConvertedModel
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.published.importing import (
@@ -18,7 +19,7 @@ from keras_transformer.storage.published.importing import (
     published_pairs,
 )
 from keras_transformer.storage.published.marian import without_padding_logit
-from keras_transformer.storage.published.repository import HUB, commit_of
+from keras_transformer.storage.published.repository import HUB, Repository, cached_config, commit_of
 from keras_transformer.storage.run_folder import find_model
 
 Model = TypeVar("Model", StoredModel, ConvertedModel)
@@ -26,9 +27,32 @@ _PUBLISHED_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin")
 _MODEL_SUFFIXES = (".json", ".model", ".spm", ".safetensors", ".bin")
 
 
+def located(name: files.PathLike) -> files.PathLike:
+    """The name, or a local folder if it names our model folder or CTranslate2 export on the hub."""
+    if not os.fspath(name).startswith(HUB) or "model_type" in cached_config(os.fspath(name)):
+        return name
+    repository = Repository(os.fspath(name))
+    config, folder = repository.json("config.json"), repository.read("config.json", _parent)
+    if "model_type" in config:
+        return name
+    if StoredModel.is_in(folder):
+        wanted = [path.name for path in StoredModel.files_in(folder)]
+    elif "add_source_eos" in config:  # Every config of a CTranslate2 translator has this key.
+        wanted = sorted(converted_folder.FILES)
+    else:
+        return name
+    for filename in wanted:
+        repository.read(filename, _parent)
+    return folder
+
+
+def _parent(path: Path) -> Path:
+    return path.parent
+
+
 def is_published(name: files.PathLike) -> bool:
-    """Whether `name` is on the hub, or a folder in Hugging Face's layout."""
-    if os.fspath(name).startswith(HUB):
+    """Whether `name` is a model in Hugging Face's layout, on the hub or in a folder."""
+    if os.fspath(name := located(name)).startswith(HUB):
         return True
     folder = Path(name)
     is_ours = StoredModel.is_in(folder) or ConvertedModel.is_in(folder)
@@ -46,23 +70,23 @@ def open_model(
     for option, code in (("--source", source), ("--target", target)):
         if code is not None:
             check_code(option, code)
-    if is_published(name):
+    if is_published(place := located(name)):
         return import_model(os.fspath(name), source, target, False, prefix, with_weights)
-    model = StoredModel.read(_model_folder(name), with_weights)
+    model = StoredModel.read(_model_folder(place), with_weights)
     model = with_languages(name, model, source, target)
     return dataclasses.replace(model, tokenizer=model.tokenizer.with_prefix(prefix))
 
 
 def read_weights(name: files.PathLike, model: StoredModel) -> StoredModel:
     """Complete a model that `open_model` opened without its weights."""
-    if is_published(name):
+    if is_published(name := located(name)):
         return import_weights(os.fspath(name), model)
     return dataclasses.replace(model, weights=StoredModel.read(_model_folder(name)).weights)
 
 
 def fingerprint(name: files.PathLike) -> str:
     """A text that changes whenever the content of a model does. The model must have been opened."""
-    if os.fspath(name).startswith(HUB):
+    if os.fspath(name := located(name)).startswith(HUB):
         return commit_of(os.fspath(name))
     if is_published(name) or ConvertedModel.is_in(name):
         paths = sorted(path for path in Path(name).iterdir() if path.suffix in _MODEL_SUFFIXES)
@@ -87,7 +111,7 @@ def with_languages(
 
 def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
     """The (source, target) pairs that a model declares."""
-    if is_published(name):
+    if is_published(name := located(name)):
         return published_pairs(os.fspath(name))
     is_export = ConvertedModel.is_in(name)
     model = ConvertedModel.read(Path(name)) if is_export else open_model(name, with_weights=False)
@@ -98,7 +122,7 @@ def languages_of(
     name: files.PathLike, source: str | None, target: str | None, prefix: str | None
 ) -> tuple[str | None, str | None]:
     """The languages that a model would translate with these options. No weights are read."""
-    if ConvertedModel.is_in(name):
+    if ConvertedModel.is_in(name := located(name)):
         converted = with_languages(name, ConvertedModel.read(Path(name)), source, target)
         return converted.source, converted.target
     model = open_model(name, source, target, prefix, with_weights=False)
@@ -109,7 +133,7 @@ def open_to_train(
     name: files.PathLike, source: str, target: str, prefix: str | None
 ) -> tuple[StoredModel, str]:
     """Open a model for fine-tuning, even on new languages. Also return a hash of its content."""
-    if not is_published(name):
+    if not is_published(name := located(name)):
         folder = _model_folder(name)
         return StoredModel.read(folder), StoredModel.fingerprint(folder)
     model = import_model(os.fspath(name), source, target, to_train=True, prefix=prefix)
@@ -125,7 +149,7 @@ def open_ensemble(
     names: Sequence[files.PathLike], source: str | None, target: str | None, prefix: str | None
 ) -> list[tuple[files.PathLike, StoredModel]]:
     """Open the models of an ensemble, as (name, model) pairs. They must share one vocabulary."""
-    places = [name if is_published(name) else _model_folder(name) for name in names]
+    places = [x if is_published(x) else _model_folder(x) for x in map(located, names)]
     models = [(place, open_model(place, source, target, prefix)) for place in places]
     for place, model in models[1:]:
         if bytes(model.tokenizer) != bytes(models[0][1].tokenizer):

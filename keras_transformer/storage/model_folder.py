@@ -53,6 +53,13 @@ class StoredModel:
         name, _, arguments = self.user_class or ("Transformer", "", {})
         return {"class": name, **arguments, **vars(self.config)}
 
+    def computes_like(self, other: "StoredModel") -> bool:
+        """Whether the other model has the same weights and the same search."""
+        is_alike = (self.search, self.weights.keys()) == (other.search, other.weights.keys())
+        return is_alike and all(
+            np.array_equal(x, other.weights[n]) for n, x in self.weights.items()
+        )
+
     @staticmethod
     def is_in(folder: Path) -> bool:
         """Whether `folder` looks like a model folder, even an incomplete one."""
@@ -147,10 +154,10 @@ def checked_ratio(value: object) -> float | None:
     raise TypeError("length_ratio")
 
 
-def write_arrays(path: Path, arrays: Arrays) -> None:
+def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     """Write a safetensors file. Python does the writing, so that a full disk is an OSError."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    path.write_bytes(safetensors.numpy.save(contiguous))
+    path.write_bytes(safetensors.numpy.save(contiguous, metadata))
 
 
 def verify_checksum(path: Path, checksum: str) -> None:

@@ -55,12 +55,9 @@ def write_final_model(folder: RunFolder, model: StoredModel) -> None:
 def _holds(folder: Path, model: StoredModel) -> bool:
     """Whether the folder's model has these weights and this search."""
     try:
-        stored = StoredModel.read(folder)
+        return StoredModel.read(folder).computes_like(model)
     except InputError:
         return False
-    return (stored.search, stored.weights.keys()) == (model.search, model.weights.keys()) and all(
-        (values == model.weights[name]).all() for name, values in stored.weights.items()
-    )
 
 
 def write_results(

@@ -48,7 +48,7 @@ class TrainingLoop:
         if plan.initial_model:
             plan.initial_model = fine_tuning.with_tokenizer(plan.initial_model, tokenizer)
         corpora, self._valid = prepared_corpora(plan, tokenizer)
-        self._regime = plan.regime
+        self._regime, self._pairs = plan.regime, sum(corpus.pairs for corpus in corpora)
         self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
         announce("Building the model")
@@ -274,8 +274,10 @@ class TrainingLoop:
         model = dataclasses.replace(model, search=self._plan.search)
         self._cluster.on_chief(lambda: finishing.write_final_model(self._folder, model))
         translator = self._validator.translator_with(model)
+        translator.origin = self._folder.path
         results: dict[str, Any] = {
             "steps": self._step,
+            "train_pairs": self._pairs,
             "averaged_steps": steps,
             "changes": len(self._plan.recorded()["changes"]),
             "valid_loss": figures["valid_loss"],

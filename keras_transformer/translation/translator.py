@@ -84,6 +84,7 @@ class Translator:
         self.synthetic = False  # Whether it was trained on the demo's corpus.
         self.length_ratio: float | None = None  # That of its corpus, for the check of omissions.
         self.reads_lines_whole = False  # Whether its training sources had several sentences.
+        self.origin: PathLike | None = None  # Where it was opened, for its model card.
 
     @classmethod
     def load(
@@ -120,25 +121,28 @@ class Translator:
             prefix=prefix,
             engine=engine,
         )
-        return translator_of(opened, cls)
+        translator = translator_of(opened, cls)
+        translator.origin = path
+        return translator
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a model folder. `overwrite` replaces an older model folder, and nothing else."""
         self._stored("Saving").write_new(Path(path), overwrite)
 
     def export(self, path: PathLike, *, format: str = "saved-model", **options: Any) -> Path:
-        """Write the model for a server, from any backend. Returns the folder that it wrote.
+        """Write the model for another program, from any backend. Returns the written folder.
 
         "saved-model" has text in and text out, and becomes the next version in `path`. It takes
         `beam_size`, `length_penalty`, `n_best` (by default the whole beam), `split_sentences`
         and `xla`.
         "ctranslate2" takes `quantization="int8"`, and `overwrite` for an earlier export.
+        "transformers" writes a stock class of that library, and takes `overwrite`.
         """
         checked, stored = ExportOptions(format, **options), self._stored("Exporting")
         # An export computes in float32, so half precision is too coarse to check it against.
         is_exact = self._keras_model("Exporting").compute_dtype == "float32"
         return export_model(
-            stored, Path(path), checked, raw_output, self.engine if is_exact else None
+            stored, Path(path), checked, raw_output, self.origin, self.engine if is_exact else None
         )
 
     @takes_options()

@@ -233,6 +233,25 @@ def test_a_wrapped_name_of_a_definition_becomes_one_line():
     assert run.text.startswith("- SEE [THE BIG DOG][the big dog]\n")
 
 
+@pytest.mark.parametrize("term", ["<!-- a term -->\n", "«a term»\n", "«a term»"])
+def test_a_box_may_start_a_definition(term):
+    given, expected = marked(f'{term}\n:   !!! tip "«a dog»"\n\n        «a cat»\n\n:   !!! note\n')
+    assert Run("a.md", given).text == expected
+
+
+def test_a_target_of_any_scheme_stays():
+    given, expected = marked("[«a dog»][b] [«a cat»](file:///keep)\n\n[b]: javascript:keep()\n")
+    assert Run("a.md", given).text == expected
+
+
+@pytest.mark.parametrize(
+    "page", ["---\nrelated:\n  - pets/b.md#a-dog\n---\n", "[c]\n\n[c]: b.md\n[c]: b.md#a-dog\n"]
+)
+def test_a_link_in_front_matter_or_in_a_second_definition_keeps_its_anchor(page):
+    translated = list(translated_site({"a.md": page, "b.md": "# A dog\n"}))
+    assert translated[1] == '# <a id="a-dog"></a>A dogx\n'
+
+
 def test_faulty_toml_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid TOML"):
         Run("a.md", "+++\na = 1\nb = c\n+++\n")

@@ -43,9 +43,7 @@ def their_tokens(model, prompts, **options):
 def compare_gpt2(name, prompts, oracle):
     theirs = oracle.transformers.AutoModelForCausalLM.from_pretrained(name.removeprefix("hf://"))
     theirs.generation_config.eos_token_id = None
-    model = oracle.run_recipe("gpt2", name, "a", "--tokens", 1)[1]
-    model = model["GPT2"](model["checkpoint"])
-    generator = kt.Generator(model.embed, model.blocks, model.logits)
+    model = kt.from_pretrained(name)
     plain, changed = their_tokens(theirs, prompts), 0
     own_rule = {
         "logits_processor": [lambda _, x: x + 3 * (oracle.torch.arange(len(x[0])) % 2 == 0)]
@@ -56,14 +54,15 @@ def compare_gpt2(name, prompts, oracle):
         (own_rule, {"rules": [favour_even_ids]}),
     ]:
         expected = their_tokens(theirs, prompts, **their_options)
-        assert generator.generate(prompts, max_new_tokens=16, **options).ids == expected, options
+        found = model.generate(prompts, max_new_tokens=16, **{"end_ids": ()} | options)
+        assert found.ids == expected, options
         changed += expected != plain
     assert changed >= 6
 
 
 @slow_if_compiled
 def test_a_tiny_gpt2(oracle, tmp_path):
-    from tests.pretrained.test_tiny_checkpoints import write_checkpoint
+    from tests.pretrained.checkpoints import write_checkpoint
 
     write_checkpoint("gpt2", tmp_path, oracle)
     compare_gpt2(str(tmp_path), [[5, 9, 5, 9, 5], [40]], oracle)

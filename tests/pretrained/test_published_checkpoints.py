@@ -1,5 +1,8 @@
 """The real checkpoints, which are about 3 GB. `make test-published` runs these."""
 
+import re
+
+import keras
 import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.published]
@@ -26,6 +29,18 @@ def test_text_and_logits_are_those_of_transformers(family, name, text, tokens, t
     from tests.pretrained import oracle
 
     given = text or oracle.draw_image(tmp_path / "image.png")
-    printed, difference = oracle.compare(family, f"hf://{name}", given, tokens)
+    theirs = oracle.load(name)
+    printed, model = oracle.same_text(family, f"hf://{name}", theirs, given, tokens)
+    difference = oracle.padded_difference(family, model, theirs)
     print(f"{name}: logits within {difference:.1e}; {printed!r}")
     assert difference < 1e-3
+
+
+@pytest.mark.only_on("torch")
+def test_the_two_examples_learn_their_tasks(oracle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keras.utils.set_random_seed(0)
+    printed = oracle.run_recipe("bert_classifier")[0]
+    complaint, praise = map(float, re.findall(r"\[(\d\.\d*) *\]", printed))
+    assert complaint < 0.5 < praise
+    assert oracle.run_recipe("gpt2_lora")[0].endswith(" Ahoy, I am a fox!\n")

@@ -6,8 +6,6 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.helpers import array
-
 pytestmark = pytest.mark.slow
 NAME = "openai/whisper-tiny"
 SPEECH = {"en": "The committee meets on Friday.", "de": "Der Hund sieht eine kleine Katze."}
@@ -32,26 +30,33 @@ def speak(language, path):
 def test_the_spectrogram_logits_and_transcript_are_those_of_transformers(
     language, oracle, tmp_path
 ):
+    from keras_transformer.model.pretrained.audio import read_wav
+
     path = speak(language, tmp_path / "speech.wav")
     printed, names = oracle.run_recipe("whisper", f"hf://{NAME}", path)
 
     processor = oracle.transformers.AutoProcessor.from_pretrained(NAME)
     theirs = oracle.transformers.WhisperForConditionalGeneration.from_pretrained(NAME).eval()
-    audio = names["read_audio"](path, names["features"])
+    model = names["model"]
+    audio = read_wav(path, model.preprocessing)
     features = processor(audio, sampling_rate=16_000, return_tensors="pt").input_features
-    np.testing.assert_allclose(names["spectrogram"], features[0].T, atol=1e-3)
+    np.testing.assert_allclose(model.read_audio(path), features[0].T, atol=1e-3)
     ids = theirs.generate(features, task="transcribe")
     assert printed == processor.decode(ids[0], skip_special_tokens=True).strip() + "\n"
     assert len(printed.split()) > 3
-    targets = np.array([names["prompt"] + ids[0].tolist()])
-    logits = theirs(features, decoder_input_ids=oracle.torch.tensor(targets)).logits.detach()
-    ours = names["model"](names["spectrogram"][None], targets)
-    np.testing.assert_allclose(array(ours), logits, atol=1e-2)
+    difference = oracle.padded_difference("whisper", model, theirs)
+    print(f"{NAME}: logits within {difference:.1e}")
+    assert difference < 1e-2
+    if language == "de":
+        asked = model.generate([model.read_audio(path)], language="en").ids[0]
+        assert asked[:-1] == theirs.generate(features, task="transcribe", language="en")[0].tolist()
 
 
 @pytest.mark.only_on("torch")
 def test_recordings_in_other_forms_are_read_alike_or_refused(oracle, tmp_path, capsys):
     from scipy.io import wavfile
+
+    from keras_transformer.model.pretrained.audio import read_wav
 
     for seconds, message in ((31, "cut a longer one into parts"), (None, "is no WAV file")):
         path = tmp_path / "bad.wav"
@@ -62,7 +67,6 @@ def test_recordings_in_other_forms_are_read_alike_or_refused(oracle, tmp_path, c
             oracle.run_recipe("whisper", f"hf://{NAME}", path)
         assert message in capsys.readouterr().err
 
-    read_audio = oracle.run_recipe("whisper", run_name="whisper")[1]["read_audio"]
     settings = {"chunk_length": 1, "sampling_rate": 16_000}
 
     def tone(rate):
@@ -75,5 +79,5 @@ def test_recordings_in_other_forms_are_read_alike_or_refused(oracle, tmp_path, c
     ]
     for rate, samples in forms:
         wavfile.write(tmp_path / "tone.wav", rate, samples)
-        found = read_audio(tmp_path / "tone.wav", settings)
+        found = read_wav(tmp_path / "tone.wav", settings)
         np.testing.assert_allclose(found[100:-100], tone(16_000)[100:-100], atol=0.01)

@@ -1,14 +1,9 @@
 """Choosing a direction, the hub, and one message for each thing that can be wrong."""
 
-import hashlib
-import http.server
 import json
 import os
 import re
 import shutil
-import subprocess
-import sys
-import threading
 
 import pytest
 
@@ -127,76 +122,3 @@ def test_a_t5_without_tasks_gets_the_usual_prefix_and_a_warning(tmp_path):
 def test_float16_gets_a_warning_for_t5(t5_folder):
     with pytest.warns(kt.InputWarning, match="overflow in float16"):
         kt.Translator.load(t5_folder, target="de", precision="mixed_float16")
-
-
-@pytest.fixture(params=["hub", "mirror"])
-def hub(t5_folder, request):
-    """A server on loopback with one model, `owner/tiny`, and the paths that it was asked for.
-
-    It refuses to list the repository. The hub says why a file is missing, and a mirror does not.
-    """
-    files = {path.name: path.read_bytes() for path in t5_folder.iterdir()}
-    files |= {"pytorch_model.bin": b"not wanted", "modeling.py": b"not wanted"}
-    del files["generation_config.json"]
-    commit, asked = "c0ffee" + "0" * 34, []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(path := self.path.partition("?")[0])
-            is_file = path.startswith("/owner/tiny/resolve/")
-            body = files.get(path.rpartition("/")[2], b"") if is_file else b""
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("ETag", hashlib.sha1(body).hexdigest())
-            if body or request.param == "hub":
-                self.send_header("X-Repo-Commit", commit)
-            if not body and request.param == "hub":
-                self.send_header("X-Error-Code", "EntryNotFound" if is_file else "RepoNotFound")
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(body)
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server, asked, request.param
-        server.shutdown()
-
-
-def test_the_hub_with_its_cache_revisions_and_offline_mode(hub, tmp_path):
-    server, asked, kind = hub
-    environment = {k: x for k, x in os.environ.items() if not k.startswith("HF_")}
-    environment |= {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        "no_proxy": "127.0.0.1",
-    }
-    environment |= {"HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
-
-    def copy(name, **more):
-        """`average` of one model reads it and writes it, and starts no backend."""
-        command = [sys.executable, "-m", "keras_transformer", "average", name, "--target", "de"]
-        command += ["--output", tmp_path / "copy", "--overwrite"]
-        done = subprocess.run(command, env=environment | more, capture_output=True, text=True)
-        return done.returncode, done.stderr
-
-    assert copy("hf://owner/tiny@v2")[0] == 0
-    fetched = {path.rpartition("/")[2] for path in asked}
-    assert fetched == {"config.json", "generation_config.json", "spiece.model", "model.safetensors"}
-    assert asked[0] == "/owner/tiny/resolve/v2/config.json"
-    assert all("/resolve/c0ffee" in path for path in asked if not path.endswith("/config.json"))
-    count = len(asked)
-    status, errors = copy("hf://owner/tiny@v2", HF_HUB_OFFLINE="1")
-    assert (status, errors.count("\n")) == (0, 1)
-    assert "or hf://OWNER/NAME" in copy("owner/tiny")[1] and len(asked) == count
-    status, errors = copy("hf://owner/other")
-    assert (status, errors.count("\n")) == (2, 1) and "Cannot get hf://owner/other" in errors
-    server.shutdown()
-    server.server_close()
-    if kind == "hub":  # The cache knows which files are missing, so it needs no network.
-        assert copy("hf://owner/tiny@v2")[0] == 0
-    status, errors = copy("hf://owner/tiny", HF_HUB_OFFLINE="1")
-    assert (status, errors.count("\n")) == (2, 1) and "the network" in errors

@@ -15,9 +15,11 @@ import regex
 
 from keras_transformer.text.syntaxes.verbatim import EMOJI_NAMES
 
-# A target follows a link's text, a definition's name, an attribute's name, or Hugo's `ref`.
+# A target follows a link's text, a definition's name, an attribute's name, or Hugo's `ref`. The name
+# of a Markdown file is a target even without those, as in a list of related pages in front matter.
 _LINK = regex.compile(
-    r"""(?:\]\(\s*+<? | \]:\s*+<? | \b(?:href|to)=["']? | \b(?:rel)?ref\ ++["'])
+    r"""(?:\]\(\s*+<? | \]:\s*+<? | \b(?:href|to)=["']? | \b(?:rel)?ref\ ++["']
+        | (?<![^\s"'\[])(?=[\w./-]+?\.mdx?\#))
     (?P<path>(?:\{[{%][^{}]*+\}++|[^\s\#"'<>(){}])*+)\#(?P<anchor>[\w%.:-]++)""",
     regex.VERBOSE,
 )

@@ -119,7 +119,9 @@ class MarkdownPage(TextDocument):
     @property
     def _text_outside_of_code(self) -> str:
         texts = [x.content for x in self._tokens if x.type not in ("fence", "code_block")]
-        targets = self._definitions.get("references", {}).values()
+        # Of two definitions with one name, CommonMark uses the first, and MkDocs the last.
+        repeated = self._definitions.get("duplicate_refs", ())
+        targets = [*self._definitions.get("references", {}).values(), *repeated]
         return "\n".join([*filter(None, texts), *(f"]: {each['href']}" for each in targets)])
 
     @property

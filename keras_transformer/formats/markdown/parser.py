@@ -45,6 +45,8 @@ def make_parser(is_mdx: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 2}).enable(
         ["table", "strikethrough"]
     )
+    # Nothing is rendered here, so a `javascript:` or `data:` target is a link like any other.
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
     parser.use(front_matter_plugin).use(deflist_plugin).use(site_blocks_plugin, is_mdx)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_blank_lines=False)

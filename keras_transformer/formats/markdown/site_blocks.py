@@ -27,8 +27,8 @@ _LINE = regex.compile(
     """,
     regex.VERBOSE,
 )
-# MkDocs indents the body of a box or a tab below such a line.
-_BOX = regex.compile(r"""(?:!!!|\?\?\?\+?)\ ?[\w"].*|===[+!]{0,2}\ ++".*""")
+# MkDocs indents the body of a box or a tab below such a line. It may start a definition.
+_BOX = regex.compile(r"""(?P<colon>:\ ++)?(?:(?:!!!|\?\?\?\+?)\ ?[\w"].*|===[+!]{0,2}\ ++".*)""")
 _TITLE_OF_A_BOX = regex.compile(r'[^"]*+"(?P<title>.*\S.*)"')
 _TEMPLATE_TAG = regex.compile(r"\{%(?:(?!%\}).)*+%\}|\{\{[<%](?:(?![>%]\}\}).)*+[>%]\}\}", regex.S)
 _CODE_TAG = regex.compile(braces.CODE_TAG, regex.VERBOSE | regex.DOTALL)
@@ -142,11 +142,11 @@ def _site_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     text = _text(state, start)
     if silent and not state.md.options["is_mdx"] and _DEFINITION.fullmatch(text):
         return True  # In MkDocs, a link's definition ends the paragraph above it.
-    if text[:1] in "!?=" and _BOX.fullmatch(text):
+    if text[:1] in "!?=:" and (box := _BOX.fullmatch(text)):
         if not silent:
             _push_line(state, start, _TITLE_OF_A_BOX.match(text))
             # The body ends at a line with less indentation, even within a paragraph.
-            indent, stop = state.sCount[start] + 4, start + 1
+            indent, stop = state.sCount[start] + len(box["colon"] or "") + 4, start + 1
             while stop < end and (state.isEmpty(stop) or state.sCount[stop] >= indent):
                 stop += 1
             outer, state.lineMax = state.lineMax, stop

@@ -17,7 +17,7 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
     """One update from the gradients of all micro-batches and replicas."""
     weights, frozen, optimizer_state, metric_state = state
     batch, count = Batch.unpack(data), model.step_options.micro_batches
-    step_tokens = batch.tokens()
+    step_tokens = batch.tokens(model)
 
     def objective(weights: Values, index: Tensor, part: Batch) -> tuple[Tensor, Any]:
         known = _mapping(model, weights, frozen)
@@ -26,11 +26,11 @@ def train_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tens
             seeds = passes.dropout_seeds(model, passes.pass_number(model, index))
         with passes.training_scope(model, known + seeds):
             outcome = passes.forward(model, part, training=True)
-            share = outcome.loss * passes.token_share(part, step_tokens)
+            share = outcome.loss * passes.token_share(model, part, step_tokens)
             return model.optimizer.scale_loss(share), outcome
 
     def one_pass(index: Tensor, metric_state: Values) -> tuple[Values, Values]:
-        part = batch.micro_batch(index, count)
+        part = batch.micro_batch(index, model)
         gradients, outcome = jax.grad(objective, has_aux=True)(weights, index, part)
         return gradients, _with_pass(model, metric_state, part, outcome)
 
@@ -57,7 +57,7 @@ def test_step(model: TokenModel, state: Any, data: Any) -> tuple[dict[str, Tenso
     batch, count = Batch.unpack(data), model.step_options.micro_batches
 
     def one_pass(index: Tensor, metric_state: Values) -> Values:
-        part = batch.micro_batch(index, count)
+        part = batch.micro_batch(index, model)
         with keras.StatelessScope(_mapping(model, weights, frozen), collect_losses=True):
             outcome = passes.forward(model, part, training=False)
         return _with_pass(model, metric_state, part, outcome)

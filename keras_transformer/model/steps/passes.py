@@ -28,9 +28,13 @@ class Batch(NamedTuple):
             raise ValueError("The batch has no labels. Pass `(inputs, labels)` to `fit`.")
         return cls(inputs, labels, sample_weight)
 
-    def tokens(self) -> Tensor:
-        """The number of real labels, or the sum of their weights."""
-        return ops.sum(token_weights(self.labels, self.sample_weight))
+    def tokens(self, model: TokenModel) -> Tensor:
+        """The number of labels that the model's loss counts, or the sum of their weights."""
+        return ops.sum(self.weights(model))
+
+    def weights(self, model: TokenModel) -> Tensor:
+        """The weight of each label in the model's loss."""
+        return token_weights(self.labels, self.sample_weight, model.step_options.padding_id)
 
     def doubled(self) -> "Batch":
         """Repeat each row, with the two copies adjacent so that they stay on the same device."""
@@ -38,12 +42,12 @@ class Batch(NamedTuple):
             lambda rows: None if rows is None else ops.repeat(rows, 2, axis=0), self
         )
 
-    def micro_batch(self, index: Tensor | int, count: int) -> "Batch":
-        """Micro-batch `index` of `count`, which takes every `count`th row.
+    def micro_batch(self, index: Tensor | int, model: TokenModel) -> "Batch":
+        """Micro-batch `index` of the model's `count`, which takes every `count`th row.
 
         Striding keeps a batch that is sharded over devices evenly spread among them.
         """
-        if count == 1:
+        if (count := model.step_options.micro_batches) == 1:
             return self
 
         def rows(tensor: Tensor | None) -> Tensor | None:
@@ -54,7 +58,11 @@ class Batch(NamedTuple):
             grouped = ops.reshape(padded, ((size + count - 1) // count, count, *rest))
             return ops.take(grouped, index, axis=1)
 
-        return keras.tree.map_structure(rows, self)
+        part = keras.tree.map_structure(rows, self)
+        if model.step_options.padding_id == 0:
+            return part
+        # The rows that fill the batch up hold zeros. Shifted like this, their labels are -1.
+        return part._replace(labels=ops.subtract(rows(ops.cast(self.labels, "int32") + 1), 1))
 
 
 class Outcome(NamedTuple):
@@ -132,21 +140,20 @@ def forward(
     if not r_drop:
         return Outcome(logits, loss, added_loss)
     first, second = ops.unstack(ops.reshape(logits, (-1, 2, *ops.shape(logits)[1:])), 2, axis=1)
-    weights = token_weights(batch.labels, batch.sample_weight)
-    divergence = ops.sum(symmetric_divergence(first, second) * weights)
+    divergence = ops.sum(symmetric_divergence(first, second) * batch.weights(model))
     # The R-Drop paper adds alpha / 2 times the divergence to the sum of both losses. `loss` is
     # their mean, so the factor here is alpha / 4.
-    loss = loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens())
+    loss = loss + r_drop / 4 * ops.divide_no_nan(divergence, batch.tokens(model))
     return Outcome(first, loss, added_loss)
 
 
 def update_metrics(model: TokenModel, batch: Batch, outcome: Outcome) -> None:
     """Add one pass to the metrics, weighted by its tokens."""
     if added_loss := model.step_options.added_loss:
-        added_loss.update_state(outcome.added_loss, sample_weight=batch.tokens())
+        added_loss.update_state(outcome.added_loss, sample_weight=batch.tokens(model))
     for metric in model.metrics:
         if metric.name == "loss":
-            metric.update_state(outcome.loss, sample_weight=batch.tokens())
+            metric.update_state(outcome.loss, sample_weight=batch.tokens(model))
         elif metric.name == "compile_metrics":
             metric.update_state(batch.labels, outcome.logits, sample_weight=batch.sample_weight)
 
@@ -167,6 +174,6 @@ def metrics_after(
     return [scope.get_current_value(variable) for variable in model.metrics_variables]
 
 
-def token_share(batch: Batch, step_tokens: Tensor) -> Tensor:
+def token_share(model: TokenModel, batch: Batch, step_tokens: Tensor) -> Tensor:
     """The weight of this pass in the step's mean."""
-    return ops.divide_no_nan(batch.tokens(), step_tokens)
+    return ops.divide_no_nan(batch.tokens(model), step_tokens)

@@ -32,14 +32,14 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
         known, watched = list(zip(variables, values, strict=True)), values[: len(weights)]
 
         def one_pass(index: Tensor | int, metrics: Values) -> tuple[Values, Values]:
-            part = batch.micro_batch(index, count)
+            part = batch.micro_batch(index, model)
             with keras.StatelessScope(known):
                 number = passes.pass_number(model, index, replica, replicas)
                 seeds = passes.dropout_seeds(model, number)
             with tf.GradientTape() as tape, passes.training_scope(model, known + seeds):
                 tape.watch(watched)
                 outcome = _forward(model, part, training=True)
-                share = outcome.loss * passes.token_share(part, step_tokens)
+                share = outcome.loss * passes.token_share(model, part, step_tokens)
                 scaled = model.optimizer.scale_loss(share)
             gradients = map(tf.convert_to_tensor, tape.gradient(scaled, watched, None, "zero"))
             return list(gradients), _metrics_after(
@@ -58,7 +58,7 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
         return [tf.reshape(gradient, [-1]) for gradient in gradients], metrics
 
     replica = tf.cast(context.replica_id_in_sync_group, "int32")
-    step_tokens = context.all_reduce("SUM", batch.tokens())
+    step_tokens = context.all_reduce("SUM", batch.tokens(model))
     state = _read(variables), _read_metrics(model)
     gradients, metrics = _run_shared(model, local_gradients, *state, batch, step_tokens, replica)
     norm = _update(model, tensorflow_packs.sum_over_replicas(gradients), replica)
@@ -97,7 +97,7 @@ def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
 
     def evaluate(values: Values, metrics: Values, batch: Batch) -> Values:
         def one_pass(index: Tensor | int, metrics: Values) -> Values:
-            part = batch.micro_batch(index, count)
+            part = batch.micro_batch(index, model)
             with keras.StatelessScope(list(zip(variables, values, strict=True)), True):
                 outcome = _forward(model, part, training=False)
             return _metrics_after(model, metrics, passes.update_metrics, part, outcome)

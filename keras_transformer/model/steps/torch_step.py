@@ -16,7 +16,7 @@ from keras_transformer.model.token_model import TokenModel
 def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
     """One update from the gradients of all micro-batches and replicas."""
     batch, count = Batch.unpack(data), model.step_options.micro_batches
-    step_tokens = batch.tokens()
+    step_tokens = batch.tokens(model)
     rank, ranks = 0, 1
     wrapper: Any = getattr(model, "ddp_model", None)
     if torch.distributed.is_initialized():
@@ -32,7 +32,7 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
 
     model.zero_grad()
     for index in range(count):
-        part = batch.micro_batch(index, count)
+        part = batch.micro_batch(index, model)
         number = passes.pass_number(model, index, rank, ranks, updates)
         seeds = passes.dropout_seeds(model, torch.full((), number, device=step_tokens.device))
         more_to_come = wrapper is not None and index < count - 1
@@ -40,7 +40,7 @@ def train_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
             with passes.training_scope(model, seeds), _torch_seeded(seed, number, step_tokens):
                 outcome = passes.forward(model, part, training=True, wrapper=wrapper)
             # DDP takes the mean of the ranks' gradients, and we want their sum.
-            share = passes.token_share(part, step_tokens) * ranks
+            share = passes.token_share(model, part, step_tokens) * ranks
             model.optimizer.scale_loss(outcome.loss * share).backward()
         with torch.no_grad():
             passes.update_metrics(model, part, Outcome(*(each.detach() for each in outcome)))
@@ -79,6 +79,6 @@ def test_step(model: TokenModel, data: Any) -> dict[str, Tensor]:
     """Update the metrics, one micro-batch at a time."""
     batch, count = Batch.unpack(data), model.step_options.micro_batches
     for index in range(count):
-        part = batch.micro_batch(index, count)
+        part = batch.micro_batch(index, model)
         passes.update_metrics(model, part, passes.forward(model, part, training=False))
     return model.get_metrics_result()

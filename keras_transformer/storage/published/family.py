@@ -1,17 +1,18 @@
-"""What the importers of all families share."""
+"""What all families of translators share, when we read their checkpoints or write them."""
 
 import abc
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from keras_transformer.core.config import TransformerConfig
+from keras_transformer.core.config import ACTIVATIONS_OF_TRANSFORMERS, TransformerConfig
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import model_to_try
 from keras_transformer.core.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from keras_transformer.storage.converted_folder import KEY
 from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.storage.published.repository import Repository
 from keras_transformer.storage.weight_shapes import check_shapes
@@ -19,8 +20,7 @@ from keras_transformer.text import vocabulary
 from keras_transformer.text.tokenizer import Tokenizer
 
 _BLOCK = re.compile(r"(?P<stack>encoder|decoder)\.(?:block|layers)\.(?P<index>\d+)\.")
-_ACTIVATIONS = {name: name for name in ("relu", "gelu", "silu", "swish")}
-_ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
+_ATTENTION_ROLES = ("query", "key", "value", "output")
 # A published vocabulary may favour one language: T5 needs 50% more tokens for French.
 _LENGTH_RATIO = 2
 # This logit bias is low enough for a probability of zero, and not so low that it distorts the mean
@@ -50,20 +50,46 @@ class Pieces:
 
 
 class Family(abc.ABC):
-    """An importer: the mapping of one family's config, vocabulary and weights onto ours.
+    """The mapping between one family's config, vocabulary and weights, and ours.
+
+    An instance reads one checkpoint. The class methods give what an export writes.
 
     Attributes:
+        architecture: The family's class in transformers.
         settings: The entries of config.json, with the class's `defaults` for missing ones.
-        pieces: The publisher's vocabulary.
+        is_our_export: Whether this package wrote the checkpoint, which then has our own ids.
+        pieces: The publisher's vocabulary. It is not read for an export of ours.
     """
 
+    architecture: ClassVar[str]
     defaults: ClassVar[dict[str, Any]]
 
     def __init__(self, repository: Repository, settings: dict[str, Any], to_train: bool) -> None:
         self.repository, self.name = repository, repository.name
         self.settings = self.defaults | settings
-        self._to_train = to_train
-        self.pieces = self.read_pieces()
+        self.is_our_export, self._to_train = KEY in settings, to_train
+        if not self.is_our_export:
+            self.pieces = self.read_pieces()
+
+    @staticmethod
+    @abc.abstractmethod
+    def names(config: TransformerConfig) -> Iterator[tuple[str, str]]:
+        """Our name and the family's for each weight, except for the embeddings and their bias."""
+
+    @classmethod
+    @abc.abstractmethod
+    def limits(cls, config: TransformerConfig) -> dict[str, Container[object]]:
+        """For each field of the config that the family restricts, the values that it allows."""
+
+    @classmethod
+    @abc.abstractmethod
+    def exported_settings(cls, config: TransformerConfig, positions: int) -> dict[str, Any]:
+        """The inverse of `config`. The model must take sequences of `positions` tokens."""
+
+    @classmethod
+    @abc.abstractmethod
+    def exported_tensors(cls, config: TransformerConfig, weights: Arrays, positions: int) -> Arrays:
+        """The inverse of `weights`."""
 
     @abc.abstractmethod
     def read_pieces(self) -> Pieces:
@@ -100,9 +126,9 @@ class Family(abc.ABC):
 
     def activation(self, name: str) -> str:
         """Our name for an activation of transformers."""
-        if name not in _ACTIVATIONS:
+        if name not in ACTIVATIONS_OF_TRANSFORMERS:
             raise self.unsupported(f"the activation {name}")
-        return _ACTIVATIONS[name]
+        return ACTIVATIONS_OF_TRANSFORMERS[name]
 
     def unsupported(self, what: str) -> InputError:
         """The error for a member of the family that `Transformer` cannot express."""
@@ -125,6 +151,8 @@ class Family(abc.ABC):
         token.
         """
         settings, size = self.settings, self.settings["vocab_size"]
+        if self.is_our_export:
+            return list(range(size))
         reserved = {
             UNKNOWN_ID: self.pieces.unknown_id,
             START_ID: settings["decoder_start_token_id"],
@@ -175,6 +203,8 @@ class Family(abc.ABC):
         owner = "embedding" if is_tied else "output_embedding"
         weights |= {"embedding/embeddings": table[rows], f"{owner}/embeddings": output[rows]}
         bias = weights.pop("output_embedding/bias", None)
+        if self.is_our_export and not np.any(bias):  # Marian's class always has a bias.
+            bias = None
         # If two of our ids share a publisher's row, suppress one so that the softmax counts it
         # once.
         copies = [x for x in (PAD_ID, START_ID) if rows[x] in (rows[UNKNOWN_ID], rows[END_ID])]
@@ -199,7 +229,29 @@ def _check_depths(names: Iterable[str], config: TransformerConfig) -> None:
             raise ValueError(f"the {found['stack']} has more than {depth} blocks")
 
 
-def attention_kernel(matrix: np.ndarray, role: str, heads: int) -> np.ndarray:
-    """Reshape a torch `(outputs, inputs)` matrix into our kernel, which has an axis for heads."""
-    outputs, inputs = matrix.shape
-    return matrix.T.reshape((heads, -1, outputs) if role == "output" else (inputs, heads, -1))
+def from_torch(name: str, tensor: np.ndarray, heads: int) -> np.ndarray:
+    """The weight that we call `name`, from the tensor that a torch layer holds for it.
+
+    A torch matrix is `(outputs, inputs)`. Our kernel is its transpose and, in attention, has an
+    axis for the heads.
+    """
+    *_, role, kind = name.split("/")
+    if role not in _ATTENTION_ROLES:
+        return tensor.T if kind == "kernel" else tensor
+    if role == "output":
+        return tensor.T.reshape(heads, -1, len(tensor)) if kind == "kernel" else tensor
+    return tensor.T.reshape(*tensor.shape[1:], heads, -1)
+
+
+def to_torch(name: str, weight: np.ndarray) -> np.ndarray:
+    """The inverse of `from_torch`."""
+    if name.endswith("/output/kernel"):
+        return weight.reshape(-1, weight.shape[-1]).T
+    if name.endswith("/kernel"):
+        return weight.reshape(len(weight), -1).T
+    return weight.ravel() if name.endswith("/bias") else weight
+
+
+def their_activation(name: str) -> str:
+    """What transformers calls one of our activations."""
+    return next(theirs for theirs, ours in ACTIVATIONS_OF_TRANSFORMERS.items() if ours == name)

@@ -7,14 +7,18 @@ from typing import Any
 
 from keras_transformer.core.config import SearchSettings
 from keras_transformer.core.errors import InputError
+from keras_transformer.storage.converted_folder import KEY
 from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.storage.published import our_exports
 from keras_transformer.storage.published.family import Family, Task
-from keras_transformer.storage.published.marian import Marian, without_padding_logit
+from keras_transformer.storage.published.marian import Marian, Pegasus, without_padding_logit
 from keras_transformer.storage.published.repository import Repository
 from keras_transformer.storage.published.t5 import MT5, T5
 
-# The importer for each `model_type` of config.json.
-FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian}
+# The family of each `model_type` of config.json.
+FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian, "pegasus": Pegasus}
+# The model types that do not translate, and that `from_pretrained` opens.
+OTHER_TYPES = ("bert", "gpt2", "llama", "mistral", "vit", "bart", "whisper")
 
 
 def import_model(
@@ -31,6 +35,9 @@ def import_model(
     """
     with _blaming_the_config(name):
         family = _open(name, to_train)
+        if family.is_our_export:
+            model = our_exports.read(family, source, target, prefix)
+            return _with_weights(model, family) if with_weights else model
         if prefix is None:
             config, task = family.config(), family.task(source, target)
         else:
@@ -46,20 +53,30 @@ def import_model(
 def import_weights(name: str, model: StoredModel) -> StoredModel:
     """Complete a model that was imported without its weights."""
     with _blaming_the_config(name):
-        config, weights = _open(name, to_train=False).model(model.config)
-    return without_padding_logit(dataclasses.replace(model, config=config, weights=weights))
+        return without_padding_logit(_with_weights(model, _open(name, to_train=False)))
+
+
+def _with_weights(model: StoredModel, family: Family) -> StoredModel:
+    config, weights = family.model(model.config)
+    return dataclasses.replace(model, config=config, weights=weights)
 
 
 def published_pairs(name: str) -> list[tuple[str, str]]:
     """The (source, target) pairs that the model declares. No weights are fetched."""
     with _blaming_the_config(name):
-        return _open(name, to_train=False).pairs()
+        family = _open(name, to_train=False)
+        return our_exports.pairs(family) if family.is_our_export else family.pairs()
 
 
 def _open(name: str, to_train: bool) -> Family:
     repository = Repository(name)
     settings = repository.json("config.json")
-    if (kind := settings.get("model_type")) not in FAMILIES:
+    if (kind := settings.get("model_type")) in OTHER_TYPES:
+        raise InputError(
+            f"{name} is a model of type {kind}, which does not translate. Open it in Python with "
+            "kt.from_pretrained, or choose a T5 or Marian (OPUS-MT) model."
+        )
+    if kind not in FAMILIES or (kind == "pegasus" and KEY not in settings):
         problem = f"is a model of type {kind}" if kind else "has no model_type in its config.json"
         raise InputError(
             f"{name} {problem}. Choose a T5, Flan-T5, mT5, MADLAD-400 or Marian (OPUS-MT) model."

@@ -1,8 +1,9 @@
-"""Importing Marian (OPUS-MT) models, which have the paper's architecture plus a logit bias."""
+"""Marian (OPUS-MT), which is the paper's model with a logit bias, and its pre-norm form."""
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,23 +16,35 @@ from keras_transformer.core.languages import (
     model_to_try,
     target_label,
 )
+from keras_transformer.core.sinusoids import sinusoid_table
 from keras_transformer.core.tokens import PAD_ID, START_ID
 from keras_transformer.storage.model_folder import Arrays, StoredModel
-from keras_transformer.storage.published.family import NEVER, Family, Pieces, Task, attention_kernel
+from keras_transformer.storage.published.family import (
+    NEVER,
+    Family,
+    Pieces,
+    Task,
+    from_torch,
+    their_activation,
+    to_torch,
+)
 from keras_transformer.text import vocabulary
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
 _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
+_LINEAR = {"kernel": "weight", "bias": "bias"}
+_NORM = {"gamma": "weight", "beta": "bias"}
 _BROKEN_SHARE = 0.05  # A sound vocabulary lacks under 1% of the pieces.
 
 
 class Marian(Family):
-    """The importer for Marian models.
+    """The mapping for Marian models.
 
     Marian's position encoding puts all sines before all cosines, while the paper interleaves them.
-    The importer permutes the hidden dimension of the weights to get the paper's order.
+    Permuting the hidden dimension of the weights turns one order into the other.
     """
 
+    architecture = "MarianMTModel"
     defaults: ClassVar[dict[str, Any]] = {
         "activation_function": "gelu",
         "attention_dropout": 0.0,
@@ -130,50 +143,116 @@ class Marian(Family):
             max_length=min(TransformerConfig.max_length, settings["max_position_embeddings"]),
         )
 
-    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
-        """Convert the weights, permuting each axis that reads or writes the residual stream."""
-        width, heads = config.hidden_dim, config.num_heads
-        columns = np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
-        table = self.embedding(tensors, prefix="model.")
-        output = (
-            table if self.settings.get("tie_word_embeddings", True) else tensors["lm_head.weight"]
-        )
-        factor = 1.0 if self.settings["scale_embedding"] else width**-0.5
-        weights = {
-            "embedding/embeddings": table[:, columns] * factor,
-            "output_embedding/embeddings": output[:, columns],
-            "output_embedding/bias": tensors.get("final_logits_bias", 0 * table[:, 0]).ravel(),
-        }
-
-        def add_linear(ours: str, theirs: str) -> None:
-            matrix, bias = tensors[f"{theirs}.weight"], tensors[f"{theirs}.bias"]
-            role = ours.rpartition("/")[2]
-            if role in ("output", "narrow"):
-                matrix, bias = matrix[columns], bias[columns]
-            else:
-                matrix = matrix[:, columns]
-            is_attention = role in _ROLES.values()
-            kernel = attention_kernel(matrix, role, heads) if is_attention else matrix.T
-            weights[f"{ours}/kernel"] = kernel
-            weights[f"{ours}/bias"] = bias if role == "output" else bias.reshape(kernel.shape[1:])
-
-        def add_norm(ours: str, theirs: str) -> None:
-            for name, key in (("gamma", "weight"), ("beta", "bias")):
-                weights[f"{ours}_residual/norm/{name}"] = tensors[f"{theirs}_layer_norm.{key}"][
-                    columns
-                ]
-
+    @staticmethod
+    def names(config: TransformerConfig) -> Iterator[tuple[str, str]]:
+        """The table of names."""
         for stack, depth in config.depths.items():
+            linears = {"feed_forward/expand": "fc1", "feed_forward/narrow": "fc2"}
+            norms = {"feed_forward_residual/norm": "final_layer_norm"}
+            for part, name in list(_ATTENTIONS.items())[: 1 if stack == "encoder" else 2]:
+                linears |= {f"{name}/{role}": f"{part}.{key}_proj" for key, role in _ROLES.items()}
+                norms[f"{name}_residual/norm"] = f"{part}_layer_norm"
             for index in range(depth):
                 ours, theirs = f"{stack}_{index}", f"model.{stack}.layers.{index}"
-                for part, name in list(_ATTENTIONS.items())[: 1 if stack == "encoder" else 2]:
-                    for key, role in _ROLES.items():
-                        add_linear(f"{ours}/{name}/{role}", f"{theirs}.{part}.{key}_proj")
-                    add_norm(f"{ours}/{name}", f"{theirs}.{part}")
-                add_linear(f"{ours}/feed_forward/expand", f"{theirs}.fc1")
-                add_linear(f"{ours}/feed_forward/narrow", f"{theirs}.fc2")
-                add_norm(f"{ours}/feed_forward", f"{theirs}.final")
-        return weights
+                for layers, kinds in ((linears, _LINEAR), (norms, _NORM)):
+                    for (layer, module), (kind, key) in product(layers.items(), kinds.items()):
+                        yield f"{ours}/{layer}/{kind}", f"{theirs}.{module}.{key}"
+            for kind, key in _NORM.items() if config.normalize_first else ():
+                yield f"{stack}_norm/{kind}", f"model.{stack}.layer_norm.{key}"
+
+    def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
+        """The weights, with the hidden dimension in the paper's order."""
+        table = self.embedding(tensors, prefix="model.")
+        is_tied = self.settings.get("tie_word_embeddings", True)
+        factor = 1.0 if self.settings["scale_embedding"] else config.hidden_dim**-0.5
+        weights = {
+            "embedding/embeddings": table * factor,
+            "output_embedding/embeddings": table if is_tied else tensors["lm_head.weight"],
+        }
+        for ours, theirs in self.names(config):
+            weights[ours] = from_torch(ours, tensors[theirs], config.num_heads)
+        bias = tensors.get("final_logits_bias", 0 * table[:, 0]).ravel()
+        _permute(weights, _their_columns(config.hidden_dim))
+        return weights | {"output_embedding/bias": bias}
+
+    @classmethod
+    def limits(cls, config: TransformerConfig) -> dict[str, Container[object]]:
+        """The paper's model, with any activation and with or without biases."""
+        head_dim = config.hidden_dim / config.num_heads
+        return {
+            **dict.fromkeys(("key_dim", "value_dim"), (None, head_dim)),
+            **dict.fromkeys(("gated", "learned_positions", "rotary"), (False, None)),
+            "normalization": ("layer",),
+            "layer_norm_epsilon": (1e-5,),
+        }
+
+    @classmethod
+    def exported_settings(cls, config: TransformerConfig, positions: int) -> dict[str, Any]:
+        """The entries of config.json."""
+        settings = {
+            "d_model": config.hidden_dim,
+            "activation_function": their_activation(config.activation),
+            "dropout": config.dropout,
+            "attention_dropout": config.attention_dropout,
+            "max_position_embeddings": positions,
+            "scale_embedding": True,
+        }
+        for stack, depth in config.depths.items():
+            settings[f"{stack}_layers"] = depth
+            settings[f"{stack}_ffn_dim"] = config.intermediate_dim
+            settings[f"{stack}_attention_heads"] = config.num_heads
+        return settings
+
+    @classmethod
+    def exported_tensors(cls, config: TransformerConfig, weights: Arrays, positions: int) -> Arrays:
+        """The tensors, with zeros for the biases that our model lacks."""
+        owner = "embedding" if config.tie_embeddings else "output_embedding"
+        weights = dict(weights)
+        bias = weights.pop(f"{owner}/bias", np.zeros(config.vocabulary_size, "float32"))
+        weights["positions/embeddings"] = sinusoid_table(positions, config.hidden_dim)
+        _permute(weights, np.argsort(_their_columns(config.hidden_dim)))
+        table = weights["embedding/embeddings"]
+        tensors = {"model.shared.weight": table, "final_logits_bias": bias[None]}
+        for stack in config.depths:
+            tensors[f"model.{stack}.embed_positions.weight"] = weights["positions/embeddings"]
+            if not config.tie_embeddings:  # transformers then ties none of the tables.
+                tensors[f"model.{stack}.embed_tokens.weight"] = table
+                tensors["lm_head.weight"] = weights[f"{owner}/embeddings"]
+        for ours, theirs in cls.names(config):
+            if ours in weights:
+                tensors[theirs] = to_torch(ours, weights[ours])
+            else:
+                matrix = tensors[theirs.removesuffix("bias") + "weight"]
+                tensors[theirs] = np.zeros(len(matrix), "float32")
+        return tensors
+
+
+class Pegasus(Marian):
+    """The class of transformers that has Marian's names and positions, and pre-norm blocks.
+
+    Only our own exports are read, because the published Pegasus models do not translate.
+    """
+
+    architecture = "PegasusForConditionalGeneration"
+
+    def config(self) -> TransformerConfig:
+        """Pre-norm blocks."""
+        return dataclasses.replace(super().config(), normalize_first=True)
+
+
+def _their_columns(width: int) -> np.ndarray:
+    """For each column of the paper's sinusoids, the column in which Marian has that wave."""
+    return np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
+
+
+def _permute(weights: Arrays, columns: np.ndarray) -> None:
+    """Reorder each axis of these weights that reads or writes the residual stream."""
+    for name, weight in weights.items():
+        *_, role, kind = name.split("/")
+        if role in ("output", "narrow") or kind not in _LINEAR:
+            weights[name] = weight[..., columns]
+        elif kind == "kernel":
+            weights[name] = weight[columns]
 
 
 def without_padding_logit(model: StoredModel) -> StoredModel:

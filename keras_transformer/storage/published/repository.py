@@ -4,7 +4,7 @@ import collections
 import importlib.util
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -93,8 +93,8 @@ class Repository:
         return {key: value for key, value in entries if value is not None}
 
     def tensors(self) -> collections.ChainMap[str, np.ndarray]:
-        """All weights in float32, from one file or from shards."""
-        for whole, reader in ((_SAFETENSORS, _read_safetensors), (_PICKLE, _read_pickle)):
+        """All weights in float32, from one file or from shards. Each is read when it is used."""
+        for whole, reader in ((_SAFETENSORS, _open_safetensors), (_PICKLE, _open_pickle)):
             if self.has(whole):
                 shards = [whole]
             elif self.has(whole + _INDEX):
@@ -107,7 +107,8 @@ class Repository:
                     "build, as PyTorch's installation page describes. On Linux, its default build "
                     "replaces the CUDA libraries of TensorFlow and JAX with ones they cannot use."
                 )
-            return collections.ChainMap(*(self.read(shard, reader) for shard in shards))
+            opened: list[Any] = [self.read(shard, reader) for shard in shards]
+            return collections.ChainMap({}, *opened)
         raise InputError(
             f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Get the whole model again."
         )
@@ -117,6 +118,15 @@ def _hub_name_and_revision(name: str) -> tuple[str, str | None]:
     if not (parts := re.fullmatch(rf"{HUB}([\w.-]+(?:/[\w.-]+)?)(?:@(\S+?))?/?", name)):
         raise InputError(f"{name} is no model's name. Write hf://OWNER/NAME[@REVISION].")
     return parts[1], parts[2]
+
+
+def cached_config(name: str) -> dict[str, Any]:
+    """The config.json of a model on the hub as last downloaded, if any. No request is made."""
+    import huggingface_hub as hub
+
+    hub_name, revision = _hub_name_and_revision(name)
+    path = hub.try_to_load_from_cache(hub_name, "config.json", revision=revision)
+    return Repository(str(Path(path).parent)).json("config.json") if isinstance(path, str) else {}
 
 
 def commit_of(name: str) -> str:
@@ -134,15 +144,41 @@ def _read_index(path: Path) -> list[str]:
     )
 
 
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+class _Tensors(Mapping[str, np.ndarray]):
+    """A file's tensors, none of which is kept in memory."""
+
+    def __init__(self, names: Iterable[str], read: Callable[[str], np.ndarray]) -> None:
+        self._names, self._read = dict.fromkeys(names), read
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _open_safetensors(path: Path) -> _Tensors:
     import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
 
+    def read(name: str) -> np.ndarray:
+        # An open file is mapped into memory, and keeps each page that has been read.
+        with safetensors.safe_open(path, "np") as file:
+            tensor = file.get_tensor(name)
+        return tensor.astype("float32", copy=False)
+
     with safetensors.safe_open(path, "np") as file:
-        names = file.keys()
-        return {name: file.get_tensor(name).astype("float32", copy=False) for name in names}
+        return _Tensors(file.keys(), read)
 
 
-def _read_pickle(path: Path) -> dict[str, np.ndarray]:
+def _open_pickle(path: Path) -> _Tensors:
     import pickle
 
     import torch
@@ -151,4 +187,5 @@ def _read_pickle(path: Path) -> dict[str, np.ndarray]:
         tensors = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:  # torch's own message advises to run it anyway.
         raise ValueError("it holds something other than tensors, and was not run") from error
-    return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}
+    arrays = {name: tensor.detach() for name, tensor in tensors.items()}
+    return _Tensors(arrays, lambda name: arrays[name].float().numpy())

@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,20 +15,29 @@ from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language, english_name, target_label
 from keras_transformer.storage.model_folder import Arrays
-from keras_transformer.storage.published.family import Family, Pieces, Task, attention_kernel
+from keras_transformer.storage.published.family import (
+    Family,
+    Pieces,
+    Task,
+    from_torch,
+    their_activation,
+    to_torch,
+)
 from keras_transformer.text import vocabulary
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
 _ATTENTIONS = {"SelfAttention": "self_attention", "EncDecAttention": "cross_attention"}
+_QUERY = "/query/"
 
 
 class T5(Family):
-    """The importer for T5 models.
+    """The mapping for T5 models.
 
-    T5 scales neither its embeddings nor its attention scores. Our layers scale both, so the
-    importer divides the weights by the same factors.
+    T5 scales neither its embeddings nor its attention scores. Our layers scale both, so our weights
+    are T5's divided by the same factors.
     """
 
+    architecture = "T5ForConditionalGeneration"
     defaults: ClassVar[dict[str, Any]] = {
         "decoder_start_token_id": 0,
         "dropout_rate": 0.1,
@@ -129,6 +138,24 @@ class T5(Family):
         """The config with T5's full input length, because tasks like summarising need it."""
         return dataclasses.replace(self.config(), max_length=self.settings.get("n_positions", 512))
 
+    @staticmethod
+    def names(config: TransformerConfig) -> Iterator[tuple[str, str]]:
+        """The table of names."""
+        matrices = {"wi_0": "gate", "wi_1": "expand"} if config.gated else {"wi": "expand"}
+        for stack, depth in config.depths.items():
+            first = f"{stack}.block.0.layer.0.SelfAttention"
+            yield f"{stack}_relative_bias/table", f"{first}.relative_attention_bias.weight"
+            yield f"{stack}_norm/scale", f"{stack}.final_layer_norm.weight"
+            attentions = list(_ATTENTIONS)[: 1 if stack == "encoder" else 2]
+            for index in range(depth):
+                for place, part in enumerate([*attentions, "DenseReluDense"]):
+                    theirs = f"{stack}.block.{index}.layer.{place}"
+                    ours = f"{stack}_{index}/{_ATTENTIONS.get(part, 'feed_forward')}"
+                    yield f"{ours}_residual/norm/scale", f"{theirs}.layer_norm.weight"
+                    roles = _ROLES if part in attentions else matrices | {"wo": "narrow"}
+                    for name, role in roles.items():
+                        yield f"{ours}/{role}/kernel", f"{theirs}.{part}.{name}.weight"
+
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """Embeddings are divided by sqrt(width), and queries multiplied by sqrt(key_dim)."""
         settings, factor = self.settings, config.hidden_dim**-0.5
@@ -142,34 +169,60 @@ class T5(Family):
             "embedding/embeddings": table * factor,
             "output_embedding/embeddings": output * factor if is_scaled else output,
         }
-        matrices = {"wi_0": "gate", "wi_1": "expand"} if config.gated else {"wi": "expand"}
-        for stack, depth in config.depths.items():
-            first = f"{stack}.block.0.layer.0.SelfAttention"
-            weights[f"{stack}_relative_bias/table"] = tensors[
-                f"{first}.relative_attention_bias.weight"
-            ]
-            weights[f"{stack}_norm/scale"] = tensors[f"{stack}.final_layer_norm.weight"]
-            attentions = list(_ATTENTIONS)[: 1 if stack == "encoder" else 2]
-            for index in range(depth):
-                for place, part in enumerate([*attentions, "DenseReluDense"]):
-                    theirs = f"{stack}.block.{index}.layer.{place}"
-                    ours = f"{stack}_{index}/{_ATTENTIONS.get(part, 'feed_forward')}"
-                    weights[f"{ours}_residual/norm/scale"] = tensors[f"{theirs}.layer_norm.weight"]
-                    roles = _ROLES if part in attentions else matrices | {"wo": "narrow"}
-                    for name, role in roles.items():
-                        matrix = tensors[f"{theirs}.{part}.{name}.weight"]
-                        if role == "query":
-                            matrix = matrix * settings["d_kv"] ** 0.5
-                        weights[f"{ours}/{role}/kernel"] = (
-                            attention_kernel(matrix, role, config.num_heads)
-                            if part in attentions
-                            else matrix.T
-                        )
+        for ours, theirs in self.names(config):
+            weight = from_torch(ours, tensors[theirs], config.num_heads)
+            weights[ours] = weight * settings["d_kv"] ** 0.5 if _QUERY in ours else weight
         return weights
+
+    @classmethod
+    def limits(cls, config: TransformerConfig) -> dict[str, Container[object]]:
+        """The architecture that `config` gives."""
+        head_dim = config.hidden_dim // config.num_heads
+        return {
+            "normalize_first": (True,),
+            "normalization": ("rms",),
+            "use_bias": (False,),
+            "logit_bias": (False,),
+            "value_dim": (config.key_dim, config.key_dim or head_dim),
+            "key_dim": (config.value_dim, config.value_dim or head_dim),
+        }
+
+    @classmethod
+    def exported_settings(cls, config: TransformerConfig, positions: int) -> dict[str, Any]:
+        """The entries of config.json. Relative positions have no limit."""
+        activation = their_activation(config.activation)
+        if config.gated:  # "gated-gelu" means the approximate GELU.
+            exceptions = {"gelu_new": "gelu", "gelu": "gelu_python"}
+            activation = f"gated-{exceptions.get(activation, activation)}"
+        return {
+            "d_model": config.hidden_dim,
+            "d_ff": config.intermediate_dim,
+            "d_kv": config.key_dim or config.hidden_dim // config.num_heads,
+            "num_heads": config.num_heads,
+            "num_layers": config.depths["encoder"],
+            "num_decoder_layers": config.depths["decoder"],
+            "dropout_rate": config.dropout,
+            "feed_forward_proj": activation,
+            "layer_norm_epsilon": config.layer_norm_epsilon,
+            "relative_attention_num_buckets": config.relative_buckets,
+            "relative_attention_max_distance": config.relative_max_distance,
+        }
+
+    @classmethod
+    def exported_tensors(cls, config: TransformerConfig, weights: Arrays, positions: int) -> Arrays:
+        """The tensors. T5 scales its outputs down if, and only if, its embeddings are tied."""
+        tensors = {"shared.weight": weights["embedding/embeddings"] * config.hidden_dim**0.5}
+        if not config.tie_embeddings:
+            tensors["lm_head.weight"] = weights["output_embedding/embeddings"]
+        for ours, theirs in cls.names(config):
+            weight = weights[ours]
+            scaled = weight * weight.shape[-1] ** -0.5 if _QUERY in ours else weight
+            tensors[theirs] = to_torch(ours, scaled)
+        return tensors
 
 
 class MT5(T5):
-    """The importer for mT5, whose config may omit that its feed-forward networks are gated."""
+    """The mapping for mT5, whose config may omit that its feed-forward networks are gated."""
 
     defaults: ClassVar[dict[str, Any]] = T5.defaults | {"feed_forward_proj": "gated-gelu"}
 

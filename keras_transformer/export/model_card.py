@@ -1,0 +1,97 @@
+"""The model card of an export for transformers, which the hub shows as its page."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from keras_transformer import __version__
+from keras_transformer.core import files
+from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import base_language, english_name
+from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.storage.published.repository import HUB
+from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
+
+_USAGE = """```python
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+name = {name!r}  # This folder, or its name on the hub.
+tokenizer = AutoTokenizer.from_pretrained(name)
+model = AutoModelForSeq2SeqLM.from_pretrained(name)
+inputs = tokenizer([{prefix}"Your text."], return_tensors="pt", padding=True)
+print(tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True))
+```"""
+
+
+def lines(model: StoredModel, name: str, prefix: str, origin: files.PathLike | None) -> list[str]:
+    """The card. It names no path of the user's machine, because it is meant to be published."""
+    run = _run_that_made(model, origin)
+    results = files.read_json(run.results, FORMAT_VERSION, "Restore it.") if run else {}
+    base = run.read_settings()["options"].get("initial_model") if run else origin
+    base = os.fspath(base or "")
+    codes = [code for code in (model.source, model.target) if code]
+    metadata: dict[str, Any] = {"library_name": "transformers", "tags": ["keras-transformer"]}
+    direction = "turns one text into another"
+    if len(codes) == 2:
+        metadata |= {"language": list(map(base_language, codes)), "pipeline_tag": "translation"}
+        direction = f"translates from {english_name(codes[0])} into {english_name(codes[1])}"
+    if base.startswith(HUB):
+        metadata["base_model"] = base.removeprefix(HUB).partition("@")[0].rstrip("/")
+
+    parameters = sum(weight.size for weight in model.weights.values())
+    facts = [
+        f"This model {direction}. It has {parameters:,} parameters, and was exported by "
+        f"keras-transformer {__version__}."
+    ]
+    if "base_model" in metadata:
+        facts.append(f"It derives from {metadata['base_model']}, whose licence applies to it.")
+    if "train_pairs" in results:
+        facts.append(
+            f"It was trained for {results['steps']:,} steps on {results['train_pairs']:,} pairs."
+        )
+    if model.synthetic:
+        facts.append("Its training text was synthetic, so it is of no use on real text.")
+    if model.tokenizer.splits_sentences(None, model.reads_lines_whole):
+        facts.append("Give it one sentence at a time.")
+    usage = _USAGE.format(name=name, prefix=f"{prefix!r} + " if prefix else "")
+    front_matter = yaml.safe_dump(metadata, sort_keys=False).strip()
+    parts = [f"---\n{front_matter}\n---", f"# {_code(name)}", " ".join(facts), usage]
+    return "\n\n".join([*parts, *_scores(model, results)]).split("\n")
+
+
+def _run_that_made(model: StoredModel, origin: files.PathLike | None) -> RunFolder | None:
+    """The finished run at or just above `origin`, if this model is still its final one."""
+    for run in map(RunFolder, (origin, Path(origin).parent) if origin else ()):
+        if run.results.exists() and run.settings.exists():
+            try:
+                return run if StoredModel.read(run.final_model).computes_like(model) else None
+            except InputError:
+                return None
+    return None
+
+
+def _scores(model: StoredModel, results: dict[str, Any]) -> list[str]:
+    """The section on the test set, if the run had one."""
+    if "bleu" not in results:
+        return []
+    test_set = " and ".join(_code(Path(path).name) for path in results["test"].split(" + "))
+    rows = [("BLEU", "bleu", "signature"), ("chrF", "chrf", "chrf_signature")]
+    table = ["| Metric | Score | sacreBLEU's signature |", "|---|---|---|"]
+    for metric, score, signature in rows:
+        escaped = results[signature].replace("|", "\\|")
+        table.append(f"| {metric} | {results[score]:.2f} | `{escaped}` |")
+    return [
+        "## Scores",
+        f"keras-transformer measured these on the {results['sentences']:,} pairs of {test_set}, "
+        f"with a beam of {model.search.beam_size} and a length penalty of "
+        f"{model.search.length_penalty}. The beam search of transformers has another formula for "
+        "that penalty, so some of its translations differ.",
+        "\n".join(table),
+    ]
+
+
+def _code(text: str) -> str:
+    """A name as Markdown code, so that none of its characters is read as markup."""
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"

@@ -1,0 +1,73 @@
+"""Small layers through which a published model joins the functional graph of a larger one."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_transformer.layers.common import Shape, Tensor, serializable
+
+
+@serializable
+class PaddingMask(keras.layers.Layer):
+    """Makes a padding mask the implicit Keras mask of a sequence, so that pooling skips padding."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        """Return the first of `[sequence, padding_mask]`."""
+        return inputs[0]
+
+    def compute_mask(self, inputs: list[Tensor], previous_mask: Any = None) -> Tensor:
+        """The padding mask."""
+        return ops.cast(inputs[1], "bool")
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
+        """The shape of the sequence."""
+        return input_shape[0]
+
+
+@serializable
+class WordLogits(keras.layers.Layer):
+    """Computes logits with an embedding table that another model may use for its inputs.
+
+    Keras cannot load a graph that calls a layer which a model nested in it calls too. It can load
+    one in which this layer stands between the two.
+    """
+
+    def __init__(self, table: keras.Layer, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.table, self.supports_masking, self.built = table, True, True
+
+    def call(self, inputs: Tensor) -> Tensor:
+        """The logits."""
+        return self.table(inputs, reverse=True)
+
+    def compute_output_spec(self, inputs: Tensor) -> keras.KerasTensor:
+        """The shape and type of the logits."""
+        return self.table.compute_output_spec(inputs, reverse=True)
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments, for saving."""
+        return {
+            "table": shared_config(self.table),
+            "name": self.name,
+            "dtype": self.dtype_policy.name,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "WordLogits":
+        """A layer from what `get_config` gave."""
+        return cls(**config | {"table": keras.saving.deserialize_keras_object(config["table"])})
+
+
+def word_logits(table: keras.Layer, hidden: Tensor) -> Tensor:
+    """The logits of each word of an embedding table, for real or symbolic hidden states."""
+    if isinstance(hidden, keras.KerasTensor):
+        return WordLogits(table, dtype=table.dtype_policy)(hidden)
+    return table(hidden, reverse=True)
+
+
+def shared_config(layer: keras.Layer) -> dict[str, Any]:
+    """The layer's config, marked so that all its copies in a saved model load as one layer."""
+    # Keras adds that mark when it serialises a layer for the second time.
+    keras.saving.serialize_keras_object(layer)
+    return keras.saving.serialize_keras_object(layer)
