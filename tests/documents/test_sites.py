@@ -252,6 +252,11 @@ def test_a_link_in_front_matter_or_in_a_second_definition_keeps_its_anchor(page)
     assert translated[1] == '# <a id="a-dog"></a>A dogx\n'
 
 
+def test_a_sentence_continues_across_a_comment_at_the_start_of_a_line():
+    run = Run("a.md", "a dog\n<!-- keep --> sees [a cat]\n<!-- keep -->\n\n[a cat]: cat.md\n")
+    assert run.read == ["a dog sees a cat"] and "SEES [A CAT][a cat]\n<!-- keep -->\n" in run.text
+
+
 def test_faulty_toml_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid TOML"):
         Run("a.md", "+++\na = 1\nb = c\n+++\n")

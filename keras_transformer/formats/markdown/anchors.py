@@ -15,8 +15,8 @@ import regex
 
 from keras_transformer.text.syntaxes.verbatim import EMOJI_NAMES
 
-# A target follows a link's text, a definition's name, an attribute's name, or Hugo's `ref`. The name
-# of a Markdown file is a target even without those, as in a list of related pages in front matter.
+# A target follows a link's text, a definition's name, an attribute's name, or Hugo's `ref`. The
+# name of a Markdown file is a target even without those, as in front matter's related pages.
 _LINK = regex.compile(
     r"""(?:\]\(\s*+<? | \]:\s*+<? | \b(?:href|to)=["']? | \b(?:rel)?ref\ ++["']
         | (?<![^\s"'\[])(?=[\w./-]+?\.mdx?\#))

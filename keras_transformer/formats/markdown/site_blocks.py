@@ -37,6 +37,7 @@ _RULED = regex.compile(r"\+[-=:]{2,}+(?:\+[-=:]++)*+\+|-{3,}+(?:\ ++-{3,}+)++")
 _ROW = regex.compile(r"[+|].*[+|]")
 _RAW_HTML = regex.compile(r"<(?:!--|(?:script|style|pre|textarea)\b)")
 _DEFINITION = regex.compile(r"""\[[^\[\]^][^\[\]]*+\]:\ *+(?=\S*?[/#.]\w)\S++(?:\ ++["'(].*)?""")
+_COMMENT_BEFORE_TEXT = regex.compile(r"<!--(?:(?!-->).)*+-->\s*+[^<]")
 _MDX_FENCE = regex.compile(r"(`{3,4}+)\ *+mdx-code-block")
 _FIRST_SIGNS = frozenset("*:/[{(-$\\+<ie")
 _LONGEST_REGION = 2_000  # In lines. This limit keeps the time linear if many ends are missing.
@@ -103,6 +104,9 @@ def _raw_html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def _html(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Read a block of HTML, but leave out any definitions of links at its end, as MkDocs does."""
+    # A wrapped sentence may have a comment at the start of a line, which does not end it in MkDocs.
+    if silent and _COMMENT_BEFORE_TEXT.match(_text(state, start)):
+        return False
     if not html_block(state, start, end, silent):
         return False
     stop = state.line
