@@ -257,6 +257,11 @@ def test_a_sentence_continues_across_a_comment_at_the_start_of_a_line():
     assert run.read == ["a dog sees a cat"] and "SEES [A CAT][a cat]\n<!-- keep -->\n" in run.text
 
 
+def test_an_anchor_is_in_braces_if_another_page_has_such_a_heading():
+    site = {"a.md": "# Cats { #cats }\n\n[see](b.md#a-dog)\n", "b.md": "## A dog\n"}
+    assert list(translated_site(site))[1] == "## A dogx {#a-dog}\n"
+
+
 def test_faulty_toml_is_refused():
     with pytest.raises(kt.InputError, match="line 3: the front matter is not valid TOML"):
         Run("a.md", "+++\na = 1\nb = c\n+++\n")

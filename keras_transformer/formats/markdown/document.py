@@ -1,6 +1,7 @@
 """Markdown pages. The content of each block is replaced in its place, and all else stays."""
 
 import functools
+import itertools
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePath
@@ -14,7 +15,7 @@ from keras_transformer.formats.document import Direction
 from keras_transformer.formats.html.document import HtmlPage
 from keras_transformer.formats.limits import MAX_NESTING
 from keras_transformer.formats.markdown import front_matter
-from keras_transformer.formats.markdown.anchors import Links, with_anchors
+from keras_transformer.formats.markdown.anchors import Heading, Links, with_anchors
 from keras_transformer.formats.markdown.blocks import Blocks
 from keras_transformer.formats.markdown.inline import Context
 from keras_transformer.formats.markdown.parser import make_parser
@@ -33,8 +34,7 @@ class _Site(NamedTuple):
     """What the pages of a job know of each other."""
 
     links: Links
-    is_hugo: bool
-    is_docusaurus: bool
+    brace: str  # How an anchor in braces starts. It is empty if the generator may not read those.
 
 
 class MarkdownPage(TextDocument):
@@ -89,19 +89,13 @@ class MarkdownPage(TextDocument):
     def _with_anchors(self, units: list[Unit], blocks: Blocks) -> list[Unit]:
         """The units, of which each heading keeps the anchors that are linked to."""
         site, targets = self._site or self._read_site(), blocks.headings + blocks.tabs
-        # Hugo drops HTML, so its anchors are written as `{#name}`. That form is also safe in any
-        # page that already uses it.
-        attributes = (each.heading.attributes.lstrip() for each in blocks.headings)
-        has_braces = site.is_hugo or any(x.startswith(("{#", "{ #")) for x in attributes)
         found = site.links.anchors(
             self.name, self._text_outside_of_code, [x.title for x in targets]
         )
-        # Docusaurus takes a heading's id from that form too, but MDX needs the brace escaped.
-        opening = "{#" if has_braces else "\\{#" if site.is_docusaurus else ""
         anchors, finishes = defaultdict[int, list[str]](list), {}
         for index, ((start, heading, _), own) in enumerate(zip(targets, found, strict=True)):
             anchors[start] += own
-            brace = opening if index < len(blocks.headings) else ""
+            brace = site.brace if index < len(blocks.headings) else ""
             finishes[start] = functools.partial(with_anchors, heading, anchors[start], brace)
         return [replace(x, finish=finishes[x.start]) if x.start in finishes else x for x in units]
 
@@ -110,8 +104,11 @@ class MarkdownPage(TextDocument):
         pages = [x for x in dict.fromkeys([self, *self.neighbours]) if isinstance(x, MarkdownPage)]
         texts = {x.name: x.source.text for x in self.neighbours if isinstance(x, HtmlPage)}
         texts |= {page.name: page._text_outside_of_code for page in pages}  # noqa: SLF001
-        is_hugo = any(page._is_of_hugo for page in pages)  # noqa: SLF001
-        site = _Site(Links(texts), is_hugo, any(x._is_of_docusaurus for x in pages))  # noqa: SLF001
+        # Hugo drops HTML, so it needs the form `{#name}`. That is also safe in a site that already
+        # uses it. Docusaurus reads it too, but MDX needs the brace escaped.
+        has_braces = any(x._is_of_hugo or x._has_an_id_in_braces for x in pages)  # noqa: SLF001
+        is_docusaurus = any(page._is_of_docusaurus for page in pages)  # noqa: SLF001
+        site = _Site(Links(texts), "{#" if has_braces else "\\{#" if is_docusaurus else "")
         for page in pages:
             page._site = site  # noqa: SLF001
         return site
@@ -123,6 +120,12 @@ class MarkdownPage(TextDocument):
         repeated = self._definitions.get("duplicate_refs", ())
         targets = [*self._definitions.get("references", {}).values(), *repeated]
         return "\n".join([*filter(None, texts), *(f"]: {each['href']}" for each in targets)])
+
+    @property
+    def _has_an_id_in_braces(self) -> bool:
+        pairs = itertools.pairwise(self._tokens)
+        headings = (Heading.of(x.content) for above, x in pairs if above.type == "heading_open")
+        return any(x.attributes.lstrip().startswith(("{#", "{ #")) for x in headings)
 
     @property
     def _is_of_hugo(self) -> bool:
