@@ -1,5 +1,6 @@
-"""Updating 10 of 10,000 segments, beside translating those ten and reading the two files.
+"""Time an update in which 10 of 10,000 segments have changed.
 
+It is compared with the time to translate those ten, and to read the source and its old translation.
 The first release is translated without the model, by changing a letter. The second release has ten
 new sentences, and only those reach the model.
 """

@@ -8,7 +8,6 @@ import yaml
 
 from keras_transformer import __version__
 from keras_transformer.core import files
-from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import base_language, english_name
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.published.repository import HUB
@@ -27,9 +26,9 @@ print(tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True)
 
 def lines(model: StoredModel, name: str, prefix: str, origin: files.PathLike | None) -> list[str]:
     """The card. It names no path of the user's machine, because it is meant to be published."""
-    run = _run_that_made(model, origin)
-    results = files.read_json(run.results, FORMAT_VERSION, "Restore it.") if run else {}
-    base = run.read_settings()["options"].get("initial_model") if run else origin
+    run = _run_around(origin)
+    results = _results_of(run, model) if run else {}
+    base = run.read_settings().get("options", {}).get("initial_model") if run else origin
     base = os.fspath(base or "")
     codes = [code for code in (model.source, model.target) if code]
     metadata: dict[str, Any] = {"library_name": "transformers", "tags": ["keras-transformer"]}
@@ -61,15 +60,20 @@ def lines(model: StoredModel, name: str, prefix: str, origin: files.PathLike | N
     return "\n\n".join([*parts, *_scores(model, results)]).split("\n")
 
 
-def _run_that_made(model: StoredModel, origin: files.PathLike | None) -> RunFolder | None:
-    """The finished run at or just above `origin`, if this model is still its final one."""
-    for run in map(RunFolder, (origin, Path(origin).parent) if origin else ()):
-        if run.results.exists() and run.settings.exists():
-            try:
-                return run if StoredModel.read(run.final_model).computes_like(model) else None
-            except InputError:
-                return None
-    return None
+def _run_around(origin: files.PathLike | None) -> RunFolder | None:
+    """The run that is at `origin`, or that has a model or a checkpoint there."""
+    if not origin or os.fspath(origin).startswith(HUB):
+        return None
+    places = [Path(origin).absolute(), *Path(origin).absolute().parents[:3]]
+    runs = (run for run in map(RunFolder, places) if run.settings.exists() and run.has_models())
+    return next(runs, None)
+
+
+def _results_of(run: RunFolder, model: StoredModel) -> dict[str, Any]:
+    """The run's results if this is its final model, and otherwise none."""
+    if run.results.exists() and StoredModel.read(run.final_model).computes_like(model):
+        return files.read_json(run.results, FORMAT_VERSION, "Restore it.")
+    return {}
 
 
 def _scores(model: StoredModel, results: dict[str, Any]) -> list[str]:

@@ -36,7 +36,7 @@ def export_transformers(
     model_type = _model_type(model)
     family, config, prefix = FAMILIES[model_type], model.config, _prefix(model)
     if not _holds_only_an_export(destination):
-        files.refuse_to_overwrite(destination, "It is no earlier export: choose another folder.")
+        files.refuse_to_overwrite(destination, "It holds other files: choose another folder.")
     elif not overwrite:
         files.refuse_to_overwrite(destination, "Choose another folder, or pass --overwrite.")
 
@@ -69,7 +69,7 @@ def export_transformers(
 
 
 def _model_type(model: StoredModel) -> str:
-    """The type of transformers that computes what the model does, or an error that says why not."""
+    """The `model_type` whose class computes the same as this model. Raise if there is none."""
     config = model.config
     model_type = (
         "t5" if config.relative_buckets else "pegasus" if config.normalize_first else "marian"
@@ -110,7 +110,8 @@ def _generation_settings(model: StoredModel) -> dict[str, Any]:
     """Our search and its bans, as far as transformers has them."""
     tokenizer, search = model.tokenizer, model.search
     ratio = tokenizer.extension.length_ratio or 1
-    # Our search also allows the unknown token if the source has one, to copy that text back.
+    # Ban the unknown token unless the vocabulary needs it for some letters. Our own search also
+    # allows it when the source has one, but transformers has no such rule.
     unknown = [] if writes_unknown_for_letters(tokenizer) else [UNKNOWN_ID]
     settings = {
         **_TOKEN_IDS,
@@ -125,8 +126,9 @@ def _generation_settings(model: StoredModel) -> dict[str, Any]:
 def _write_tokenizer(model: StoredModel, folder: Path) -> None:
     """Write the files of `MarianTokenizer`, whatever the family.
 
-    That class runs SentencePiece itself, so it gives exactly our ids. The other classes translate
-    the model for another library, and lose its byte pieces or fix other ids for special tokens.
+    That class runs SentencePiece itself, so it gives exactly our ids. The other classes convert
+    the model for the `tokenizers` library. They lose its byte pieces, or hard-code other ids for
+    the special tokens.
     """
     tokenizer = model.tokenizer
     tokenizer.save(folder / our_exports.TOKENIZER)

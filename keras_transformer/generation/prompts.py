@@ -17,7 +17,7 @@ HIGHEST_ID = 2**31 - 1  # The search holds ids as int32.
 def padded_ids(
     rows: Any, padding_mask: Tensor | None = None, name: str = "prompts", padding_id: int | None = 0
 ) -> Tensor:
-    """`(batch, length)` ids with `NO_TOKEN` at the padding. Errors call the rows `name`.
+    """`(batch, length)` ids with `NO_TOKEN` at the padding. Errors refer to `rows` as `name`.
 
     Every id in a list is a token. In an array or a tensor, a run of `padding_id` at the end of a
     row is padding, unless there is a `padding_mask`. The result is an array, unless `rows` is

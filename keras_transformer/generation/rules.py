@@ -78,7 +78,7 @@ class Positional:
         end_ids, min_length: No end token comes before a sequence has this length.
         banned_first: The tokens that may not be the first new one.
         forced_second: If any, the only tokens that may follow a prompt of one token.
-        forced_last: If any, the only tokens that may be the last that there is room for.
+        forced_last: If any, the only tokens allowed at the last step that `max_new_tokens` permits.
     """
 
     end_ids: tuple[int, ...] = ()
@@ -97,7 +97,8 @@ class Positional:
         forced = (self.forced_second, ops.equal(length, 1)), (self.forced_last, beams.is_last_step)
         for ids, applies in (each for each in forced if each[0]):
             is_allowed = _is_among(ops.convert_to_tensor([[ids]], "int32"), scores.shape[-1])
-            # As in transformers, a single forced token costs nothing. Several still compete.
+            # As in transformers, a single forced token gets a score of 0. If several are allowed,
+            # they keep their own scores.
             only = ops.where(is_allowed, scores if len(ids) > 1 else 0.0, IMPOSSIBLE)
             scores = ops.where(applies[:, :, None], only, scores)
         return scores

@@ -28,7 +28,10 @@ _MODEL_SUFFIXES = (".json", ".model", ".spm", ".safetensors", ".bin")
 
 
 def located(name: files.PathLike) -> files.PathLike:
-    """The name, or a local folder if it names our model folder or CTranslate2 export on the hub."""
+    """Download one of our model folders or CTranslate2 exports from the hub, and return its folder.
+
+    Any other name is returned as it is.
+    """
     if not os.fspath(name).startswith(HUB) or "model_type" in cached_config(os.fspath(name)):
         return name
     repository = Repository(os.fspath(name))

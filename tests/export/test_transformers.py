@@ -119,6 +119,15 @@ def test_a_trained_model_gives_our_greedy_text_and_survives_saving_there(transla
     assert_opens_as_it_was(translator, tmp_path / "again")
 
 
+def test_an_untied_export_whose_stacks_were_trained_apart_is_refused(tmp_path):
+    random_translator(tie_embeddings=False).export(tmp_path, format="transformers")
+    model = load(tmp_path)[0]
+    model.model.encoder.embed_tokens.weight.data += 1
+    model.save_pretrained(tmp_path)
+    with pytest.raises(kt.InputError, match="one embedding for its encoder"):
+        kt.Translator.load(tmp_path)
+
+
 def test_the_importer_for_any_marian_model_reads_a_post_norm_export(tmp_path):
     translator = random_translator()
     translator.export(tmp_path, format="transformers")
@@ -164,6 +173,13 @@ def test_the_card_has_the_scores_of_the_final_model_alone_and_no_path(tmp_path, 
     assert f"| BLEU | {results['bleu']:.2f} | `{results['signature']}`" in card.replace("\\|", "|")
     assert str(tmp_path) not in card
 
+    settings = json.loads((tmp_path / "run/settings.json").read_text())
+    settings["options"]["initial_model"] = "hf://owner/base@v1"
+    (tmp_path / "run/settings.json").write_text(json.dumps(settings))
+    (checkpoint,) = (tmp_path / "run/checkpoints").glob("step-*")
+    assert run_cli("export", checkpoint, tmp_path / "c", "--format", "transformers")[0] == 0
+    assert "base_model: owner/base\n" in (tmp_path / "c/README.md").read_text()
+
     assert (
         "## Scores"
         in (ours.export(tmp_path / "a", format="transformers") / "README.md").read_text()
@@ -191,7 +207,7 @@ def test_only_an_earlier_export_is_replaced_and_only_when_asked(translator, tmp_
     with pytest.raises(kt.InputError, match="only en to de"):
         kt.Translator.load(tmp_path, target="fr")
     (tmp_path / "notes.txt").write_text("Mine")
-    with pytest.raises(kt.InputError, match="no earlier export"):
+    with pytest.raises(kt.InputError, match="holds other files"):
         translator.export(tmp_path, format="transformers", overwrite=True)
 
 

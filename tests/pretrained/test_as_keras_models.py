@@ -1,5 +1,6 @@
 """A published model is a Keras model like any other: it trains, takes LoRA, and is saved."""
 
+import json
 import os
 import subprocess
 import sys
@@ -106,6 +107,55 @@ def test_the_checkpoints_dropout_applies_in_training_alone(case, load, oracle, t
     )[0]
     assert_close(model(inputs), model(inputs), 0)
     assert np.abs(array(model(inputs, training=True)) - array(model(inputs))).max() > 0.01
+
+
+def test_a_checkpoints_classifier_finds_the_first_token_after_padding(load):
+    bert = load("bert for a text's label")
+    batch = {"token_ids": [[8, 6, 0], [0, 8, 6]], "padding_mask": [[1, 1, 0], [0, 1, 1]]}
+    for logits in (
+        bert.logits(bert(batch)),
+        keras.Model(bert.input, bert.logits(bert.output)).predict_on_batch(
+            {n: np.array(x) for n, x in batch.items()}
+        ),
+    ):
+        assert_close(*array(logits), 1e-4)
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_head_or_an_end_token_that_a_config_names_in_vain_is_left_out(load, oracle, tmp_path):
+    load("bert")
+    oracle.load(tmp_path / "bert").bert.save_pretrained(tmp_path / "bare")
+    edit(tmp_path / "bare/config.json", architectures=["BertForMaskedLM"])
+    bare = kt.from_pretrained(tmp_path / "bare")
+    hidden = bare(BATCH)
+    with pytest.raises(kt.InputError, match="no head"):
+        bare.logits(hidden)
+    load("gpt2")
+    edit(tmp_path / "gpt2/generation_config.json", eos_token_id=50256)
+    assert len(kt.from_pretrained(tmp_path / "gpt2").generate([[5]]).ids[0]) == 20
+
+
+@pytest.mark.parametrize(
+    ("own", "prompt"),
+    [
+        ({"language": "french", "task": "translate"}, [11, 21]),
+        ({"language": "<|de|>"}, [10, 20]),
+        ({"forced_decoder_ids": [[1, 11], [2, 21]]}, [11, 21]),
+    ],
+)
+def test_whisper_takes_the_language_and_the_task_of_its_checkpoint(own, prompt, load, tmp_path):
+    load("whisper")
+    tokens = {"lang_to_id": {"<|de|>": 10, "<|fr|>": 11}, "no_timestamps_token_id": 30}
+    tokens |= {"task_to_id": {"transcribe": 20, "translate": 21}, "is_multilingual": True}
+    edit(tmp_path / "whisper/generation_config.json", **tokens, **own)
+    whisper, features = kt.from_pretrained(tmp_path / "whisper"), np.ones((1, 12, 8), "float32")
+    ids = {"decoder_token_ids": [[3, *prompt, 30]], "decoder_padding_mask": [[1] * 4]}
+    logits = whisper.logits(whisper({"encoder_features": features, **ids}))
+    best = array(keras.ops.log_softmax(logits))[0, -1].max()
+    assert_close(whisper.generate(features, max_new_tokens=1).log_probs[0][0], best, 1e-4)
 
 
 def test_the_zeros_of_an_array_prompt_are_tokens(load):

@@ -48,6 +48,7 @@ def edit_config(folder, **changes):
         (shutil.rmtree, ["a"], "write hf://"),
         (lambda f: edit_config(f, model_type="t5"), ["a"], "is a translator"),
         (lambda f: edit_config(f, model_type="roberta"), ["a"], "of type roberta"),
+        (lambda f: edit_config(f, quantization_config={"bits": 8}), ["a"], "is quantised"),
         (lambda f: edit_config(f, n_layer=1), ["a"], "does not describe h.1"),
         (lambda f: edit_config(f, n_inner=7), ["a"], "does not fit the weights"),
         (lambda f: edit_config(f, n_layer=3), ["a"], "has no tensor h.2"),

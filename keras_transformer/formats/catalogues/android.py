@@ -27,7 +27,8 @@ _REORDERED = Problem(
     "placeholder",
     "the source was kept, because its arguments changed places. Number them, as in %1$s.",
 )
-# An array with such a name holds what a setting stores, beside an array of its labels.
+# An array with such a name holds a preference's stored values. The labels that users see are in
+# another array.
 _STORED_VALUES = regex.compile(r"(?:_|(?=[A-Z]))(?i:values|keys|tags|ids)$")
 # These items of an array are numbers, sizes, colours and names in the program.
 _NO_LABEL = regex.compile(r"\P{L}*+|[#\d-]\S*+|[a-zA-Z\d]*[a-z][A-Z]\w++|\w+[_.]\w[\w.]*+")
@@ -37,7 +38,8 @@ class AndroidStrings(Catalogue):
     """A `<resources>` file. An entry's `detail` is its text with its inline codes.
 
     Android takes whatever a translation lacks from the default resources. So the translation leaves
-    out what is not to be translated: a copy would hide later changes, and the values for the night.
+    out what is not to be translated. A copy would override later changes to the default, and
+    variants such as those in `values-night`.
     """
 
     counts_any_argument = True
@@ -74,7 +76,7 @@ class AndroidStrings(Catalogue):
         return Entry(key, *span[1:3], outer, text, is_message, detail=parts)
 
     def _other_resource(self, element: Element) -> Entry:
-        """A size or the like, which a reviewer has added. An update keeps it among the strings."""
+        """An entry for another resource that a reviewer has added, such as a `<dimen>`."""
         span, key = self._xml.spans[element], ("string", f"@{element.tag}/{element.get('name')}")
         outer = span.start, span.stop
         return Entry(key, *outer, outer, self._xml.whole(element), is_message=False)

@@ -13,7 +13,8 @@ from keras_transformer.text.syntaxes import tags
 from keras_transformer.text.syntaxes.syntax import placeholder
 
 _TOKEN = regex.compile(r'\\u[0-9a-fA-F]{4}|\\.?|"|[ \t\r\n]++|[^\\" \t\r\n]++', regex.DOTALL)
-# aapt2 joins spaces and trims them, and takes a string that starts with @ or ? for a reference.
+# aapt2 collapses and trims runs of spaces, and takes a string that starts with @ or ? for a
+# reference.
 _UNSAFE = regex.compile(r"""[\\"'\p{Cc}\ufffe\uffff]|(?<= ) |(?![ \xa0])\p{Z}""")
 _SPELLINGS = {"\n": "\\n", "\t": "\\t", **{sign: f"\\{sign}" for sign in "\\\"'"}}
 

@@ -1,4 +1,7 @@
-"""What all catalogues in one language share: entries become units, with the target's plurals."""
+"""The base class of catalogues that hold one language.
+
+It turns entries into units, and gives each plural the target language's forms.
+"""
 
 import abc
 import bisect
@@ -78,7 +81,7 @@ class Catalogue(TextDocument):
         return InputError(f"{self.name}, {self.source.place(position)}: {problem}")
 
     def is_for_readers(self, is_named_by_user: bool) -> bool:
-        """Whether the file is a catalogue. In a folder, one that cannot be parsed is none."""
+        """Whether the file is a catalogue. In a folder, a file that cannot be parsed is not."""
         if self.is_translation:
             return True
         if prose.is_settings(Path(self.name)):
@@ -104,7 +107,10 @@ class Catalogue(TextDocument):
         return iter(())
 
     def origins(self, forms: Forms, plurals: Plurals) -> dict[str, Origin]:
-        """The target's forms for entries that look like a plural. Empty if they are none."""
+        """For each plural form of the target, the source's form that it is translated from.
+
+        The result is empty if the entries are not a plural.
+        """
         return {}
 
     def copied_head(self, entry: Entry) -> str:
@@ -142,7 +148,7 @@ class Catalogue(TextDocument):
         return spelling
 
     def read_units(self, direction: Direction) -> list[Unit]:
-        """A unit for each value and each comment, after the text has got the target's shape."""
+        """A unit for each value and comment, after applying `reshape` and the target's plurals."""
         self.load()
         if not self.is_translation and (
             edits := [*self.reshape(direction), *self._plural_edits(Plurals(*direction))]

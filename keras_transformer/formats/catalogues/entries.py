@@ -42,7 +42,7 @@ class Entry:
 
 
 class ReshapedText(SourceText):
-    """A file's text after some edits. Its places are still the lines that a user finds."""
+    """A file's text after some edits. `place` still reports the original file's line numbers."""
 
     def __init__(self, original: SourceText, edits: Iterable[Edit]) -> None:
         self._original, self._edits = original, sorted(edits, key=lambda edit: edit[:2])

@@ -139,7 +139,7 @@ class JsonCatalogue(Catalogue):
         return (*[printf.DOLLAR_NUMBERS] * has_dollars, *usual)
 
     def syntaxes(self, entry: Entry) -> Syntaxes:
-        """One library reads all messages of a file."""
+        """Every message gets the same syntaxes, because one library reads the whole file."""
         return self.usual_syntaxes
 
     def quote(self, entry: Entry, text: str) -> str:
@@ -152,7 +152,10 @@ def _is_metadata(entry: Entry) -> bool:
 
 
 def _is_a_name(key: str, value: str) -> bool:
-    """Whether a value is a name, such as "arrow-right" or "/home", and not its key's label."""
+    """Whether a value is an identifier, such as "arrow-right" or "/home".
+
+    A value that only repeats its key, as in "partTime": "part-time", counts as text.
+    """
     if _WITH_SIGNS.fullmatch(value) or (_TECHNICAL_KEY.fullmatch(key) and _WORD.fullmatch(value)):
         return not regex.sub(r"[\W_]", "", key.lower()).endswith(regex.sub("[/-]", "", value))
     return False

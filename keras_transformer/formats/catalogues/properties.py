@@ -30,13 +30,14 @@ _LINE = regex.compile(
 _ESCAPE = regex.compile(rf"{_CONTINUATION}|\\(?:u(?P<digits>[0-9a-fA-F]{{4}})|(?P<sign>.?))")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _SPELLINGS = {sign: f"\\{letter}" for letter, sign in _LETTERS.items()}
-# MessageFormat reads only a message with arguments, unless the doubled apostrophes show otherwise.
+# We assume that a message passes through MessageFormat if it has an argument such as {0}, or a
+# doubled apostrophe.
 _FOR_MESSAGE_FORMAT = regex.compile(r"(?<![${])\{\d++\s*+[,}]|''")
 _LATIN_1 = "iso-8859-1"
 
 
 class JavaProperties(Catalogue):
-    """A bundle in UTF-8 or, as Java has it where that fails, in Latin-1."""
+    """A bundle in UTF-8. Like Java, we read it as Latin-1 if it is not valid UTF-8."""
 
     def decode(self) -> SourceText:
         """The file's text."""
@@ -87,7 +88,11 @@ class JavaProperties(Catalogue):
         return (*own, *self.usual_syntaxes, choices.STRAY_BRACES)
 
     def quote(self, entry: Entry, text: str) -> str:
-        """The text on one line. Escapes suit every Java, so only a file in UTF-8 does without."""
+        """The text on one line.
+
+        Characters outside ASCII become Unicode escapes, which every Java reads, unless the source
+        already has such characters in UTF-8.
+        """
         text = regex.sub(r"\\|^[ =:]", r"\\\g<0>", text)
         unsafe = r"[^ -~]" if self._is_latin_1 or self._is_ascii else r"[\p{Cc}\u2028\u2029]"
         return regex.sub(unsafe, lambda x: _SPELLINGS.get(x[0]) or utf16_escapes(x[0]), text)
@@ -103,7 +108,7 @@ class JavaProperties(Catalogue):
         return super().encode(text)
 
     def encode_update(self, text: str, earlier: TextDocument) -> bytes:
-        """A translation keeps its encoding, which an ASCII source does not show."""
+        """Use the earlier translation's encoding, because an ASCII source does not tell it."""
         return earlier.encode(text)
 
 

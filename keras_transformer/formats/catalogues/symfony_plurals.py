@@ -26,7 +26,10 @@ _TWO_FORMS = regex.compile(r"(?!\s*+[][{])([^|]++)\|(?!\s*+[][{])([^|]*%count%[^
 
 
 def with_forms(text: str, target: str | None) -> tuple[str, tuple[int, ...]]:
-    """The message with the target's forms, and their numbers. Any other text stays, with none."""
+    """The message with the target's forms, and an example count for each form.
+
+    Any other text is returned unchanged, with no counts.
+    """
     if not target or not (found := _TWO_FORMS.fullmatch(text)):
         return text, ()
     if len(numbers_by_form(target)) == 1:  # Symfony then always takes the first form.

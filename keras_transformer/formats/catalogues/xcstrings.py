@@ -96,7 +96,7 @@ class StringCatalogue(Document):
                 yield key
 
     def _target(self, direction: Direction) -> str:
-        """The target language, as this file or else Xcode names it."""
+        """The target language's code as this file already spells it, or else as Xcode would."""
         direction.check(self.name, self._language, None)
         if not direction.target:
             raise InputError(f"The model names no language to add to {self.name}. Pass --target.")
@@ -172,7 +172,8 @@ class StringCatalogue(Document):
                 alike = [x for x in needed if x[0] != "substitutions" != path[0]]
                 if not (closest := needed.get(path) or (alike and needed[alike[-1]])):
                     continue
-                # A form for very few numbers may say its number in a word, as "One file" does.
+                # A form that covers only one or two numbers may spell the number out, as in "One
+                # file", so its placeholders are optional.
                 is_rare = "plural" in path and len(numbers.get(path[-2], ())) <= 2
                 for text, translated in zip(values_of(closest[0]), values_of(leaf), strict=False):
                     source = self._read(text, key, closest[1], None)

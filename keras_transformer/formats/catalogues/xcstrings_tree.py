@@ -49,7 +49,7 @@ def excludes(path: Key, existing: Key) -> bool:
 
 
 def put_leaf(target: Localization, path: Key, leaf: Localization, source: Localization) -> None:
-    """Add a leaf. A substitution on its way gets the source's argument and its format."""
+    """Add a leaf. A substitution that is created along `path` copies the source's format."""
     for name in path[:-1]:
         source = source.get(name, {})
         settings = {x: y for x, y in source.items() if not isinstance(y, dict)}
@@ -68,7 +68,10 @@ def values_of(leaf: Localization) -> list[str]:
 
 
 def is_missing(leaf: Localization) -> bool:
-    """Xcode copies the source into a unit whose state is new. An empty text may be intended."""
+    """Whether the leaf still needs a translation.
+
+    It does if its state is "new", or if it is empty and not marked as translated.
+    """
     return leaf.get("state") == "new" or not (any(values_of(leaf)) or leaf.get("state") == DONE)
 
 

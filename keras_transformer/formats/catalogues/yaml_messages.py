@@ -25,7 +25,8 @@ from keras_transformer.text.segment import Segment
 from keras_transformer.text.syntaxes import choices, dialects
 from keras_transformer.text.syntaxes.syntax import Syntaxes
 
-# Without quotes, these are truth values, numbers and dates. Ruby has more of them, and symbols.
+# Without quotes, these are truth values, numbers and dates. Ruby also reads yes, no, on and off as
+# truth values, and `:name` as a symbol.
 _NO_STRING = regex.compile(r"(?i:true|false)|[-+.]?\d[\d_.,:/+eTZ-]*+|0x[\da-fA-F]++")
 _NO_STRING_IN_RUBY = regex.compile(rf"{_NO_STRING.pattern}|(?i:yes|no|on|off)|:\S.*+")
 _DATE_FORMAT = regex.compile(r"(?<![%\d])%[-_^]?[YHMBb](?![\w%])|%[Ym]%[md]")
@@ -38,7 +39,7 @@ _ANCHOR = regex.compile(r"(?<=\s)&\S++\s++")
 
 
 class YamlCatalogue(Catalogue):
-    """A mapping of messages. The keys of its entries leave out the language of Rails."""
+    """A mapping of messages. In a Rails file, the entries' keys omit the locale at the top."""
 
     _new_language: str | None = None
 
@@ -108,7 +109,7 @@ class YamlCatalogue(Catalogue):
         return plurals.origins({form: entry.text for form, entry in forms.items()}, kept=kept)
 
     def copied_head(self, entry: Entry) -> str:
-        """An anchor may be defined only once."""
+        """The text before the value, without its anchor, which may be defined only once."""
         return _ANCHOR.sub("", super().copied_head(entry))
 
     def messages(self) -> list[Entry]:

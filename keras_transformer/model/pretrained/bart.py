@@ -31,7 +31,7 @@ _PROJECTIONS = "q_proj k_proj v_proj out_proj"
 
 
 def stack_names(stack: str) -> dict[str, str]:
-    """The names of the "encoder" or the "decoder", which Whisper shares."""
+    """The entries of `names` for the "encoder" or the "decoder". Whisper has the same names."""
     ours, theirs = f"{stack}_{{}}", f"{stack}.layers.{{}}"
     return {
         f"{stack}_positions": f"{stack}.embed_positions",
@@ -147,7 +147,7 @@ class BART(PretrainedDecoder):
         """Generate a target for each source in `prompts`, under the checkpoint's rules.
 
         The sources are lists of ids, or an array with a `padding_mask` or with the checkpoint's own
-        padding id. The other arguments are as for a GPT.
+        padding id. The other arguments are as in `PretrainedDecoder.generate`.
         """
         sources = padded_ids(prompts, padding_mask, padding_id=self.settings.get("pad_token_id"))
         library: Any = keras.ops if is_traced(sources) else np

@@ -31,14 +31,17 @@ class PretrainedModel(Adaptable, Functional):
         layers: What `make_layers` gave.
 
     Attributes:
-        names: For the path of each of our weights, or of its layer, the checkpoint's name. `{}` is
-            a block's number. Of several names, the first that is stored applies.
+        names: Maps the path of one of our layers or weights to its name in the checkpoint. `{}`
+            stands for a block's number. A value may list several names, separated by spaces, and
+            the first one that the checkpoint has is used.
+        head_prefixes: How the names of a head's tensors start, if a checkpoint may lack them.
         optional_inputs: Keys that a call may add to the inputs. Keras can neither nest nor clone a
             graph with optional inputs, so the graph lacks them.
     """
 
     names: ClassVar[dict[str, str]]
     optional_inputs: ClassVar[tuple[str, ...]] = ()
+    head_prefixes: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self,
@@ -64,7 +67,10 @@ class PretrainedModel(Adaptable, Functional):
 
     @classmethod
     def converted(cls, path: str, tensor: np.ndarray) -> np.ndarray:
-        """The values of the weight at `path`. torch has a kernel's outputs and inputs first."""
+        """A checkpoint's tensor in the layout of our weight at `path`.
+
+        torch stores a kernel as (outputs, inputs, ...), and Keras as (..., inputs, outputs).
+        """
         return np.moveaxis(tensor, (0, 1), (-1, -2)) if path.endswith("/kernel") else tensor
 
     def make_inputs(self) -> Any:
@@ -112,7 +118,7 @@ class PretrainedModel(Adaptable, Functional):
         return [layer for layer in vars(self._named).values() if layer.weights]
 
     def enable_lora(self, rank: int, lora_alpha: float | None = None) -> None:
-        """Freeze all weights, and add a low-rank update to each embedding and projection."""
+        """Freeze all weights, and add low-rank updates to the token tables and to the blocks."""
         super().enable_lora(rank, lora_alpha)
         for layer in self.parts():  # Keras saves that a layer is frozen, but not that a weight is.
             if not layer.trainable_weights:
@@ -167,6 +173,9 @@ def layer_norm(name: str, width: int, epsilon: float) -> keras.Layer:
 
 
 def attention_names(ours: str, theirs: str, parts: str) -> dict[str, str]:
-    """The names of an attention layer, whose query, key, value and output are their `parts`."""
+    """The entries of `names` for one attention layer.
+
+    `parts` lists the checkpoint's names for the query, key, value and output projections.
+    """
     roles = zip(("query", "key", "value", "output"), parts.split(), strict=True)
     return {f"{ours}/{role}": f"{theirs}.{part}" for role, part in roles}

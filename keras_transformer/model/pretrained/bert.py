@@ -19,7 +19,7 @@ from keras_transformer.model.pretrained.base import (
     layer_norm,
     table,
 )
-from keras_transformer.model.pretrained.graph_layers import PaddingMask, word_logits
+from keras_transformer.model.pretrained.graph_layers import FirstToken, PaddingMask, word_logits
 from keras_transformer.model.pretrained.settings import Settings
 
 _WORD_TASKS = ("MaskedLM", "PreTraining")
@@ -31,6 +31,7 @@ class BERT(PretrainedModel):
     """Maps `token_ids`, a `padding_mask` and any `segment_ids` to hidden states."""
 
     optional_inputs = ("segment_ids",)
+    head_prefixes = ("cls.", "classifier.", "qa_outputs.")
     names: ClassVar[dict[str, str]] = {
         "embedding": "embeddings.word_embeddings",
         "embedding/bias": _WORD_BIAS,
@@ -56,12 +57,13 @@ class BERT(PretrainedModel):
 
     @classmethod
     def make_layers(cls, settings: Settings) -> Iterator[keras.Layer]:
-        """The layers, with a head for words, for a text's label or for each token's."""
-        if (
-            settings.get("is_decoder")
-            or settings.get("position_embedding_type", "absolute") != "absolute"
-        ):
-            raise InputError("This BERT is a decoder, or has relative positions. Choose another.")
+        """The layers, with the checkpoint's head for masked words, labels or answers."""
+        for key, usual in (("is_decoder", False), ("position_embedding_type", "absolute")):
+            if settings.get(key, usual) != usual:
+                raise InputError(
+                    f"This checkpoint has {key}={settings[key]!r}, which is not supported. "
+                    "Choose another BERT."
+                )
         width, epsilon = settings["hidden_size"], settings.get("layer_norm_eps", 1e-12)
         dropout, activation = (
             settings.get("hidden_dropout_prob", 0.1),
@@ -98,6 +100,7 @@ class BERT(PretrainedModel):
             yield built(keras.layers.Dense(width, activation, name="word_transform"), width)
             yield layer_norm("word_norm", width, epsilon)
         if settings.is_for("SequenceClassification"):
+            yield FirstToken(name="first_token")
             yield built(keras.layers.Dense(width, "tanh", name="pooler"), width)
         if settings.is_for("SequenceClassification", "TokenClassification", "QuestionAnswering"):
             rate = (
@@ -132,5 +135,5 @@ class BERT(PretrainedModel):
 
     def _labels(self, hidden: Tensor) -> Tensor:
         if hasattr(self._named, "pooler"):
-            hidden = self._named.pooler(hidden[:, 0])
+            hidden = self._named.pooler(self._named.first_token(hidden))
         return self._named.classifier(self._named.classifier_dropout(hidden))

@@ -21,7 +21,7 @@ _NEW_TOKENS = 20  # The default of transformers, for a checkpoint that sets no l
 
 
 class PretrainedDecoder(PretrainedModel):
-    """A model with a stack of decoder blocks. On its own, it is a GPT."""
+    """A decoder-only model, such as GPT-2. BART and Whisper add an encoder to it."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -33,7 +33,11 @@ class PretrainedDecoder(PretrainedModel):
         return self.settings["max_position_embeddings"]
 
     def _embed(self, ids: Tensor, positions: Tensor | None, **where: Tensor) -> Tensor:
-        """The first block's input. `where` may hold `segment_ids`, in the place of `positions`."""
+        """The first block's input.
+
+        If `positions` is None, pass the padding mask as `segment_ids`, so that the positions count
+        only real tokens.
+        """
         hidden = self._named.embedding(ids)
         return self._named.dropout(self._named.positions(hidden, positions=positions, **where))
 
@@ -101,15 +105,20 @@ class PretrainedDecoder(PretrainedModel):
             library.maximum(ids, 0),
             max_new_tokens=max_new_tokens,
             padding_mask=ids > NO_TOKEN,
-            **_with_rules_of(self.generation, options),
+            **_with_rules_of(self.generation, self.settings["vocab_size"], options),
         )
 
 
-def _with_rules_of(checkpoint: Settings, options: dict[str, Any]) -> dict[str, Any]:
-    """The user's options, and the checkpoint's rules where the options have no say."""
+def _with_rules_of(checkpoint: Settings, size: int, options: dict[str, Any]) -> dict[str, Any]:
+    """The user's options, with the checkpoint's settings as their defaults, and its other rules."""
+
+    def ids(key: str) -> tuple[int, ...]:
+        # A model with a vocabulary of its own often keeps its family's default ids.
+        return tuple(each for each in checkpoint.ids(key) if 0 <= each < size)
+
     options = {
-        "end_ids": checkpoint.ids("eos_token_id"),
-        "banned_ids": checkpoint.ids("suppress_tokens"),
+        "end_ids": ids("eos_token_id"),
+        "banned_ids": ids("suppress_tokens"),
         **{
             x: checkpoint.get(x)
             for x in ("repetition_penalty", "no_repeat_ngram_size", "min_new_tokens")
@@ -120,9 +129,9 @@ def _with_rules_of(checkpoint: Settings, options: dict[str, Any]) -> dict[str, A
     own = Positional(
         end_ids=tuple(np.ravel(() if ends is None else ends).tolist()),
         min_length=checkpoint.get("min_length", 0) if options["min_new_tokens"] is None else 0,
-        banned_first=checkpoint.ids("begin_suppress_tokens"),
-        forced_second=checkpoint.ids("forced_bos_token_id"),
-        forced_last=checkpoint.ids("forced_eos_token_id"),
+        banned_first=ids("begin_suppress_tokens"),
+        forced_second=ids("forced_bos_token_id"),
+        forced_last=ids("forced_eos_token_id"),
     )
     others = options.get("rules") or ()
     return options | {"rules": [*([others] if callable(others) else others), own]}

@@ -26,11 +26,30 @@ class PaddingMask(keras.layers.Layer):
 
 
 @serializable
+class FirstToken(keras.layers.Layer):
+    """Takes the vector of each row's first token, even if padding comes before it."""
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Map `(batch, length, width)` to `(batch, width)`."""
+        if mask is None:
+            return inputs[:, 0]
+        first = ops.argmax(ops.cast(mask, "int32"), axis=1)
+        return ops.take_along_axis(inputs, first[:, None, None], axis=1)[:, 0]
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
+        """The output is no sequence, so it has no mask."""
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        """The shape without the length."""
+        return input_shape[0], input_shape[2]
+
+
+@serializable
 class WordLogits(keras.layers.Layer):
     """Computes logits with an embedding table that another model may use for its inputs.
 
-    Keras cannot load a graph that calls a layer which a model nested in it calls too. It can load
-    one in which this layer stands between the two.
+    Keras cannot reload a model that calls a layer which also belongs to a nested model. Wrapping
+    the shared table in this layer avoids that.
     """
 
     def __init__(self, table: keras.Layer, **kwargs: Any) -> None:

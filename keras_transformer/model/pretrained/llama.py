@@ -86,10 +86,12 @@ def _rotary_frequencies(settings: Settings, key_dim: int) -> np.ndarray:
         return frequencies
     if kind == "linear":
         return frequencies / rope["factor"]
-    if kind == "llama3":  # It lowers only the frequencies with few turns in the original length.
+    if kind == "llama3":
+        # Llama 3 lowers only the frequencies that complete few turns within its original length.
         turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
         edges = rope["low_freq_factor"], rope["high_freq_factor"]
         return frequencies * np.interp(turns, edges, (1 / rope["factor"], 1))
     raise InputError(
-        f"The checkpoint's rope_type is {kind!r}. Choose a model with linear, dynamic or llama3."
+        f"The checkpoint's rope_type is {kind!r}. Choose a model whose rope_type is "
+        "default, linear, dynamic or llama3."
     )

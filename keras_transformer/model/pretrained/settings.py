@@ -12,9 +12,7 @@ class Settings(collections.UserDict[str, Any]):
     """A file's entries. It is no `dict`, because Keras would wrap one to look for layers in it."""
 
     def __missing__(self, key: str) -> Any:
-        raise InputError(
-            f"The checkpoint's configuration lacks {key!r}. Get the whole model again."
-        )
+        raise InputError(f"The checkpoint's JSON files lack {key!r}. Add those of its base model.")
 
     def get(self, key: str, default: Any = None) -> Any:
         """The entry, or `default`. The inherited method would go through `__missing__`."""
@@ -24,7 +22,9 @@ class Settings(collections.UserDict[str, Any]):
         """The activation that is named under `key`, for Keras."""
         if (name := self[key]) not in ACTIVATIONS_OF_TRANSFORMERS:
             known = ", ".join(ACTIVATIONS_OF_TRANSFORMERS)
-            raise InputError(f"The checkpoint's {key} is {name!r}. Choose a model with {known}.")
+            raise InputError(
+                f"The checkpoint's {key} is {name!r}. Choose a model with one of these: {known}."
+            )
         name = ACTIVATIONS_OF_TRANSFORMERS[name]
         return gelu_tanh if name == "gelu_tanh" else name
 

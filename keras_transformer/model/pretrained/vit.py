@@ -23,8 +23,12 @@ from keras_transformer.model.pretrained.settings import Settings
 
 @serializable
 class ViT(PretrainedModel):
-    """Maps `(batch, height, width, channels)` to hidden states. The head reads the first."""
+    """Maps `(batch, height, width, channels)` to hidden states.
 
+    The classifier reads the first hidden state, which is the class token's.
+    """
+
+    head_prefixes = ("classifier.",)
     names: ClassVar[dict[str, str]] = {
         "patches": "embeddings.patch_embeddings.projection",
         "class_token/embeddings": "embeddings.cls_token",

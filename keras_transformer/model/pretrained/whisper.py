@@ -102,25 +102,37 @@ class Whisper(PretrainedDecoder):
     ) -> Generated:
         """Transcribe each spectrogram, without timestamps and under the checkpoint's rules.
 
-        A multilingual model detects each one's language, unless you give a code such as "de". The
-        other arguments are as for a GPT.
+        `language` is a code such as "de". Without it, a multilingual model takes the language that
+        its checkpoint sets, or else detects that of each spectrogram. The other arguments are as in
+        `PretrainedDecoder.generate`.
         """
-        settings, codes = self.generation, self.generation.get("lang_to_id", {})
-        if language and f"<|{language}|>" not in (codes or ["<|en|>"]):
-            known = ", ".join(sorted(code.strip("<|>") for code in codes)) or "en"
-            raise InputError(f"language is {language!r}, but this model knows only {known}.")
+        settings = self.generation
+        # Older checkpoints force the language and the task as the tokens at positions 1 and 2.
+        forced = dict(settings.get("forced_decoder_ids", ()))
+        language = language or settings.get("language")
+        language_id = _language_id(language, settings) if language else forced.get(1)
         features = np.stack(features) if isinstance(features, list) else features
         encoded = {"encoder_sequence": self._encode(ops.convert_to_tensor(features))}
         prompts = [[settings["decoder_start_token_id"]] for _ in range(features.shape[0])]
         if settings.get("is_multilingual"):
-            if language:
-                found = [[codes[f"<|{language}|>"]]] * len(prompts)
-            else:
-                rule = Positional(forced_second=tuple(codes.values()))
-                found = self._generator.generate(
-                    prompts, max_new_tokens=1, rules=[rule], **encoded
-                ).ids
-            task = settings["task_to_id"]["transcribe"]
+            found = [[language_id]] * len(prompts)
+            if language_id is None:
+                rule = Positional(forced_second=tuple(settings["lang_to_id"].values()))
+                detect = self._generator.generate
+                found = detect(prompts, max_new_tokens=1, rules=[rule], **encoded).ids
+            task = settings["task_to_id"][settings.get("task", "transcribe")]
+            task = task if "task" in settings else forced.get(2) or task
             prompts = [[*start, *code, task] for start, code in zip(prompts, found, strict=True)]
         ids = np.array([[*prompt, settings["no_timestamps_token_id"]] for prompt in prompts])
         return self._continue(ids, max_new_tokens, options | encoded)
+
+
+def _language_id(language: str, settings: Settings) -> int | None:
+    """The token of a language, given as "de", "<|de|>" or "german". An English model has none."""
+    from keras_transformer.core.languages import english_name  # It needs more than Keras.
+
+    ids = {token.strip("<|>"): x for token, x in settings.get("lang_to_id", {"en": None}).items()}
+    for code, token_id in ids.items():
+        if language.strip("<|>").lower() in (code, english_name(code).lower()):
+            return token_id
+    raise InputError(f"The language is {language!r}. Pass one of these: {', '.join(sorted(ids))}.")

@@ -43,7 +43,7 @@ class Batch(NamedTuple):
         )
 
     def micro_batch(self, index: Tensor | int, model: TokenModel) -> "Batch":
-        """Micro-batch `index` of the model's `count`, which takes every `count`th row.
+        """One of the model's n `micro_batches`. It holds every nth row, starting at row `index`.
 
         Striding keeps a batch that is sharded over devices evenly spread among them.
         """
@@ -61,7 +61,8 @@ class Batch(NamedTuple):
         part = keras.tree.map_structure(rows, self)
         if model.step_options.padding_id == 0:
             return part
-        # The rows that fill the batch up hold zeros. Shifted like this, their labels are -1.
+        # The filler rows hold zeros, but 0 is a real label here. Adding 1 before the filling and
+        # subtracting it afterwards gives them the label -1, which the loss skips.
         return part._replace(labels=ops.subtract(rows(ops.cast(self.labels, "int32") + 1), 1))
 
 

@@ -105,7 +105,10 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def config(self) -> TransformerConfig:
-        """The model's config, assuming tied embeddings and no logit bias. `model` corrects both."""
+        """The model's config, assuming tied embeddings and no logit bias.
+
+        The method `model` corrects both once it has read the weights.
+        """
 
     @abc.abstractmethod
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:

@@ -162,8 +162,14 @@ class Marian(Family):
 
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """The weights, with the hidden dimension in the paper's order."""
-        table = self.embedding(tensors, prefix="model.")
         is_tied = self.settings.get("tie_word_embeddings", True)
+        table = self.embedding(tensors, prefix="model.")
+        own = [f"model.{stack}.embed_tokens.weight" for stack in config.depths]
+        if not is_tied and all(name in tensors for name in own):
+            # transformers then trains a table for each stack, and does not use the shared one.
+            table = tensors[own[0]]
+            if not np.array_equal(table, tensors[own[1]]):
+                raise self.unsupported("one embedding for its encoder and another for its decoder")
         factor = 1.0 if self.settings["scale_embedding"] else config.hidden_dim**-0.5
         weights = {
             "embedding/embeddings": table * factor,
@@ -177,7 +183,7 @@ class Marian(Family):
 
     @classmethod
     def limits(cls, config: TransformerConfig) -> dict[str, Container[object]]:
-        """The paper's model, with any activation and with or without biases."""
+        """Marian's class has only the paper's architecture. Zeros can stand for missing biases."""
         head_dim = config.hidden_dim / config.num_heads
         return {
             **dict.fromkeys(("key_dim", "value_dim"), (None, head_dim)),

@@ -13,7 +13,8 @@ from keras_transformer.storage.published.family import Family
 from keras_transformer.text.tokenizer import Tokenizer
 
 VERSION = 1
-# Our whole tokenizer serves as the one for targets, so it survives `save_pretrained`.
+# The export stores our complete tokenizer as MarianTokenizer's target.spm, because
+# `save_pretrained` copies that file unchanged.
 TOKENIZER = "target.spm"
 
 

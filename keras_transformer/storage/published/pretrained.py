@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -26,8 +27,9 @@ _NUMBER = re.compile(r"\d+")
 def from_pretrained(name: PathLike) -> PretrainedModel:
     """Open BERT, GPT-2, Llama, Mistral, ViT, BART or Whisper, from `hf://OWNER/NAME` or a folder.
 
-    The result is a functional Keras model from keras-hub's inputs to the last hidden states.
-    `logits(hidden)` applies the checkpoint's own head, and a model that writes text has `generate`.
+    The result is a functional Keras model. Its inputs are named as in keras-hub, and its output is
+    the last hidden states. `logits(hidden)` applies the checkpoint's own head, and a model that
+    writes text has `generate`.
 
     Example:
         >>> def paris_is_the_capital_of():
@@ -57,22 +59,29 @@ def from_pretrained(name: PathLike) -> PretrainedModel:
             f"{', '.join(CLASSES)}."
         )
     family = CLASSES[model_type]
-    files = [
-        repository.json(f"{kind}_config.json", required=False) if is_needed else {}
-        for kind, is_needed in (
-            ("generation", hasattr(family, "generate")),
-            ("preprocessor", model_type in ("vit", "whisper")),
-        )
-    ]
+    generation, preprocessing = {}, _preprocessing(repository, model_type)
+    if hasattr(family, "generate"):  # Older checkpoints have their rules in config.json.
+        generation = repository.json("generation_config.json", required=False) or settings
     checkpoint, layers = _Checkpoint(repository, family), []
+    if family.head_prefixes and not checkpoint.has_any(family.head_prefixes):
+        settings = settings | {
+            "architectures": []
+        }  # The config may name a head that is not stored.
     # Each layer is loaded before the next is made, so that the model is never in memory twice.
     with skip_initialization():
         for layer in family.make_layers(Settings(settings)):
             checkpoint.load(layer)
             layers.append(layer)
     checkpoint.check_all_blocks_were_read()
-    # Older checkpoints have their rules of generation in config.json.
-    return family(settings, files[0] or settings, files[1], layers)
+    return family(settings, generation, preprocessing, layers)
+
+
+def _preprocessing(repository: Repository, model_type: str) -> dict[str, Any]:
+    """The settings for images or recordings. transformers 5 may nest them in another file."""
+    if not (key := {"vit": "image_processor", "whisper": "feature_extractor"}.get(model_type)):
+        return {}
+    own = repository.json("preprocessor_config.json", required=False)
+    return own or repository.json("processor_config.json", required=False).get(key, {})
 
 
 class _Checkpoint:
@@ -82,6 +91,10 @@ class _Checkpoint:
         self._name, self._family, self._tensors = repository.name, family, repository.tensors()
         self._stored = {_plain_name(name): name for name in self._tensors}
         self._read: set[str] = set()
+
+    def has_any(self, prefixes: tuple[str, ...]) -> bool:
+        """Whether any tensor's name starts with one of these."""
+        return any(name.startswith(prefixes) for name in self._stored)
 
     def load(self, layer: keras.Layer) -> None:
         """Give the layer its weights."""
@@ -134,6 +147,6 @@ def _weights_by_path(layer: keras.Layer) -> Iterator[tuple[str, keras.Variable]]
 
 
 def _plain_name(name: str) -> str:
-    """The name without the prefix of its task's class, and with today's words for a norm."""
+    """The name without a prefix such as `bert.`, and with `gamma` and `beta` renamed."""
     name = re.sub(r"^(transformer|model|bert|vit)\.", "", name)
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))

@@ -94,6 +94,11 @@ class Repository:
 
     def tensors(self) -> collections.ChainMap[str, np.ndarray]:
         """All weights in float32, from one file or from shards. Each is read when it is used."""
+        if "quantization_config" in self.json("config.json", required=False):
+            raise InputError(
+                f"{self.name} is quantised, and its weights cannot be read. Choose the model that "
+                "it was made from."
+            )
         for whole, reader in ((_SAFETENSORS, _open_safetensors), (_PICKLE, _open_pickle)):
             if self.has(whole):
                 shards = [whole]

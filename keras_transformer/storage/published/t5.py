@@ -176,7 +176,7 @@ class T5(Family):
 
     @classmethod
     def limits(cls, config: TransformerConfig) -> dict[str, Container[object]]:
-        """The architecture that `config` gives."""
+        """T5's class has pre-norm blocks, RMS norms, no biases, and keys and values of one size."""
         head_dim = config.hidden_dim // config.num_heads
         return {
             "normalize_first": (True,),
@@ -191,7 +191,9 @@ class T5(Family):
     def exported_settings(cls, config: TransformerConfig, positions: int) -> dict[str, Any]:
         """The entries of config.json. Relative positions have no limit."""
         activation = their_activation(config.activation)
-        if config.gated:  # "gated-gelu" means the approximate GELU.
+        if config.gated:
+            # transformers reads "gated-gelu" as the approximate GELU, so the exact one needs the
+            # name "gelu_python".
             exceptions = {"gelu_new": "gelu", "gelu": "gelu_python"}
             activation = f"gated-{exceptions.get(activation, activation)}"
         return {
