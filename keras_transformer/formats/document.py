@@ -59,6 +59,8 @@ class Document(abc.ABC):
         is_translation: True for a file that is only read, as the translation of another. Its
             direction then has the target language on both sides, and it gives no warnings.
         neighbours: All documents of the job, which may link to this one.
+        site: If pages that are not among `neighbours` may link to this one too, the generator of
+            their site, as `sites` names it.
     """
 
     left_alone = 0
@@ -66,6 +68,7 @@ class Document(abc.ABC):
     keeps_markup = True
     is_translation = False
     neighbours: Sequence["Document"] = ()
+    site = ""
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name

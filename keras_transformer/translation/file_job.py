@@ -10,7 +10,7 @@ from pathlib import Path
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import is_one_language, is_same_written_language
-from keras_transformer.formats import document_formats, prose
+from keras_transformer.formats import document_formats, prose, sites
 from keras_transformer.formats.catalogues.catalogue import Catalogue
 from keras_transformer.formats.document import Direction, Document
 from keras_transformer.formats.document_formats import TEXT, Format
@@ -19,6 +19,7 @@ from keras_transformer.formats.document_formats import TEXT, Format
 _NAMED_BY_LANGUAGE = (".properties", ".yaml", ".yml")
 # A file with one of these suffixes that is above the size limit holds data, and is copied.
 _ALSO_FOR_DATA = (".xml", ".yaml", ".yml")
+_PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
 
 
 class FileJob:
@@ -70,6 +71,10 @@ class FileJob:
             x: targets[x] for x in found if not found[x] and x.resolve() != targets[x].resolve()
         }
         self.written: list[Path] = []
+        has_other_pages = any(x.suffix.lower() in _PAGES for x in found if not found[x])
+        site = sites.generator_of(given if self.is_for_a_folder else given.parent)
+        for document in self.documents:
+            document.site = site or (sites.OTHER if has_other_pages else "")
         _check_targets(found, targets, references, overwrite)
 
     def write(self, translations: Iterator[bytes]) -> None:
@@ -123,6 +128,7 @@ def _documents_in(
     found: dict[Path, Document | None] = dict.fromkeys(_files_in(folder, output, exclude))
     names = {path: path.relative_to(folder) for path in found}
     kinds = {x: document_formats.by_suffix(x) for x in found if not _matches(names[x], exclude)}
+    kinds = {path: kind for path, kind in kinds.items() if path.name not in sites.HIDDEN_FILES}
     for pattern in (x for x in exclude if not any(_matches(y, [x]) for y in names.values())):
         warn(f"--exclude {pattern} matches no file in {folder}.")
     if asked:
@@ -163,7 +169,7 @@ def _other_language(
 
 
 def _files_in(folder: Path, output: Path, exclude: Sequence[str]) -> Iterator[Path]:
-    """The folder's files, without hidden ones and without an output folder within it."""
+    """The folder's files, without an output folder within it, and without most hidden files."""
 
     def stop(error: OSError) -> None:
         raise error
@@ -174,8 +180,8 @@ def _files_in(folder: Path, output: Path, exclude: Sequence[str]) -> Iterator[Pa
                 raise InputError(f"{link} links to a folder. Leave it out with --exclude.")
         visible = (x for x in sorted(folders) if not x.startswith("."))
         folders[:] = [x for x in visible if Path(parent, x).resolve() != output.resolve()]
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
-        yield from filter(Path.is_file, paths)
+        wanted = (x for x in sorted(names) if x in sites.HIDDEN_FILES or x[0] != ".")
+        yield from filter(Path.is_file, (Path(parent, x) for x in wanted if x[:2] != "~$"))
 
 
 def _matches(path: Path, patterns: Sequence[str]) -> bool:

@@ -115,3 +115,33 @@ def test_a_closed_standard_stream_gives_no_traceback(arguments, closing, status,
     command = f"PYTHONPATH={ROOT} {sys.executable} -m keras_transformer {arguments} {closing}"
     done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == status and said in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("config", "exclude", "anchor"),
+    [
+        ("mkdocs.yml", [], '<a id="the-cafe-a-dog"></a>'),
+        ("book.toml", [], '<a id="the-café--a-dog"></a>'),
+        ("notes.yml", ["b.md"], '<a id="the-café--a-dog"></a>'),
+        ("notes.yml", [], ""),
+    ],
+)
+def test_a_heading_keeps_its_anchor_if_unknown_pages_may_link_to_it(
+    config, exclude, anchor, tmp_path
+):
+    page = "## The café – a dog\n\n## A cat { .wide #own }\n"
+    write(tmp_path, {config: "", "docs/en/a.md": page, "docs/en/b.md": "12\n"})
+    translator = scripted(
+        tokenizer(), lambda text: text.replace("dog", "Hund").replace("cat", "Katze")
+    )
+    translator.translate_file(tmp_path / "docs/en", tmp_path / "de", exclude=exclude, repair=False)
+    expected = f"## {anchor}The café – a Hund\n\n## A Katze {{ .wide #own }}\n"
+    assert (tmp_path / "de/a.md").read_text() == expected
+
+
+def test_a_sites_hidden_files_and_its_schemas_are_copied_and_secrets_are_not(tmp_path):
+    schema = json.dumps({"$schema": "https://json-schema.org/draft-07/schema", "title": SOURCE})
+    copied = {"blog/.authors.yml": f"ann:\n  description: {SOURCE}\n", "fonts.json": schema}
+    given = write(tmp_path / "en", copied | {"a.md": SOURCE, ".env": "KEY=1"})
+    scripted(tokenizer(), {SOURCE: TARGET}).translate_file(given, tmp_path / "de")
+    assert contents(tmp_path / "de") == copied | {"a.md": TARGET}

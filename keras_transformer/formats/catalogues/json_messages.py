@@ -77,6 +77,8 @@ class JsonCatalogue(Catalogue):
             for x in values
         ):
             return False
+        if any(x.key == ("$schema",) and "json-schema.org" in x.text for x in self.entries):
+            return False  # It is itself a schema, whose titles and constants programs read.
         if is_named_by_user or self._text_key == "defaultMessage" or path.suffix.lower() == ".arb":
             return True
         if self._root.kind != "{":

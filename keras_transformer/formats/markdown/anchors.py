@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 import regex
 
+from keras_transformer.formats.sites import MKDOCS
 from keras_transformer.text.syntaxes.verbatim import EMOJI_NAMES
 
 # A target follows a link's text, a definition's name, an attribute's name, or Hugo's `ref`. The
@@ -80,7 +81,7 @@ class Links:
         wanted = self._within[name] | self._by_page[_page_name(PurePath(name))]
         wanted = wanted.union(*(self._to_any.get(key, ()) for key in by_key))
         found: list[list[str]] = [[] for _ in titles]
-        for anchor in sorted(wanted - set(_EXPLICIT.findall(text)) if wanted else ()):
+        for anchor in sorted(wanted - explicit_anchors(text) if wanted else ()):
             indices, repeated = by_key.get(_key(anchor), []), _REPEATED.fullmatch(anchor)
             indices = [i for i in indices if _slug(titles[i]) == anchor] or indices
             if not indices and repeated:  # The second of two equal headings has -1 or _1.
@@ -88,6 +89,20 @@ class Links:
             for index in indices[:1]:
                 found[index].append(anchor)
         return found
+
+
+def explicit_anchors(text: str) -> set[str]:
+    """The anchors that a text sets itself, in braces or in a tag."""
+    return set(_EXPLICIT.findall(text))
+
+
+def usual_anchor(title: str, generator: str) -> str:
+    """The anchor that a generator makes of a title, which has no markup, by its default rule."""
+    title = _EMOJI.sub("", title)
+    if generator != MKDOCS:
+        return _slug(title.strip())
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
+    return regex.sub(r"[-\s]+", "-", regex.sub(r"[^\w\s-]", "", plain).strip().lower())
 
 
 def with_anchors(source: Heading, anchors: Sequence[str], brace: str, content: str) -> str:

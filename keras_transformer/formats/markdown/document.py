@@ -15,7 +15,13 @@ from keras_transformer.formats.document import Direction
 from keras_transformer.formats.html.document import HtmlPage
 from keras_transformer.formats.limits import MAX_NESTING
 from keras_transformer.formats.markdown import front_matter
-from keras_transformer.formats.markdown.anchors import Heading, Links, with_anchors
+from keras_transformer.formats.markdown.anchors import (
+    Heading,
+    Links,
+    explicit_anchors,
+    usual_anchor,
+    with_anchors,
+)
 from keras_transformer.formats.markdown.blocks import Blocks
 from keras_transformer.formats.markdown.inline import Context
 from keras_transformer.formats.markdown.parser import make_parser
@@ -87,11 +93,17 @@ class MarkdownPage(TextDocument):
         return self._with_anchors(units, blocks) if blocks.headings or blocks.tabs else units
 
     def _with_anchors(self, units: list[Unit], blocks: Blocks) -> list[Unit]:
-        """The units, of which each heading keeps the anchors that are linked to."""
+        """The units, of which each heading keeps the anchors that are or may be linked to."""
         site, targets = self._site or self._read_site(), blocks.headings + blocks.tabs
-        found = site.links.anchors(
-            self.name, self._text_outside_of_code, [x.title for x in targets]
-        )
+        text = self._text_outside_of_code
+        found = site.links.anchors(self.name, text, [x.title for x in targets])
+        taken = {"", *itertools.chain(*found), *explicit_anchors(text)}
+        for (_, heading, title), own in zip(blocks.headings, found, strict=False):
+            # A plug-in, a page that is not translated, or another site may link to any heading.
+            usual = usual_anchor(title, self.site) if self.site else ""
+            if usual not in taken and "#" not in heading.attributes:
+                own.append(usual)
+                taken.add(usual)
         anchors, finishes = defaultdict[int, list[str]](list), {}
         for index, ((start, heading, _), own) in enumerate(zip(targets, found, strict=True)):
             anchors[start] += own
