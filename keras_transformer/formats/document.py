@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import is_same_written_language
+from keras_transformer.formats.sites import Site
 from keras_transformer.text.segment import Problem, Segment, Translation
 
 Translations = Mapping[Segment, Translation]
@@ -59,8 +60,7 @@ class Document(abc.ABC):
         is_translation: True for a file that is only read, as the translation of another. Its
             direction then has the target language on both sides, and it gives no warnings.
         neighbours: All documents of the job, which may link to this one.
-        site: If pages that are not among `neighbours` may link to this one too, the generator of
-            their site, as `sites` names it.
+        site: What else may link to it.
     """
 
     left_alone = 0
@@ -68,7 +68,7 @@ class Document(abc.ABC):
     keeps_markup = True
     is_translation = False
     neighbours: Sequence["Document"] = ()
-    site = ""
+    site = Site()
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name

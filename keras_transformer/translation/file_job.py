@@ -71,10 +71,10 @@ class FileJob:
             x: targets[x] for x in found if not found[x] and x.resolve() != targets[x].resolve()
         }
         self.written: list[Path] = []
-        has_other_pages = any(x.suffix.lower() in _PAGES for x in found if not found[x])
-        site = sites.generator_of(given if self.is_for_a_folder else given.parent)
+        generator = sites.generator_of(given if self.is_for_a_folder else given.parent)
+        copied = [x for x in found if not found[x] and x.suffix.lower() in _PAGES]
         for document in self.documents:
-            document.site = site or (sites.OTHER if has_other_pages else "")
+            document.site = sites.Site(generator, copied)
         _check_targets(found, targets, references, overwrite)
 
     def write(self, translations: Iterator[bytes]) -> None:

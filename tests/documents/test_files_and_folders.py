@@ -122,15 +122,18 @@ def test_a_closed_standard_stream_gives_no_traceback(arguments, closing, status,
     [
         ("mkdocs.yml", [], '<a id="the-cafe-a-dog"></a>'),
         ("book.toml", [], '<a id="the-café--a-dog"></a>'),
-        ("notes.yml", ["b.md"], '<a id="the-café--a-dog"></a>'),
+        ("notes.yml", ["b.md"], '<a id="thecafeadog"></a>'),
         ("notes.yml", [], ""),
     ],
 )
-def test_a_heading_keeps_its_anchor_if_unknown_pages_may_link_to_it(
+def test_a_heading_keeps_its_anchor_if_a_site_or_an_excluded_page_may_link_to_it(
     config, exclude, anchor, tmp_path
 ):
     page = "## The café – a dog\n\n## A cat { .wide #own }\n"
-    write(tmp_path, {config: "", "docs/en/a.md": page, "docs/en/b.md": "12\n"})
+    write(
+        tmp_path,
+        {config: "", "docs/en/a.md": page, "docs/en/b.md": "[1](a.md#thecafeadog)" * len(exclude)},
+    )
     translator = scripted(
         tokenizer(), lambda text: text.replace("dog", "Hund").replace("cat", "Katze")
     )

@@ -99,8 +99,8 @@ class MarkdownPage(TextDocument):
         found = site.links.anchors(self.name, text, [x.title for x in targets])
         taken = {"", *itertools.chain(*found), *explicit_anchors(text)}
         for (_, heading, title), own in zip(blocks.headings, found, strict=False):
-            # A plug-in, a page that is not translated, or another site may link to any heading.
-            usual = usual_anchor(title, self.site) if self.site else ""
+            # A plug-in or another site may link to any heading.
+            usual = usual_anchor(title, self.site.generator) if self.site.generator else ""
             if usual not in taken and "#" not in heading.attributes:
                 own.append(usual)
                 taken.add(usual)
@@ -115,6 +115,7 @@ class MarkdownPage(TextDocument):
         """Find the links of all pages. The first page that needs them does this for the others."""
         pages = [x for x in dict.fromkeys([self, *self.neighbours]) if isinstance(x, MarkdownPage)]
         texts = {x.name: x.source.text for x in self.neighbours if isinstance(x, HtmlPage)}
+        texts |= {str(x): x.read_text("utf-8", "replace") for x in self.site.copied_pages}
         texts |= {page.name: page._text_outside_of_code for page in pages}  # noqa: SLF001
         # Hugo drops HTML, so it needs the form `{#name}`. That is also safe in a site that already
         # uses it. Docusaurus reads it too, but MDX needs the brace escaped.
