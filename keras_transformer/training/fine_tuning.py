@@ -111,6 +111,20 @@ def with_tokenizer(model: StoredModel, tokenizer: Tokenizer) -> StoredModel:
     return dataclasses.replace(model, config=config, weights=weights, tokenizer=tokenizer)
 
 
+def with_added_pieces_unknown(weights: Arrays, size: int) -> Arrays:
+    """The weights with each piece from id `size` on made equal to the unknown token.
+
+    They then translate as the initial model did, which the figures before fine-tuning must show.
+    Until it has been trained, a new piece's random part can make the model write it everywhere.
+    """
+    names = weights.keys() & {"embedding/embeddings", "embedding/bias"}
+    names |= weights.keys() & {"output_embedding/embeddings", "output_embedding/bias"}
+    changed = {name: weights[name].copy() for name in names if len(weights[name]) > size}
+    for array in changed.values():
+        array[size:] = array[UNKNOWN_ID]
+    return weights | changed
+
+
 def new_weights(fresh: Arrays, initial: Arrays, uses_lora: bool) -> Arrays:
     """Those of the `fresh` weights of a user's model that the initial model does not have."""
     new = {name: values for name, values in fresh.items() if name not in initial}

@@ -46,6 +46,7 @@ class TrainingLoop:
             raise InputError(f"This worker cannot see {self._folder}. Use a shared file system.")
         tokenizer = Tokenizer.load(self._folder.tokenizer)
         if plan.initial_model:
+            self._initial_pieces = plan.initial_model.config.vocabulary_size
             plan.initial_model = fine_tuning.with_tokenizer(plan.initial_model, tokenizer)
         corpora, self._valid = prepared_corpora(plan, tokenizer)
         self._regime, self._pairs = plan.regime, sum(corpus.pairs for corpus in corpora)
@@ -90,9 +91,12 @@ class TrainingLoop:
             validation.read_initial(self._folder, sentences) if self._folder.has_models() else None
         )
         if self._cluster.any_worker(figures is None) or figures is None:
+            as_before = fine_tuning.with_added_pieces_unknown(weights, self._initial_pieces)
+            self._fitter.set_weights(as_before)
             found = figures = self._validate(
-                dataclasses.replace(self._model_metadata, weights=weights)
+                dataclasses.replace(self._model_metadata, weights=as_before)
             )
+            self._fitter.set_weights(weights)
             self._cluster.on_chief(lambda: validation.write_initial(self._folder, sentences, found))
         announce(f"Before fine-tuning: {validation.describe(figures)}")
         return figures

@@ -169,3 +169,21 @@ MADLAD = "RU ru zh zh_Hant zh_Latn pt no fr fr_CA sr".split()
 )
 def test_the_target_token_follows_the_variety(code, opus, madlad):
     assert (target_label(code, OPUS), target_label(code, MADLAD)) == (opus, madlad)
+
+
+@backend_free
+def test_the_figures_before_fine_tuning_do_not_depend_on_the_added_pieces_random_part(
+    t5_folder, tmp_path, monkeypatch
+):
+    pairs = [
+        (f"{source} Ω", f"{target} Ω") for source, target in zip(SOURCES, TARGETS, strict=True)
+    ]
+    figures = []
+    for noise in (0.5, 50):
+        monkeypatch.setattr("keras_transformer.training.fine_tuning._NEW_PIECE_NOISE", noise)
+        run = {"initial_model": str(t5_folder), "output": tmp_path / str(noise), "steps": 1}
+        run |= {"source": "en", "target": "de", "valid_bleu_sentences": 1}
+        kt.train(kt.TrainingSettings(train=pairs * 10, valid=pairs[:2], **run))
+        figures.append(json.loads((run["output"] / "results.json").read_text()))
+    assert figures[0]["initial_valid_loss"] == figures[1]["initial_valid_loss"]
+    assert figures[0]["valid_loss"] != figures[1]["valid_loss"]
