@@ -25,6 +25,9 @@ class PretrainedModel(Adaptable, Functional):
     A family says how to make its layers, how to run them, and what the checkpoint calls their
     weights. `storage.published.pretrained` makes the layers and loads them.
 
+    The families add, pad and join with layers. On symbolic tensors, Keras's functions for those
+    would import TensorFlow on any backend, which takes 500 MB.
+
     Args:
         settings, generation, preprocessing: The entries of the checkpoint's config.json,
             generation_config.json and preprocessor_config.json.

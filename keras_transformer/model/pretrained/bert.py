@@ -77,6 +77,7 @@ class BERT(PretrainedModel):
         if has_words and not is_tied:
             yield table("output_embedding", settings["vocab_size"], width, logit_bias=True)
         yield table("segment_embedding", settings.get("type_vocab_size", 2), width)
+        yield keras.layers.Add(name="sum")
         length = settings["max_position_embeddings"]
         yield built(
             PositionalEncoding(learned_positions=True, max_length=length, name="positions"), width
@@ -116,7 +117,7 @@ class BERT(PretrainedModel):
         layers, ids, padding_mask = self._named, inputs["token_ids"], inputs["padding_mask"]
         check_length(ids.shape[1], self.settings["max_position_embeddings"])
         segments = inputs["segment_ids"] if "segment_ids" in inputs else ops.zeros_like(ids)
-        hidden = layers.embedding(ids) + layers.segment_embedding(segments)
+        hidden = layers.sum([layers.embedding(ids), layers.segment_embedding(segments)])
         hidden = layers.positions(hidden, segment_ids=padding_mask)
         hidden = layers.dropout(layers.embedding_norm(hidden))
         for block in self._blocks("encoder"):

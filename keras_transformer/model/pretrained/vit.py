@@ -57,6 +57,7 @@ class ViT(PretrainedModel):
         patches.build(shape := (None, *_image_shape(settings)))
         yield patches
         yield built(keras.layers.Embedding(1, width, name="class_token"), width)
+        yield keras.layers.Concatenate(axis=1, name="joining")
         _, rows, columns, _ = patches.compute_output_shape(shape)
         length = 1 + rows * columns
         yield built(
@@ -95,7 +96,7 @@ class ViT(PretrainedModel):
         _, rows, columns, width = patches.shape
         patches = ops.reshape(patches, (-1, rows * columns, width))
         first = layers.class_token(ops.zeros_like(patches[:, :1, 0], "int32"))
-        hidden = layers.dropout(layers.positions(ops.concatenate([first, patches], axis=1)))
+        hidden = layers.dropout(layers.positions(layers.joining([first, patches])))
         for block in self._blocks("encoder"):
             hidden = block(hidden)
         return layers.encoder_norm(hidden)

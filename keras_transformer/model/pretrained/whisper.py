@@ -38,6 +38,7 @@ class Whisper(PretrainedDecoder):
         yield table("embedding", settings["vocab_size"], width)
         if not settings.get("tie_word_embeddings", True):
             yield table("output_embedding", settings["vocab_size"], width)
+        yield keras.layers.ZeroPadding1D(1, "channels_last", name="padding")
         # The second convolution has a stride of 2, and so halves the frames.
         for number, channels in ((1, settings["num_mel_bins"]), (2, width)):
             how = {"strides": number, "activation": "gelu", "data_format": "channels_last"}
@@ -72,7 +73,7 @@ class Whisper(PretrainedDecoder):
     def _encode(self, hidden: Tensor) -> Tensor:
         layers = self._named
         for convolution in self._blocks("convolution"):
-            hidden = convolution(ops.pad(hidden, [(0, 0), (1, 1), (0, 0)]))
+            hidden = convolution(layers.padding(hidden))
         hidden = layers.encoder_dropout(layers.encoder_positions(hidden))
         for block in self._blocks("encoder"):
             hidden = block(hidden)
