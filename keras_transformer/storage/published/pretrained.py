@@ -59,7 +59,7 @@ def from_pretrained(name: PathLike) -> PretrainedModel:
             f"{', '.join(CLASSES)}."
         )
     family = CLASSES[model_type]
-    generation, preprocessing = {}, _preprocessing(repository, model_type)
+    generation: dict[str, Any] = {}
     if hasattr(family, "generate"):  # Older checkpoints have their rules in config.json.
         generation = repository.json("generation_config.json", required=False) or settings
     checkpoint, layers = _Checkpoint(repository, family), []
@@ -73,7 +73,7 @@ def from_pretrained(name: PathLike) -> PretrainedModel:
             checkpoint.load(layer)
             layers.append(layer)
     checkpoint.check_all_blocks_were_read()
-    return family(settings, generation, preprocessing, layers)
+    return family(settings, generation, _preprocessing(repository, model_type), layers)
 
 
 def _preprocessing(repository: Repository, model_type: str) -> dict[str, Any]:
