@@ -155,5 +155,6 @@ def test_fine_tuning_that_release_1_0_began_keeps_its_regime(tmp_path):
     record = STORED / "fine-tuning-settings.json"  # Of a run with `--steps 1` alone.
     (tmp_path / "run/model").mkdir(parents=True)
     shutil.copy(record, tmp_path / "run/settings.json")
-    fixed = Plan(kt.TrainingSettings(**options)).fixed_options()
-    assert fixed.items() >= json.loads(record.read_text())["fixed"].items()
+    plan = Plan(kt.TrainingSettings(**options))
+    now = {"test": None} | plan.options() | plan.fixed_options()
+    assert now.items() >= json.loads(record.read_text())["fixed"].items()

@@ -17,9 +17,11 @@ def planned(script, *arguments):
     return experiment, options, plan_recipe(experiment, options, given_settings(options))
 
 
-def beside_the_paper(*planned_and_results):
+def beside_the_paper(experiment, options, plan, results, changes=()):
     published = runpy.run_path(ROOT / "recipes/wmt_en_de.py")["PAPER_BLEU"]
-    return compare_with_paper(*planned_and_results, published)
+    plan.recorded = lambda: {"changes": [{"setting": name} for name in changes]}
+    results = {"averaged_steps": range(plan.regime.average_last)} | results
+    return compare_with_paper(experiment, options, plan, results, published)
 
 
 @pytest.fixture
@@ -62,6 +64,12 @@ def test_the_settings_are_the_papers(script, preset, expected):
 def test_only_the_papers_experiment_is_set_beside_the_paper(arguments, steps, expected):
     results = {"steps": steps, "paper_bleu": 27.0, "bleu": 26.0}
     assert expected in beside_the_paper(*planned("wmt_en_de.py", *arguments), results)
+
+
+def test_a_rescued_run_or_a_smaller_average_is_not_set_beside_the_paper():
+    run, results = planned("wmt_en_de.py"), {"steps": 100_000, "paper_bleu": 27.0}
+    assert "--peak-rate changing." in beside_the_paper(*run, results, ["peak_rate"])
+    assert "fewer checkpoints." in beside_the_paper(*run, results | {"averaged_steps": [100_000]})
 
 
 def test_a_row_of_table_3_is_compared_on_the_validation_set(monkeypatch):

@@ -33,7 +33,8 @@ def remove(name):
 @pytest.mark.parametrize(
     ("family", "damage", "message"),
     [
-        ("t5", edit("config.json", model_type="bart"), "type bart. Choose a T5"),
+        ("t5", edit("config.json", model_type="bart"), "kt.from_pretrained"),
+        ("t5", edit("config.json", model_type="pegasus"), "type pegasus. Choose a T5"),
         ("t5", edit("config.json", model_type=None), "no model_type"),
         ("t5", edit("config.json", d_model=None), "lacks 'd_model'"),
         ("t5", edit("config.json", d_model=8), "does not describe"),

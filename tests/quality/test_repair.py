@@ -80,7 +80,7 @@ def test_a_term_is_written_into_the_source_and_then_hidden(translator):
 def test_a_memory_is_reused_for_a_line_or_a_sentence_and_marked(translator, tmp_path):
     pairs = [("It rains.", "Alt."), ("It rains.", "Es gießt."), ("Hi. Bye.", "Hallo und tschüs.")]
     pairs.append(("Hello, %s!", "Servus, %s!"))
-    model = scripted(translator.tokenizer, {"It snows.": "Es schneit.", "it rains.": "es regnet."})
+    model = scripted(translator.tokenizer, {"It snows.": "Es schneit."})
     lines = [" It  rains.", "Hi. Bye.", "It snows. It rains.", "it rains.", "Hello, %s! It snows."]
     for memory in (dict(pairs), pairs, write_corpus(tmp_path, "memory", pairs)):
         found = model.review(lines, memory=memory, keep_markup=True)
@@ -88,7 +88,7 @@ def test_a_memory_is_reused_for_a_line_or_a_sentence_and_marked(translator, tmp_
             (" Es gießt.", "memory"),
             ("Hallo und tschüs.", "memory"),
             ("Es schneit. Es gießt.", "memory and model"),
-            ("es regnet.", "model"),
+            ("Es gießt.", "memory"),  # Only its capitals differ.
             ("Servus, %s! Es schneit.", "memory and model"),
         ]
 

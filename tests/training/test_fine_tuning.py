@@ -92,7 +92,8 @@ def test_a_published_model_resumes_exactly(options, t5, tmp_path):
     options |= {"warmup_steps": 1, "checkpoint_every": 2}
     whole = fine_tune(tmp_path, t5, "whole", steps=4, **options)
     fine_tune(tmp_path, t5, steps=2, **options)
-    assert fine_tune(tmp_path, t5, steps=4, **options) == whole
+    # The run records the raised number of steps as a change.
+    assert fine_tune(tmp_path, t5, steps=4, **options) == whole | {"changes": 1}
     assert (
         stored_weights(tmp_path / "run/model") == stored_weights(tmp_path / "whole/model")
     ).all()
