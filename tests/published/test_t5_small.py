@@ -18,7 +18,8 @@ pytestmark = pytest.mark.slow
 def test_t5_small_translates(run_cli):
     text = "The committee meets on Friday.\n\nErdős was born in Győr, {name} said.\n"
     model = ("hf://google-t5/t5-small", "--source", "en", "--target", "de")
-    status, output, errors = run_cli("translate", *model, stdin=text.encode())
+    exact = ("--precision", "float32")  # The wording in int8 differs between processors.
+    status, output, errors = run_cli("translate", *model, *exact, stdin=text.encode())
     assert status == 0, errors
     assert output.splitlines() == [
         "Der Ausschuss trifft sich am Freitag.",

@@ -112,11 +112,12 @@ def test_the_command_names_the_sentence_in_json(run_cli, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["de", "fr"])
 def test_t5_small_no_longer_answers_a_complaint_with_praise(target):
-    model = kt.Translator.load("hf://google-t5/t5-small", source="en", target=target, engine="auto")
+    # What int8 invents differs between processors, so this runs in float32.
+    how = {"source": "en", "target": target, "engine": "ctranslate2"}
+    model = kt.Translator.load("hf://google-t5/t5-small", **how)
     lines = ["The internet connection was poor.", "No internet connection."]
     raw, repaired = (model.review(lines, repair=repair) for repair in (False, True))
     assert "invented" in {problem.kind for each in raw for problem in each.problems}
     assert all("internet" in each.text.lower() and not each.problems for each in repaired)
-    assert model.engine.in_int8
     checked = model.check(lines, [each.text for each in raw])
     assert [bool(x.problems) for x in checked] == [bool(x.problems) for x in raw]
