@@ -4,11 +4,8 @@ import subprocess
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-import javaproperties
 import pytest
 import yaml
-from moz.l10n.formats import Format
-from moz.l10n.resource import parse_resource
 
 import keras_transformer as kt
 from keras_transformer.formats import document_formats
@@ -17,6 +14,9 @@ from keras_transformer.formats.units import COMMENT
 from tests.documents.engines import SIGNS, Run, chances, random_text, same_message
 from tests.helpers import backend_free
 
+javaproperties = pytest.importorskip("javaproperties")
+Format = pytest.importorskip("moz.l10n.formats").Format
+parse_resource = pytest.importorskip("moz.l10n.resource").parse_resource
 pytestmark = backend_free
 HARD = [*SIGNS, "\n", "\t", "?", ": ", " #", "*/", "😀"]
 XLIFF = 'xmlns:xliff="urn:oasis:names:tc:xliff:document:1.2"'

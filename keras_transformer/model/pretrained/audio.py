@@ -1,15 +1,16 @@
 """From a WAV file to Whisper's input. This module needs SciPy."""
 
+from pathlib import Path
+
 import numpy as np
 from scipy import signal
 from scipy.io import wavfile
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.files import PathLike
 from keras_transformer.model.pretrained.settings import Settings
 
 
-def read_wav(path: PathLike, settings: Settings) -> np.ndarray:
+def read_wav(path: str | Path, settings: Settings) -> np.ndarray:
     """A WAV file as one channel at the model's rate, padded with silence to the model's length."""
     try:
         rate, samples = wavfile.read(path)

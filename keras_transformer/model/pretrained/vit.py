@@ -1,6 +1,7 @@
 """The vision Transformer: pre-norm encoder blocks over an image's patches and one more token."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
@@ -8,7 +9,6 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.core.errors import InputError, require
-from keras_transformer.core.files import PathLike
 from keras_transformer.layers.common import Tensor, serializable
 from keras_transformer.layers.encoder import TransformerEncoder
 from keras_transformer.layers.positions import PositionalEncoding
@@ -105,7 +105,7 @@ class ViT(PretrainedModel):
         classifier = getattr(self._named, "classifier", None)
         return classifier and (lambda hidden: classifier(hidden[:, 0]))
 
-    def read_image(self, path: PathLike) -> np.ndarray:
+    def read_image(self, path: str | Path) -> np.ndarray:
         """An image file, upright, and prepared as the model's training images were."""
         require("PIL", "Reading an image")
         from PIL import Image, ImageOps

@@ -1,6 +1,7 @@
 """Whisper: two convolutions over a spectrogram, and then a pre-norm encoder and decoder."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
@@ -8,7 +9,6 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.core.errors import InputError, require
-from keras_transformer.core.files import PathLike
 from keras_transformer.generation.generator import Generated
 from keras_transformer.generation.rules import Positional
 from keras_transformer.layers.common import Tensor, serializable
@@ -84,7 +84,7 @@ class Whisper(PretrainedDecoder):
         hidden = layers.decoder_positions(layers.embedding(ids), positions=positions, **where)
         return layers.decoder_dropout(hidden)
 
-    def read_audio(self, path: PathLike) -> np.ndarray:
+    def read_audio(self, path: str | Path) -> np.ndarray:
         """The spectrogram, `(frames, mel bands)`, of a WAV file of at most 30 seconds."""
         require("scipy", "Reading a recording")
         from keras_transformer.model.pretrained import audio
