@@ -43,7 +43,8 @@ for name in kt.__all__:
     except ModuleNotFoundError as error:
         assert f"kt.{name} needs" in str(error) and "pip install" in str(error), error
         lacking.add(name)
-others = "Repository Tokenizer TrainingSettings Translator datasets evaluate run_recipe train"
+others = """Repository Tokenizer TrainingSettings Translator datasets evaluate from_pretrained
+    run_recipe train"""
 assert lacking == set(others.split()), lacking
 done = subprocess.run([sys.executable, "-m", "keras_transformer", "--help"], capture_output=True)
 assert done.returncode == 2 and b"pip install" in done.stderr, done.stderr
