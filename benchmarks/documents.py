@@ -23,9 +23,9 @@ from benchmarks import harness
 from keras_transformer.formats import document_formats
 from keras_transformer.formats.lines import read_lines
 from keras_transformer.text.segment import MODEL, Segment, Translation
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.document_job import Job
 from keras_transformer.translation.options import TranslationOptions
-from keras_transformer.translation.translator import pipeline_of
 
 _WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"
 

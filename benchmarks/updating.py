@@ -20,9 +20,9 @@ from keras_transformer.formats import document_formats
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.lines import read_lines
 from keras_transformer.text.segment import MODEL, Segment, Translation
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.options import TranslationOptions
-from keras_transformer.translation.translator import pipeline_of
 from keras_transformer.translation.updating.job import Update
 
 _CHANGES = 10

@@ -142,10 +142,11 @@ def test_a_stopped_translation_of_version_1_resumes(run_cli, tmp_path):
 
 
 @backend_free
-def test_a_model_is_saved_in_the_newest_format_with_its_whole_shape(translator, tmp_path):
+def test_a_model_of_one_direction_is_saved_in_version_3_with_its_whole_shape(translator, tmp_path):
     translator.save(tmp_path)
     record = json.loads((tmp_path / "config.json").read_text())
-    assert (record["format_version"], record["architecture"]) == (3, vars(translator.model.config))
+    assert record["format_version"] == 3 and "fairseq" not in record["architecture"]
+    assert record["architecture"] | {"fairseq": False} == vars(translator.model.config)
 
 
 @backend_free

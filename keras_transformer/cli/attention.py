@@ -23,7 +23,11 @@ def run(options: argparse.Namespace) -> None:
     check_suffix(options.output)
     common.check_output(options)
     translator = opening.load_translator(
-        options.model, options.source, options.target, prefix=options.prefix
+        options.model,
+        options.source,
+        options.target,
+        prefix=options.prefix,
+        zero_shot=options.zero_shot,
     )
     attention = translator.attention(options.sentence, options.translation)
     attention.save(options.output)

@@ -19,17 +19,17 @@ from keras_transformer.formats.document import Bitext, Direction
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.formats.lines import aligned_lines
 from keras_transformer.text.segment import Segment, plain
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.document_job import Flagged
 from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.file_job import parse_file
 from keras_transformer.translation.given import bitext_of, check_bitexts
 from keras_transformer.translation.results import Result
 from keras_transformer.translation.runs import Pipeline
-from keras_transformer.translation.translator import pipeline_of
 
 _PAIRS_AT_ONCE = 2_048
-_KINDS = """invented omission number loop untranslated duplicate placeholder term width
-    too_long""".split()
+_KINDS = """invented omission number loop untranslated language duplicate placeholder term
+    width too_long""".split()
 _CATALOGUES = ("po", "xliff", "xcstrings")
 
 
@@ -71,7 +71,7 @@ def run(options: argparse.Namespace) -> None:
     for path in (x for x in options.input or (options.sources, options.targets) if not x.is_file()):
         raise InputError(f"{path} does not exist, or is not a file. Give the path of a file.")
     how = search_flags.translation_options(options)
-    engine = {name: vars(options)[name] for name in ("precision", "prefix", "engine")}
+    engine = {name: vars(options)[name] for name in ("precision", "prefix", "engine", "zero_shot")}
     translator = opening.load_translator(options.model, options.source, options.target, **engine)
     pipeline, checked, flagged = pipeline_of(translator, how), 0, 0
     with contextlib.closing(line_job.Progress(0, None, "pairs")) as progress:

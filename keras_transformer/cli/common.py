@@ -84,6 +84,7 @@ def add_model_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
         **options,
     )
     add_language_options(parser)
+    add_zero_shot_option(parser)
     parser.add_argument(
         "--prefix", metavar="TEXT", help='replace T5\'s task prefix, as with "summarize: "'
     )
@@ -118,9 +119,20 @@ def import_modules(names: Sequence[str]) -> None:
 
 
 def add_language_options(parser: argparse.ArgumentParser) -> None:
-    """Add `--source` and `--target`, which a published model with several pairs needs."""
-    parser.add_argument("--source", metavar="LANG", help="source language (the model's)")
+    """Add `--source` and `--target`, which a model with several directions needs."""
+    parser.add_argument(
+        "--source", metavar="LANG", help="source language; translate also takes auto (the model's)"
+    )
     parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
+
+
+def add_zero_shot_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--zero-shot`."""
+    parser.add_argument(
+        "--zero-shot",
+        action="store_true",
+        help="allow a direction that a multilingual model has never seen",
+    )
 
 
 def add_columns_option(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from keras_transformer.cli.common import add_columns_option
 from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages
 from keras_transformer.core.progress import say
 from keras_transformer.formats.corpus import Corpus
 from keras_transformer.formats.file_corpus import FileCorpus
@@ -32,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--clean",
         action="store_true",
-        help="drop duplicates, untranslated pairs, pairs of very unequal length, and pairs with a "
-        "sentence of --test",
+        help="drop duplicates, untranslated pairs, pairs of very unequal length or in other "
+        "languages, and pairs with a sentence of --test",
     )
     parser.add_argument("--summary", action="store_true", help="print only the report, as JSON")
 
@@ -44,7 +45,7 @@ def run(options: argparse.Namespace) -> None:
     test = options.test and FileCorpus(options.test, *how)
     corpus: Corpus = FileCorpus(options.files, *how)
     if options.clean:
-        corpus = CleanedCorpus(corpus, [test] if test else [])
+        corpus = CleanedCorpus(corpus, [test] if test else [], Languages(*how[:2]))
     report = CorpusReport(test, counts_duplicates=not options.clean)
     for source, target in report.usable(corpus):
         if not options.summary:

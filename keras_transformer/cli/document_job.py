@@ -12,7 +12,8 @@ from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import say
 from keras_transformer.formats import document_formats
 from keras_transformer.formats.document import Direction
-from keras_transformer.storage.loading import languages_of
+from keras_transformer.storage.loading import any_direction_into, described
+from keras_transformer.text.detection import AUTO
 from keras_transformer.text.segment import Segment, Translation
 from keras_transformer.translation.document_job import Job, Translate
 from keras_transformer.translation.file_job import FileJob
@@ -60,13 +61,21 @@ def read(options: argparse.Namespace, references: list[Path]) -> FileJob:
     return FileJob(options.input, output, *how, references, functools.partial(_direction, options))
 
 
+def _asked(options: argparse.Namespace) -> Direction:
+    return Direction(None if options.source == AUTO else options.source, options.target)
+
+
 def _direction(options: argparse.Namespace) -> Direction:
     """The languages of the flags, of an updated folder's record, or else of the model."""
-    asked = Direction(options.source, options.target)
-    if all(asked):
+    if all(asked := _asked(options)):
         return asked
-    recorded = Record(options.output / NAME).direction if options.update else None
-    return recorded or Direction(*languages_of(options.model, *asked, options.prefix))
+    if options.update and (recorded := Record(options.output / NAME).direction):
+        return recorded
+    how = options.prefix, options.zero_shot
+    if options.source == AUTO:
+        return Direction(None, any_direction_into(options.model, options.target, *how)[1])
+    model, _ = described(options.model, *asked, *how)
+    return Direction(model.source, model.target)
 
 
 def run(files: FileJob, pipeline: Pipeline, options: argparse.Namespace) -> None:
@@ -89,7 +98,7 @@ def update(files: FileJob, load: Callable[[], Pipeline], options: argparse.Names
     """Update the output, or only list what is stale. The model is loaded only if it is needed."""
     keeps_markup = options.prefix is None if options.keep_markup is None else options.keep_markup
     job = Update(files, functools.partial(_direction, options), keeps_markup)
-    Direction(options.source, options.target).check(str(options.output), *job.direction)
+    _asked(options).check(str(options.output), *job.direction)
     if options.dry_run:
         stale = job.stale()
         print(*stale, sep="\n", end="\n" * bool(stale))

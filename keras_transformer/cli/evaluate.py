@@ -12,7 +12,7 @@ from keras_transformer.core.progress import announce
 from keras_transformer.formats.corpus import whole_pairs
 from keras_transformer.formats.corpus_formats import read_sentences
 from keras_transformer.formats.file_corpus import FileCorpus
-from keras_transformer.storage.loading import is_published
+from keras_transformer.storage.loading import described, is_published
 from keras_transformer.translation.results import warn_briefly
 
 # Each system's name and translations, each list of references, and the target language.
@@ -107,10 +107,12 @@ def _read(options: argparse.Namespace) -> Texts:
 
 def _translate(options: argparse.Namespace) -> Texts:
     search = vars(search_flags.translation_options(options))
-    # For a model in this package's format, --source and --target only select the test set's
-    # columns.
-    pair = (options.source, options.target) if is_published(options.model) else ()
-    how = {name: vars(options)[name] for name in ("precision", "ensemble", "prefix", "engine")}
+    # For a bilingual model in this package's format, --source and --target only select the test
+    # set's columns.
+    has_choice = is_published(options.model) or described(options.model)[1].directions
+    pair = (options.source, options.target) if has_choice else ()
+    names = ("precision", "ensemble", "prefix", "engine", "zero_shot")
+    how = {name: vars(options)[name] for name in names}
     translator = opening.load_translator(options.model, *pair, **how)
     source, target = options.source or translator.source, options.target or translator.target
     if translator.tokenizer.extension.keeps_lines_whole:  # Its task may have no languages.

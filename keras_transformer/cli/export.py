@@ -43,7 +43,8 @@ def run(options: argparse.Namespace) -> None:
     export = ExportOptions(**{name: vars(options)[name] for name in names})
     # Avoid `Translator.load`, which starts a backend. Only the SavedModel export needs one, and
     # it chooses the backend itself.
-    model = open_model(options.model, options.source, options.target, options.prefix)
+    asked = options.source, options.target, options.prefix
+    model = open_model(options.model, *asked, zero_shot=options.zero_shot)
     if export.format == "saved-model":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Tracing a graph needs no GPU.
         os.environ["KERAS_BACKEND"] = "tensorflow"

@@ -16,6 +16,7 @@ from keras_transformer.cli.train import (
 )
 from keras_transformer.core.errors import flag
 from keras_transformer.core.presets import find_preset
+from keras_transformer.formats.corpus import Splits
 from keras_transformer.formats.lines import read_lines
 from keras_transformer.training.data.synthetic import synthetic_splits
 from keras_transformer.training.plan import Plan
@@ -55,10 +56,12 @@ def run_recipe(
     build_model: BuildModel | None = None,
     build_optimizer: BuildOptimizer | None = None,
     callbacks: Sequence[Any] = (),
-) -> None:
+) -> argparse.Namespace | None:
     """Run a script as a command that trains, resumes and reports like `keras-transformer train`.
 
     It takes a flag for every training setting, and `--data-dir`, `--output`, `--dry-run`, `--demo`.
+    It returns the flags, with the finished run's folder as `output`. It returns None after a dry
+    run or a demo, and in any process but the chief.
 
     Args:
         experiment: Takes the parsed flags and returns `TrainingSettings`. The user's flags then
@@ -84,21 +87,29 @@ def run_recipe(
     """
     options = recipe_parser(parser).parse_args()
 
+    is_finished = False
+
     def run() -> None:
+        nonlocal is_finished
         plan = plan_recipe(experiment, options, given_settings(options))
         plan.code = UserCode(build_model, build_optimizer, callbacks)
-        results = train_and_report(plan, options.dry_run)
-        if results and options.demo:
+        if not (results := train_and_report(plan, options.dry_run)):
+            return
+        if options.demo:
             print("These scores are on synthetic text. They show only that the pipeline works.")
-        elif results and plan.data.test and paper_bleu:
+            return
+        is_finished, options.output = True, plan.folder.path
+        has_one_test_set = plan.data.test and not plan.is_multilingual
+        if has_one_test_set and paper_bleu:
             print(compare_with_paper(experiment, options, plan, results, paper_bleu))
-        elif results and plan.data.test and lower_cased_bleu:
-            paths = plan.folder.test_translations, plan.folder.test_references
-            translations, references = (list(read_lines(path)) for path in paths)
-            score = scores.lower_cased_bleu(translations, references, plan.settings.target)
+        elif has_one_test_set and lower_cased_bleu:
+            _, references, translations = (list(read_lines(x)) for x in plan.folder.test_files())
+            ((_, target),) = plan.corpora.directions
+            score = scores.lower_cased_bleu(translations, references, target)
             print(f"lc.tok BLEU{score:6.2f}  lower-cased Moses tokens, as in papers on Multi30k")
 
     run_command(run)
+    return options if is_finished else None
 
 
 def recipe_parser(own: argparse.ArgumentParser) -> Parser:
@@ -118,14 +129,30 @@ def plan_recipe(experiment: Experiment, options: argparse.Namespace, given: dict
     """Plan the experiment or its demo. The `given` settings override the experiment's."""
     settings = experiment(options)
     if options.demo:
-        source, target = settings.source, settings.target
         # The demo's sizes and rates suit only the preset tiny.
         sizes = _DEMO_SETTINGS if given.get("preset", "tiny") == "tiny" else {"max_length": 32}
-        output, data = f"runs/synthetic-{source}-{target}", synthetic_splits(target)._asdict()
-        settings = TrainingSettings(source=source, target=target, output=output, **data, **sizes)
+        settings = TrainingSettings(**_demo_text(settings), **sizes)
     seeds = given.get("seed", settings.seed), settings.seed
     folder = options.output or folder_for_seed(settings.output, *seeds)
     return Plan(dataclasses.replace(settings, output=folder, **given))
+
+
+def _demo_text(settings: TrainingSettings) -> dict[str, Any]:
+    """The demo's languages, corpora and folder."""
+    directions = settings.directions
+    # Each corpus of a multilingual run serves both directions between its languages.
+    pairs = directions if len(directions) == 1 else sorted({tuple(sorted(x)) for x in directions})
+    splits = [synthetic_splits(target, source) for source, target in pairs]
+    data = {
+        name: corpora[0] if len(corpora) == 1 else corpora
+        for name, corpora in zip(Splits._fields, map(list, zip(*splits, strict=True)), strict=True)
+    }
+    name = directions[0].name if len(directions) == 1 else "multilingual"
+    return data | {
+        "source": settings.source,
+        "target": settings.target,
+        "output": f"runs/synthetic-{name}",
+    }
 
 
 def compare_with_paper(
@@ -136,7 +163,7 @@ def compare_with_paper(
     paper_bleu: Mapping[str, float],
 ) -> str:
     """Our BLEU beside the paper's, or the flags that make the two incomparable."""
-    preset, target = plan.settings.preset, plan.settings.target
+    preset, ((_, target),) = plan.settings.preset, plan.corpora.directions
     table_3 = find_preset(preset).table_3_bleu if target == "de" else None
     papers = plan_recipe(experiment, options, {"preset": preset}).options()
     ours = plan.options() | {"steps": results["steps"]}

@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Run the command."""
     common.check_output(options, options.sources, options.targets)
-    how = {"prefix": options.prefix, "engine": options.engine, "precision": "float32"}
+    how = {name: vars(options)[name] for name in ("prefix", "engine", "zero_shot")}
+    how["precision"] = "float32"
     translator = opening.load_translator(options.model, options.source, options.target, **how)
     pairs = aligned_lines(options.sources, options.targets, read=read_sentences)
     with common.open_output(options.output) as output:

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{side}", nargs="+", default=[], metavar="LANG", help=f"{side} languages (all)"
         )
+    common.add_zero_shot_option(parser)
     parser.add_argument(
         "--host", default="127.0.0.1", help="the address to listen on (%(default)s)"
     )
@@ -88,8 +89,7 @@ def run(options: argparse.Namespace) -> None:
         def load() -> None:
             directions = served_models.load(options, search, service.metrics.batches.observe)
             service.open(directions)
-            served = (f"{each.model} {each.source} to {each.target}" for each in directions)
-            say(f"Serving {', '.join(served)} at {address}")
+            say(f"Serving {directions.describe()} at {address}")
 
         loading = background.start(load)
         loading.add_done_callback(lambda done: stop() if done.exception() else None)

@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--valid", help="validation text (a sample held out of --train)", **data)
     parser.add_argument("--test", help="text to translate and score at the end", **data)
-    parser.add_argument("--source", metavar="LANG", help="such as en (from --initial-model)")
-    parser.add_argument("--target", metavar="LANG", help="such as de (from --initial-model)")
+    for side, example in (("--source", "en"), ("--target", "de")):
+        help = f"such as {example}, or several for a multilingual model (from --initial-model)"
+        parser.add_argument(side, nargs="+", metavar="LANG", help=help)
     parser.add_argument("--output", type=Path, metavar="RUN", help="the run folder (under runs/)")
     add_import_option(parser)
     add_setting_arguments(parser)
@@ -78,7 +79,8 @@ def run(options: argparse.Namespace) -> None:
     data |= {"source": options.source or "", "target": options.target or "", "output": ""}
     settings = with_languages(TrainingSettings(**data, **given_settings(options)))
     corpus_name = options.train[0].name.lstrip(".").partition(".")[0]
-    usual = Path("runs", f"{corpus_name}-{settings.source}-{settings.target}")
+    sides = ("+".join(dict.fromkeys(side)) for side in zip(*settings.directions, strict=True))
+    usual = Path("runs", "-".join([corpus_name, *sides]))
     output = options.output or folder_for_seed(usual, settings.seed, TrainingSettings.seed)
     train_and_report(Plan(dataclasses.replace(settings, output=output)), options.dry_run)
 
@@ -116,5 +118,19 @@ def train_and_report(plan: Plan, is_dry_run: bool) -> dict[str, Any] | None:
             )
         print(f"Validation before and after fine-tuning: {change}")
     if "bleu" in results:
-        print(f"Scores on {results['test']}:\n{describe(results)}")
+        table = _table(results) if "directions" in results else describe(results)
+        print(f"Scores on {results['test']}:\n{table}")
     return results
+
+
+def _table(results: dict[str, Any]) -> str:
+    """The test scores of each direction, and their means."""
+    rows = {name: own for name, own in results["directions"].items() if "bleu" in own}
+    wrong = sum(own["wrong_language"] for own in rows.values())
+    rows["all"] = results | {"wrong_language": wrong}
+    width = max(map(len, rows))
+    lines = [f"{'':<{width}}  sacreBLEU    chrF  in another language"]
+    for name, own in rows.items():
+        counts = f"{own['wrong_language']:,} of {own['sentences']:,}"
+        lines.append(f"{name:<{width}}  {own['bleu']:9.2f}  {own['chrf']:6.2f}  {counts}")
+    return "\n".join(lines)

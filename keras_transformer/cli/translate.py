@@ -22,13 +22,14 @@ from keras_transformer.formats.corpus_formats import format_of, read_sentences
 from keras_transformer.formats.document_formats import FORMATS
 from keras_transformer.formats.lines import line_blocks, read_bytes, read_lines, stream_bytes
 from keras_transformer.storage.loading import fingerprint
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.options import TranslationOptions
 from keras_transformer.translation.pipeline import review_lines
 from keras_transformer.translation.results import Result, warnings_for
 from keras_transformer.translation.runs import Pipeline
-from keras_transformer.translation.translator import Translator, pipeline_of
+from keras_transformer.translation.translator import Translator
 
 _LINES_AT_ONCE = 4_096
 # The options that decide what the translations are. A stopped job's record has their hash, so
@@ -109,7 +110,7 @@ def run(options: argparse.Namespace) -> None:
     with signals.interrupting_once():
         is_document = document_job.is_wanted(options)
         given = document_job.read(options, how.files) if is_document else _read(options, how.files)
-        names = ("precision", "ensemble", "prefix", "engine")
+        names = ("precision", "ensemble", "prefix", "engine", "zero_shot")
         load = functools.partial(
             opening.load_translator,
             *(options.model, options.source, options.target),
@@ -124,7 +125,8 @@ def run(options: argparse.Namespace) -> None:
         if isinstance(given, FileJob):
             document_job.run(given, pipeline, options)
             return
-        work = functools.partial(_reviewed, pipeline, Labels(translator.source), options)
+        labels = Labels(pipeline.model.source_language)
+        work = functools.partial(_reviewed, pipeline, labels, options)
         if options.n_best:
             work = functools.partial(_n_best, translator, how, options)
         hashes = functools.partial(_job_hashes, options)

@@ -68,6 +68,9 @@ class TransformerConfig:
     num_key_value_heads: int | None = _field(
         None, "heads for keys and values, in grouped-query attention (--num-heads)"
     )
+    fairseq: bool = _field(
+        False, "use fairseq's sinusoids, and start the decoder with the end token, as M2M100 does"
+    )
 
     def __post_init__(self) -> None:
         sizes = {name: getattr(self, name) for name in (*_SIZES.split(), "max_length")}

@@ -19,6 +19,7 @@ _SPELLINGS = {
 _LONGEST_LABEL = 100
 # The labels that published models use for a language or a variety, besides its own code.
 _MODEL_LABELS = {"zh": ["cmn"], "no": ["nob", "nb"], "nb": ["no"], "fa": ["pes"], "ms": ["zsm"]}
+_MODEL_LABELS |= {"tl": ["tgl"], "fil": ["tl", "tgl"]}
 # Codes that differ from the usual code of their language, and that Babel does not map to it.
 _SAME_LANGUAGES = {"no": "nb", "pob": "pt", "tl": "fil", "iw": "he", "in": "id", "ji": "yi"}
 # These languages are commonly written in two scripts, so their bare code names neither.
@@ -102,10 +103,32 @@ def display_name(code: str) -> str:
     return f"{english_name(code)} ({variety})" if variety else english_name(code)
 
 
+@functools.lru_cache(maxsize=1024)
+def ordinary_code(label: str) -> str:
+    """Return the code that users and clients know, for a model's label of a language.
+
+    That is `de` for `deu_Latn`, `zh-Hant` for `cmn_Hant` or `zh_TW`, and `pt-BR` for `pob`.
+    """
+    if not re.fullmatch(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*", label):
+        return label
+    language, (own, *variety) = base_language(label), _subtags(label)
+    if language == "zh" and variety:
+        return f"zh-{_script_of(label).title()}"
+    usual = (_script_of(language), "hang")  # NLLB calls Korean `kor_Hang`.
+    subtags = (x.title() if len(x) == 4 else x.upper() for x in variety if x not in usual)
+    return "-".join([{"pob": "pt-BR", "tgl": "tl"}.get(own, language), *subtags])
+
+
 def closest_label(code: str, labels: Sequence[str]) -> str | None:
     """Return the label that best matches `code`, such as `fra` for `fr`, or None if none does."""
     index = _best_match(code, tuple(labels), Languages(code, code))
     return None if index is None else labels[index]
+
+
+def closest_code(label: str, codes: Sequence[str]) -> str | None:
+    """Return the code that a label such as `German` names best, or None if it names none."""
+    scores = [_match_score(label, code, Languages(code, code)) for code in codes]
+    return codes[scores.index(max(scores))] if any(scores) else None
 
 
 def target_label(code: str, labels: Sequence[str]) -> str | None:
@@ -157,11 +180,20 @@ def _subtags(code: str) -> list[str]:
     return re.split("[-_]", code.strip().lower())
 
 
+class OtherLanguagesError(InputError):
+    """A corpus names its languages, and they are not the two that were asked for."""
+
+
 class Languages(NamedTuple):
     """The source and target language codes that a user asked for."""
 
     source: str
     target: str
+
+    @property
+    def name(self) -> str:
+        """The direction as logs and results name it, such as `en-de`."""
+        return f"{self.source}-{self.target}"
 
     def find(self, labels: Iterable[str], place: str) -> tuple[int | None, int | None]:
         """Return the indices of the source and target labels. Errors start with `place`."""
@@ -175,10 +207,10 @@ class Languages(NamedTuple):
         scores = [_match_score(label, code, self) for code in self]
         return None if scores[0] == scores[1] else scores.index(max(scores))
 
-    def not_found(self, place: object, labels: Iterable[str]) -> InputError:
+    def not_found(self, place: object, labels: Iterable[str]) -> "OtherLanguagesError":
         """Build the error for a file whose labels do not name both languages."""
         found = ", ".join(label[:30] for label in list(dict.fromkeys(labels))[:12]) or "nothing"
-        return InputError(
+        return OtherLanguagesError(
             f"{place} has no pair of {self.source} and {self.target}; it names: {found}. "
             "Pass two of those as --source and --target."
         )

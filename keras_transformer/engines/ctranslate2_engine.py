@@ -47,6 +47,7 @@ class CTranslate2Engine(Engine):
         self.scheduler = Scheduler(self._runtime.lanes, _FEWEST_SENTENCES_FOR_A_CORE)
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._banned = [[pieces[index]] for index in tokenizer.banned_ids()]
+        self._tag_length = int(tokenizer.tags_the_decoder)
 
     def up_to_date(self) -> "CTranslate2Engine":
         """Return this engine, as an export never changes. Raise an error in a forked process."""
@@ -79,15 +80,18 @@ class CTranslate2Engine(Engine):
     ) -> list[Hypotheses]:
         # Rounding the lengths up to a power of two gives most sentences of a batch one limit.
         limits = [self.limit(1 << len(source).bit_length()) for source in sources]
+        tag = self._tokenizer.pieces(options.target_tag)
         results = translator.translate_batch(
             self._pieces(sources),
+            [tag] * len(sources) if tag else None,
             beam_size=options.beam_size,
             num_hypotheses=options.beam_size,
             length_penalty=0,
             disable_unk=not self._may_write_unknown(sources[0]),
             suppress_sequences=self._banned,
             max_input_length=0,
-            max_decoding_length=max(limits),
+            min_decoding_length=1 + len(tag),
+            max_decoding_length=max(limits) + len(tag),
             return_scores=True,
             return_end_token=True,
         )
@@ -95,14 +99,15 @@ class CTranslate2Engine(Engine):
         # is searched again alone, so that its translation does not depend on the other sentences.
         return [
             self._search_batch(translator, [source], options)[0]
-            if max(map(len, result.hypotheses)) > limit
+            if max(map(len, result.hypotheses)) > limit + len(tag)
             else self._ranked(result, source, options.length_penalty)[: options.count]
             for source, result, limit in zip(sources, results, limits, strict=True)
         ]
 
     def _ranked(self, result: Any, source: Ids, length_penalty: float) -> Hypotheses:
         hypotheses: dict[tuple[int, ...], float] = {}
-        for pieces, total in zip(result.hypotheses, result.scores, strict=True):
+        for written, total in zip(result.hypotheses, result.scores, strict=True):
+            pieces = written[self._tag_length :]
             ids = [index for piece in pieces if (index := self._ids[piece]) != END_ID]
             ids = ids[: self.limit(len(source)) - 1]
             while is_loop(ids[:-1], source):  # Our search would have ended the loop earlier.
@@ -113,7 +118,7 @@ class CTranslate2Engine(Engine):
     def _score(self, batch: Pairs) -> list[float]:
         sides = map(self._pieces, zip(*batch, strict=True))
         results = self._translator(batch).score_batch(*sides, max_input_length=0)
-        return [sum(result.log_probs) for result in results]
+        return [sum(result.log_probs[self._tag_length :]) for result in results]
 
     def _attend(self, batch: Pairs) -> list[np.ndarray]:
         """CTranslate2 gives the mean of one layer's heads, without the end tokens."""
@@ -127,7 +132,8 @@ class CTranslate2Engine(Engine):
             return_attention=True,
         )
         found = zip(results, labels, strict=True)
-        weights = (np.array(x.attention[0], "float32")[: len(ids) - 1] for x, ids in found)
+        first = self._tag_length
+        weights = (np.array(x.attention[0], "float32")[first : len(ids) - 1] for x, ids in found)
         return [np.pad(each, [(0, 1), (0, 1)])[None, None] for each in weights]
 
     def _pieces(self, sentences: Sequence[Ids]) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Exporting a model in CTranslate2's format. Needs no Keras."""
 
+import json
 from collections.abc import Container
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +12,7 @@ from keras_transformer.core import files
 from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError, require
 from keras_transformer.core.sinusoids import sinusoid_table
+from keras_transformer.core.tokens import END_ID
 from keras_transformer.engines.search_options import EXTRA_TOKENS
 from keras_transformer.storage.converted_folder import (
     KEY,
@@ -62,6 +64,12 @@ def export_ctranslate2(
     spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = config.layer_norm_epsilon
     spec.config.add_attribute("source_prefix", model.tokenizer.pieces(model.tokenizer.prefix_ids))
+    if config.fairseq:
+        spec.config.decoder_start_token = pieces[END_ID]
+    if directions := model.tokenizer.directions:
+        tag = model.tokenizer.pieces(model.tokenizer.target_tag_ids)
+        spec.config.add_attribute("target_prefix", tag)
+        spec.config.add_attribute("directions", json.loads(directions.to_json()))
     metadata = model.source, model.target, model.synthetic, model.search, config.max_length
     positions = len(_positions(model.weights, config))
     corpus_facts = model.length_ratio, model.reads_lines_whole
@@ -165,4 +173,5 @@ def _positions(weights: Arrays, config: TransformerConfig) -> np.ndarray:
     """
     if config.learned_positions:
         return weights["embedding/position_embeddings"]
-    return sinusoid_table(max(_POSITIONS, 2 * config.max_length) + EXTRA_TOKENS, config.hidden_dim)
+    length = max(_POSITIONS, 2 * config.max_length) + EXTRA_TOKENS
+    return sinusoid_table(length, config.hidden_dim, config.fairseq)

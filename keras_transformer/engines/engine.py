@@ -30,6 +30,10 @@ Pairs = list[tuple[Ids, Ids]]
 class Engine(abc.ABC):
     """Runs a model on lists of ids. A subclass runs one batch, and the `scheduler` makes those.
 
+    In a model such as M2M100, the tag of the target's language starts each translation. The tag is
+    given, and not predicted. So labels start with it, but hypotheses, scores and the rows of cross
+    attention leave it out.
+
     Attributes:
         max_length: The most tokens of a source to translate.
         longest_pair: The most tokens of either side of a pair to score.

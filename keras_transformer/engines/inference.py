@@ -64,6 +64,7 @@ class Inference:
         self._steppers = list(map(stepper_of, models))
         self.max_length = min(model.config.max_length for model in models)
         self._length_ratio = tokenizer.extension.length_ratio or 1
+        self.tag_length = int(tokenizer.tags_the_decoder)
         self._has_unknowns = tokenizer.has_unknowns
         self._writes_unknown_for_letters = writes_unknown_for_letters(tokenizer)
         self.longest_output = self.limit(self.max_length)
@@ -74,13 +75,20 @@ class Inference:
         """The most tokens of a translation."""
         return self._length_ratio * source_length + EXTRA_TOKENS
 
-    def start(self, source_ids: Tensor, *, beam_size: int) -> tuple[Sentences, Progress]:
-        """Encode the sources, and skip rows of padding. `regroup` must then enlarge the caches."""
+    def start(
+        self, source_ids: Tensor, tags: Tensor | None = None, *, beam_size: int
+    ) -> tuple[Sentences, Progress]:
+        """Encode the sources, and skip rows of padding. `regroup` must then enlarge the caches.
+
+        `tags`, `(batch, 1)`, name the targets' languages, for a model that takes them so.
+        """
         lengths = ops.sum(ops.cast(ops.not_equal(source_ids, PAD_ID), "int32"), axis=1)
         limits = ops.where(lengths > 0, self.limit(lengths), 0)
         if self.last_position:
             limits = ops.minimum(limits, self.last_position)
         prompts = ops.full_like(lengths, START_ID)[:, None]
+        if self.tag_length:
+            prompts = ops.concatenate([prompts, tags], axis=1)
         members = zip(self.models, self._steppers, strict=True)
         started = [x.start(prompts, encoded(model, source_ids), beam_size) for model, x in members]
         sources, histories = map(list, zip(*started, strict=True))
@@ -89,7 +97,7 @@ class Inference:
         is_allowed = ops.logical_or(has_unknown, self._writes_unknown_for_letters)
         may_write_unknown = ops.cast(is_allowed, "int32") * int(self._has_unknowns)
         sentences = Sentences(may_write_unknown, longest_runs(source_ids), sources)
-        return sentences, Progress(beams, [each.resized(0) for each in histories])
+        return sentences, Progress(beams, [each.resized(self.tag_length) for each in histories])
 
     def regroup(
         self, search: tuple[Sentences, Progress], rows: Tensor, *, entries: Tensor | int
@@ -155,7 +163,7 @@ class Inference:
         """`(batch,)`: log P(labels | source)."""
         logits = (x.decode(_shifted(labels), *encoded(x, source_ids)) for x in self.models)
         each = [-cross_entropy(labels, member_logits) for member_logits in logits]
-        return ops.sum(_log_mean(each) * token_weights(labels), axis=1)
+        return ops.sum((_log_mean(each) * token_weights(labels))[:, self.tag_length :], axis=1)
 
     def attention(self, source_ids: Tensor, labels: Tensor) -> list[Tensor]:
         """The first model's encoder, decoder and cross attention weights."""

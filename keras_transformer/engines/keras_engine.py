@@ -81,10 +81,13 @@ class KerasEngine(Engine):
     def attention(self, batch: Pairs) -> list[list[np.ndarray]]:
         """The encoder, decoder and cross attention of each of a few pairs."""
         encoder, decoder, cross = map(ops.convert_to_numpy, self._attention(*self._padded(batch)))
-        found = []
+        found, tag = [], self.inference.tag_length
         for row, (source, target) in enumerate(map(len, pair) for pair in batch):
-            maps = (encoder, source, source), (decoder, target, target), (cross, target, source)
-            found.append([each[row, ..., :queries, :keys].copy() for each, queries, keys in maps])
+            read, written = slice(source), slice(tag, target)
+            maps = (encoder, read, read), (decoder, written, written), (cross, written, read)
+            found.append([each[row, ..., queries, keys].copy() for each, queries, keys in maps])
+            if tag:  # The start token and the tag count as one token.
+                found[-1][1][..., 0] += decoder[row, ..., written, 0]
         return found
 
     def _padded(self, batch: Pairs) -> list[np.ndarray]:

@@ -49,7 +49,8 @@ class BatchSearch:
         found: list[Hypotheses] = [[] for _ in source_ids]
         owners = kept = np.arange(size, dtype="int32")  # The sentence that each row searches.
         entries = bucket(first_entries(length, options.beam_size))
-        search = self._compiled(inference.start, beam_size=options.beam_size)(source_ids)
+        tags = [np.full((size, 1), tag, "int32") for tag in options.target_tag]
+        search = self._compiled(inference.start, beam_size=options.beam_size)(source_ids, *tags)
         while True:
             sentences, progress = self._compiled(inference.regroup, entries=entries)(search, kept)
             owners = owners[kept]

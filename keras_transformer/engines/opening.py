@@ -14,9 +14,16 @@ from keras_transformer.engines import conversion, forks
 from keras_transformer.engines.ctranslate2_engine import CTranslate2Engine
 from keras_transformer.engines.ctranslate2_model import inexpressible
 from keras_transformer.engines.engine import Engine, needs_keras_error
-from keras_transformer.storage.converted_folder import TOKENIZER, ConvertedModel
-from keras_transformer.storage.loading import located, open_ensemble, open_model, with_languages
+from keras_transformer.storage.converted_folder import ConvertedModel
+from keras_transformer.storage.loading import (
+    any_direction_into,
+    located,
+    open_converted,
+    open_ensemble,
+    open_model,
+)
 from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.text.detection import AUTO
 from keras_transformer.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -32,6 +39,7 @@ class Opened(NamedTuple):
     engine: Engine
     tokenizer: Tokenizer
     model: StoredModel | ConvertedModel
+    detects_source: bool = False
 
 
 def open_engine(
@@ -43,11 +51,12 @@ def open_engine(
     ensemble: Sequence[PathLike] = (),
     prefix: str | None = None,
     engine: str = "keras",
+    zero_shot: bool = False,
     samples: bool = False,
     check: Callable[[SearchSettings], object] = lambda _: None,
     start_keras: Callable[[], object] = lambda: None,
 ) -> Opened:
-    """Open a model. The arguments up to `engine` are those of `Translator.load`.
+    """Open a model. The arguments up to `zero_shot` are those of `Translator.load`.
 
     `samples` says whether the job will sample, which CTranslate2 cannot do. `check` may refuse the
     model's search settings before any weights are read. `start_keras` is called just before Keras
@@ -60,21 +69,27 @@ def open_engine(
         if value not in choices:
             raise InputError(f"{option} is {value!r}. Choose one of {choices}.")
     is_half, in_int8 = precision not in (None, "float32", "int8"), precision == "int8"
-    name = located(name)
+    name, detects = located(name), source == AUTO
+    if detects:
+        source, target = any_direction_into(name, target, prefix, zero_shot)
     if ConvertedModel.is_in(name) and not ensemble:
         if samples or is_half:
             raise needs_keras_error("Sampling" if samples else f"The precision {precision}")
-        return _open_export(Path(name), source, target, prefix, in_int8)
+        export, tokenizer = open_converted(Path(name), source, target, prefix, zero_shot)
+        _check_direction(name, export, tokenizer)
+        exported = CTranslate2Engine(Path(name), export, tokenizer, in_int8)
+        return Opened(exported, tokenizer, export, detects)
     if in_int8 and engine == "keras":
         raise InputError("Only CTranslate2 computes in int8. Use --engine ctranslate2.")
 
     def with_keras() -> "KerasEngine":
         with progress.announce_if_slow(f"Reading the weights of {name}"):
-            models = open_ensemble([name, *ensemble], source, target, prefix)
+            models = open_ensemble([name, *ensemble], source, target, prefix, zero_shot)
         start_keras()
         return keras_engine(models, precision if precision and is_half else "float32")
 
-    model = open_model(name, source, target, prefix, with_weights=False)
+    model = open_model(name, source, target, prefix, with_weights=False, zero_shot=zero_shot)
+    _check_direction(name, model, model.tokenizer)
     check(model.search)
     feature = inexpressible(model)
     obstacles = {
@@ -89,7 +104,7 @@ def open_engine(
         remedy = " Leave out --precision int8 too." * (in_int8 and "keras" in obstacle)
         raise InputError(f"The engine ctranslate2 {obstacle}{remedy}")
     if obstacle or engine == "keras" or (engine == "auto" and not in_int8 and gpus.is_offered()):
-        return Opened(with_keras(), model.tokenizer, model)
+        return Opened(with_keras(), model.tokenizer, model, detects)
     is_our_choice = engine == "auto" and precision is None
     converted = conversion.converted_engine(name, model, None if is_our_choice else in_int8)
     if is_our_choice and converted.in_int8:
@@ -97,7 +112,7 @@ def open_engine(
     if engine == "auto":
         converted.load_with_keras = functools.cache(with_keras)
         progress.announce(_describe(converted, is_our_choice))
-    return Opened(converted, model.tokenizer, model)
+    return Opened(converted, model.tokenizer, model, detects)
 
 
 def _describe(engine: CTranslate2Engine, is_our_choice: bool) -> str:
@@ -113,16 +128,12 @@ def _is_installed() -> bool:
     return importlib.util.find_spec("ctranslate2") is not None
 
 
-def _open_export(
-    folder: Path, source: str | None, target: str | None, prefix: str | None, in_int8: bool
-) -> Opened:
-    model = with_languages(folder, ConvertedModel.read(folder), source, target)
-    try:
-        tokenizer = Tokenizer.load(folder / TOKENIZER)
-    except InputError as error:
-        raise ConvertedModel.damage_error(folder, f"{TOKENIZER} is damaged") from error
-    tokenizer = tokenizer.with_prefix(prefix)
-    return Opened(CTranslate2Engine(folder, model, tokenizer, in_int8), tokenizer, model)
+def _check_direction(
+    name: PathLike, model: StoredModel | ConvertedModel, tokenizer: Tokenizer
+) -> None:
+    """Refuse a multilingual model for which no direction is chosen, before its weights are read."""
+    if tokenizer.directions:
+        tokenizer.directions.route(model.source, model.target, name)
 
 
 def keras_engine(

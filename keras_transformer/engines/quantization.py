@@ -38,12 +38,13 @@ def mean_change(folder: Path, model: StoredModel) -> float:
     library, tokenizer = require("ctranslate2", "int8"), model.tokenizer
     longest = min(_MOST_TOKENS, model.config.max_length - 1)
     sources = [tokenizer.pieces(ids[:-1][:longest]) for ids in tokenizer.encode_sources(_ENGLISH)]
+    tags = [tokenizer.pieces(tokenizer.target_tag_ids)] * len(sources)
     targets: list[list[str]] = []
     scores = []
     for compute_type in ("float32", "int8"):
         own = library.Translator(str(folder), compute_type=compute_type, intra_threads=cpus.count())
         if not targets:
-            found = own.translate_batch(sources, beam_size=1, max_decoding_length=longest)
+            found = own.translate_batch(sources, tags, beam_size=1, max_decoding_length=longest)
             targets = [each.hypotheses[0] for each in found]
         scores.append([x for each in own.score_batch(sources, targets) for x in each.log_probs])
         own.unload_model()

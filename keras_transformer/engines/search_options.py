@@ -25,6 +25,7 @@ class SearchOptions(SearchSettings):
     count: int = 1
     sampling: Sampling = Sampling()
     sampler: Any = None  # One of keras-nlp's samplers.
+    target_tag: tuple[int, ...] = ()  # The id that each translation follows, if the model has one.
 
     def __post_init__(self) -> None:
         super().__post_init__()

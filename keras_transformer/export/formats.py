@@ -13,6 +13,7 @@ from typing import Any
 from keras_transformer.core.backend import start_backend, without_start_up_noise
 from keras_transformer.core.errors import InputError, check_at_least, flag, require
 from keras_transformer.core.files import PathLike
+from keras_transformer.core.progress import announce
 from keras_transformer.engines.ctranslate2_model import export_ctranslate2
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.opening import Opened
@@ -85,6 +86,7 @@ def export_model(
     if options.format == "transformers":
         export_transformers(model, destination, options.overwrite, origin)
         return destination
+    model = _with_a_direction(model)
     settings = model.search.overridden(options.beam_size, options.length_penalty)
     search = SearchOptions(**vars(settings), count=options.n_best or settings.beam_size)
     if destination.is_file() or (destination / "saved_model.pb").exists():
@@ -99,6 +101,19 @@ def export_model(
     if "keras" in sys.modules and start_backend() != "tensorflow":
         return destination / _in_second_process(arguments).name
     return _on_tensorflow(arguments, {})
+
+
+def _with_a_direction(model: StoredModel) -> StoredModel:
+    """Give a multilingual model its first direction, for the signatures that name none."""
+    directions = model.tokenizer.directions
+    if not directions or model.target:
+        return model
+    # The first of a published model's languages is only the first in the alphabet.
+    first = directions.offered()[0] if directions.pairs else (None, None)
+    source, target, *_ = directions.route(*first)
+    announce(f"The default signature translates {source} to {target} (see --source and --target)")
+    tokenizer = model.tokenizer.in_direction(source, target)
+    return dataclasses.replace(model, source=source, target=target, tokenizer=tokenizer)
 
 
 def _on_tensorflow(arguments: tuple[Any, ...], classes: dict[str, type]) -> Path:

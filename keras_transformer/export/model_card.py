@@ -17,10 +17,10 @@ _USAGE = """```python
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 name = {name!r}  # This folder, or its name on the hub.
-tokenizer = AutoTokenizer.from_pretrained(name)
+tokenizer = AutoTokenizer.from_pretrained(name{source})
 model = AutoModelForSeq2SeqLM.from_pretrained(name)
 inputs = tokenizer([{prefix}"Your text."], return_tensors="pt", padding=True)
-print(tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True))
+print(tokenizer.batch_decode(model.generate(**inputs{target}), skip_special_tokens=True))
 ```"""
 
 
@@ -36,6 +36,11 @@ def lines(model: StoredModel, name: str, prefix: str, origin: files.PathLike | N
     if len(codes) == 2:
         metadata |= {"language": list(map(base_language, codes)), "pipeline_tag": "translation"}
         direction = f"translates from {english_name(codes[0])} into {english_name(codes[1])}"
+    directions = model.tokenizer.directions
+    if directions and not codes:
+        every = map(base_language, [*directions.source_codes, *directions.target_codes])
+        metadata |= {"language": list(dict.fromkeys(every)), "pipeline_tag": "translation"}
+        direction = f"translates {directions.describe()}"
     if base.startswith(HUB):
         metadata["base_model"] = base.removeprefix(HUB).partition("@")[0].rstrip("/")
 
@@ -54,10 +59,33 @@ def lines(model: StoredModel, name: str, prefix: str, origin: files.PathLike | N
         facts.append("Its training text was synthetic, so it is of no use on real text.")
     if model.tokenizer.splits_sentences(None, model.reads_lines_whole):
         facts.append("Give it one sentence at a time.")
-    usage = _USAGE.format(name=name, prefix=f"{prefix!r} + " if prefix else "")
+    if directions and not directions.tags_the_decoder:
+        prefixes = {
+            as_text(x): target for (_, target), (x, _) in directions.tokens_by_codes().items()
+        }
+        prefix = prefix or next(iter(prefixes), "")
+        if listed := [f"{_code(x)} for {english_name(y)}" for x, y in prefixes.items() if x]:
+            facts.append(f"Start each source with {', '.join(listed)}.")
+    usage = _USAGE.format(name=name, prefix=f"{prefix!r} + " if prefix else "", **_tags(model))
     front_matter = yaml.safe_dump(metadata, sort_keys=False).strip()
     parts = [f"---\n{front_matter}\n---", f"# {_code(name)}", " ".join(facts), usage]
     return "\n\n".join([*parts, *_scores(model, results)]).split("\n")
+
+
+def as_text(pieces: str) -> str:
+    """A prefix's pieces as text, with the space that follows it."""
+    text = pieces.replace(" ", "").replace("▁", " ").strip()
+    return text and f"{text} "
+
+
+def _tags(model: StoredModel) -> dict[str, str]:
+    """The arguments in the card's example that choose a direction of M2M100 or NLLB."""
+    directions, own = model.tokenizer.directions, model.tokenizer.extension
+    if not directions or not directions.tags_the_decoder:
+        return {"source": "", "target": ""}
+    source, target = (own.prefix, own.target_tag) if own.target_tag else directions.tags[:2]
+    forced = f"forced_bos_token_id=tokenizer.convert_tokens_to_ids({target!r})"
+    return {"source": f", src_lang={source.strip('_')!r}", "target": f", {forced}"}
 
 
 def _run_around(origin: files.PathLike | None) -> RunFolder | None:
@@ -83,9 +111,10 @@ def _scores(model: StoredModel, results: dict[str, Any]) -> list[str]:
     test_set = " and ".join(_code(Path(path).name) for path in results["test"].split(" + "))
     rows = [("BLEU", "bleu", "signature"), ("chrF", "chrf", "chrf_signature")]
     table = ["| Metric | Score | sacreBLEU's signature |", "|---|---|---|"]
-    for metric, score, signature in rows:
-        escaped = results[signature].replace("|", "\\|")
-        table.append(f"| {metric} | {results[score]:.2f} | `{escaped}` |")
+    for direction, own in results.get("directions", {"": results}).items():
+        for metric, score, signature in rows if "bleu" in own else ():
+            label, escaped = f"{metric} {direction}".strip(), own[signature].replace("|", "\\|")
+            table.append(f"| {label} | {own[score]:.2f} | `{escaped}` |")
     return [
         "## Scores",
         f"keras-transformer measured these on the {results['sentences']:,} pairs of {test_set}, "

@@ -26,16 +26,17 @@ class GraphSearch:
 
     def __init__(self, inference: Inference, options: SearchOptions, use_xla: bool) -> None:
         self._inference, self._options = inference, options
-        inputs = [tf.TensorSpec((None, None), "int32"), tf.TensorSpec((), "int32")]
+        shapes = (None, None), (None, inference.tag_length), ()
+        inputs = [tf.TensorSpec(shape, "int32") for shape in shapes]
 
         def traced(function: Any, **more: bool) -> Any:
             return tf.function(function, input_signature=inputs, autograph=False, **more)
 
         self._compiled_stage = traced(self._first_stage, jit_compile=True) if use_xla else None
-        # `search(source_ids, count)` gives ids, `(batch, beam, longest output)`, and their scores.
+        # `search(source_ids, tags, count)` gives ids, `(batch, beam, longest output)`, and scores.
         self.search = traced(self._search)
 
-    def _search(self, source_ids: Tensor, count: Tensor) -> list[Tensor]:
+    def _search(self, source_ids: Tensor, tags: Tensor, count: Tensor) -> list[Tensor]:
         inference, beam_size = self._inference, self._options.beam_size
         batch = tf.shape(source_ids)[0]
 
@@ -59,11 +60,18 @@ class GraphSearch:
             return report.entries_needed, rows, search, found
 
         if self._compiled_stage:
-            search, report = self._compiled_stage(self._in_xla_shape(source_ids), count)
+            padded = self._in_xla_shape(source_ids)
+            search, report = self._compiled_stage(
+                padded, resize(tags, 0, tf.shape(padded)[0]), count
+            )
         else:
-            search = inference.start(source_ids, beam_size=beam_size)
+            search = inference.start(source_ids, tags, beam_size=beam_size)
+            if inference.tag_length:  # The loop needs a cache whose size is not a constant.
+                search = inference.regroup(search, tf.range(batch), entries=tf.shape(source_ids)[1])
             nothing = search[1].beams.finished
-            report = Report(tf.fill((batch,), beam_size), nothing.ids, nothing.scores)
+            report = Report(
+                tf.fill((batch,), beam_size + inference.tag_length), nothing.ids, nothing.scores
+            )
         rows = tf.range(tf.size(report.entries_needed))
         start = report.entries_needed, rows, search, results(report)
         # A cache's axis of entries may start with size 0, and no other axis does. Declaring such an
@@ -74,10 +82,10 @@ class GraphSearch:
         )
         return [each[:batch] for each in found]
 
-    def _first_stage(self, source_ids: Tensor, count: Tensor) -> tuple[State, Report]:
+    def _first_stage(self, source_ids: Tensor, tags: Tensor, count: Tensor) -> tuple[State, Report]:
         (batch, length), beam_size = tf.unstack(tf.shape(source_ids)), self._options.beam_size
         entries = first_entries(length, beam_size, tf.maximum)
-        search = self._inference.start(source_ids, beam_size=beam_size)
+        search = self._inference.start(source_ids, tags, beam_size=beam_size)
         search = self._inference.regroup(search, tf.range(batch), entries=entries)
         return self._advance(search, batch // 8, count)
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 
+from keras_transformer.export.serving_directions import RowDirections, grouped
 from keras_transformer.layers.common import Tensor
 from keras_transformer.text import capitals, layout
 from keras_transformer.text.sentences import LETTER, Rule, separator, splitting_rules
-
-Languages = tuple[str | None, str | None]  # Of the source and of the target.
 
 
 def contains(text: Tensor, pattern: str) -> Tensor:
@@ -25,7 +24,7 @@ def apply(rules: Iterable[Rule], text: Tensor) -> Tensor:
 
 
 def split(
-    lines: Tensor, tidy: Callable[[Tensor], Tensor], languages: Languages, splits: bool
+    lines: Tensor, tidy: Callable[[Tensor], Tensor], directions: RowDirections, splits: bool
 ) -> tuple[tf.RaggedTensor, Tensor]:
     """Cut each line into tidy sentences, and the gaps and other texts that have no letters.
 
@@ -36,14 +35,24 @@ def split(
     segments = tf.strings.split(marked, b"\xff")
     has_letters = contains(segments.values, LETTER)
     texts = tidy(tf.where(has_letters, segments.values, ""))
-    parts = tf.strings.split(apply(splitting_rules(languages[0]) if splits else (), texts), "\n")
+    if splits:
+        sources = tf.gather(directions.source, segments.value_rowids())
+        rule_sets, own = grouped(directions.sources, sources, splitting_rules)
+        for index, rules in enumerate(rule_sets):
+            places = tf.where(own == index)
+            changed = apply(rules, tf.gather_nd(texts, places))
+            texts = tf.tensor_scatter_nd_update(texts, places, changed)
+    parts = tf.strings.split(texts, "\n")
     owners = parts.value_rowids()
     values = tf.where(
         tf.gather(has_letters, owners), parts.values, tf.gather(segments.values, owners)
     )
     is_first = tf.range(tf.size(owners, tf.int64)) == tf.gather(parts.row_starts(), owners)
     rows = segments.with_values(parts.with_values(values)).merge_dims(1, 2)
-    return rows, tf.where(is_first, "", separator(languages[1]))
+    targets = tf.gather(directions.target, rows.value_rowids())
+    return rows, tf.where(
+        is_first, "", tf.gather(list(map(separator, directions.targets)), targets)
+    )
 
 
 def ordinary_spelling(sentences: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:

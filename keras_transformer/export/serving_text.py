@@ -8,6 +8,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from keras_transformer.core.tokens import END_ID, PAD_ID, UNKNOWN_ID
+from keras_transformer.export.serving_directions import RowDirections, grouped
 from keras_transformer.export.serving_sentences import apply
 from keras_transformer.export.serving_unknowns import carry_over, restore_letters
 from keras_transformer.export.statuses import EMPTY, INVALID, MOST_BYTES_IN_A_ROW, OK, TOO_LONG
@@ -28,6 +29,7 @@ class Rows(NamedTuple):
     ids: tf.RaggedTensor  # A row that is too long has no ids.
     status: Tensor
     text: Tensor
+    prefix_lengths: Tensor
 
 
 def screen(text: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,22 +66,22 @@ def _moved(text: Tensor, code_points: tuple[int, ...], offset: int) -> Tensor:
 class GraphTokenizer(tf.Module):
     """`Tokenizer` in TensorFlow's ops."""
 
-    def __init__(self, tokenizer: Tokenizer, target_language: str | None = None) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__()
         self._shielded = tuple(map(ord, shielding.changed_by(tokenizer)))
         self._punctuation = tuple((*tokenizer.plain_punctuation[x].items(),) for x in (False, True))
         # A closure keeps the rules from being tracked as part of the module.
-        self._letter_rules = lambda: t5_letters.rules_for(tokenizer, target_language)
+        self._letter_rules = lambda language: t5_letters.rules_for(tokenizer, language)
         self.pieces = tensorflow_text.SentencepieceTokenizer(bytes(tokenizer), add_eos=True)
-        self._prefix, self._size = tuple(tokenizer.prefix_ids), tokenizer.vocabulary_size
+        self._size = tokenizer.vocabulary_size
         self._has_unknowns = tokenizer.has_unknowns
         source_model = tokenizer.extension.source_model
-        self._has_two_models = bool(source_model)
+        self._maps_pieces = tokenizer.maps_pieces_to_ids
         splitter = functools.partial(tensorflow_text.SentencepieceTokenizer, out_type=tf.string)
         # The tokenizers need distinct names. In a loaded SavedModel, tokenizers with the same name
         # would all use the first one's SentencePiece model.
         self.source_splitter = splitter(source_model or bytes(tokenizer), name="source")
-        if source_model:
+        if self._maps_pieces:
             self.target_splitter = splitter(bytes(tokenizer), name="target")
         self._costs = np.array([*tokenizer.source_piece_costs.values()], "int32")
 
@@ -92,28 +94,32 @@ class GraphTokenizer(tf.Module):
         )
 
     def _ids(self, text: Tensor, are_sources: bool) -> tf.RaggedTensor:
-        if self._has_two_models:
+        if self._maps_pieces:
             pieces = (self.source_splitter if are_sources else self.target_splitter).tokenize(text)
             found = self.pieces.string_to_id(pieces.values)
             ids = pieces.with_values(tf.where(found < self._size, found, UNKNOWN_ID))
-            ids = tf.concat([ids, tf.fill((tf.size(text), 1), END_ID)], axis=1)
-        else:
-            ids = self.pieces.tokenize(text)
-        if are_sources and self._prefix:
-            ids = tf.concat([tf.tile([self._prefix], (tf.size(text), 1)), ids], axis=1)
-        return ids
+            return tf.concat([ids, tf.fill((tf.size(text), 1), END_ID)], axis=1)
+        return self.pieces.tokenize(text)
 
-    def encode(self, text: Tensor, max_length: int, are_sources: bool) -> Rows:
-        """Tokenise a batch of valid strings."""
+    def encode(
+        self, text: Tensor, max_length: int, are_sources: bool, prefixes: Tensor | None = None
+    ) -> Rows:
+        """Tokenise a batch of valid strings. `prefixes` are the padded ids to put before each."""
         text = _moved(text, self._shielded, shielding.OFFSET)
         for sign, plain in self._punctuation[are_sources]:
             text = tf.strings.regex_replace(text, sign, plain)
-        ids = self._ids(text, are_sources)
+        ids, skipped = self._ids(text, are_sources), tf.zeros_like(text, "int64")
+        if prefixes is not None and prefixes.shape[1]:
+            first = tf.RaggedTensor.from_tensor(prefixes, padding=PAD_ID)
+            ids, skipped = tf.concat([first, ids], axis=1), first.row_lengths()
         is_long = ids.row_lengths() > max_length
         is_kept = ids.with_values(tf.gather(~is_long, ids.value_rowids()))
-        return Rows(tf.ragged.boolean_mask(ids, is_kept), tf.where(is_long, TOO_LONG, OK), text)
+        status = tf.where(is_long, TOO_LONG, OK)
+        return Rows(tf.ragged.boolean_mask(ids, is_kept), status, text, skipped)
 
-    def decode(self, ids: Tensor, sources: Rows) -> tuple[Tensor, Tensor]:
+    def decode(
+        self, ids: Tensor, sources: Rows, directions: RowDirections
+    ) -> tuple[Tensor, Tensor]:
         """Decode `(batch, count, length)` ids.
 
         Returns the strings, and whether each one lacks some of its source's unknown text.
@@ -124,17 +130,22 @@ class GraphTokenizer(tf.Module):
         is_lost = tf.zeros_like(text, "bool")
         if self._has_unknowns:
             has_unknown = tf.reduce_any(sources.ids == UNKNOWN_ID, axis=1)
-            rules = self._letter_rules()
-            letters = self.pieces.string_to_id(["<unk>", *(rule.letter for rule in rules)])
+            rule_sets, kinds = grouped(directions.targets, directions.target, self._letter_rules)
+            every = (rule.letter for rules in rule_sets for rule in rules)
+            letters = self.pieces.string_to_id(["<unk>", *every])
             is_doubtful = tf.reduce_any(rows.values[:, None] == letters, axis=1)
             has_doubtful = tf.reduce_any(rows.with_values(is_doubtful), axis=1)
             wanted = tf.where(tf.repeat(has_unknown, count) | has_doubtful)
 
             def mended(index: Tensor) -> tuple[Tensor, Tensor]:
-                source_ids = sources.ids[index // count][len(self._prefix) : -1]
+                source_ids = sources.ids[index // count][
+                    sources.prefix_lengths[index // count] : -1
+                ]
                 source_pieces = self.source_splitter.tokenize(sources.text[index // count])
                 own = tf.boolean_mask(rows[index], rows[index] != END_ID)
-                written = restore_letters(rules, source_ids, own, self.pieces.id_to_string(own))
+                tokens = source_ids, own, self.pieces.id_to_string(own)
+                cases = [functools.partial(restore_letters, rules, *tokens) for rules in rule_sets]
+                written = tf.switch_case(kinds[index // count], cases)
                 pieces, lost = tf.cond(
                     has_unknown[index // count],
                     lambda: carry_over(source_ids, source_pieces, *written),

@@ -9,6 +9,11 @@ from keras_transformer.engines.inference import Inference
 from keras_transformer.engines.search_options import BATCH_SIZE, SCORING_BATCH_SIZE, SearchOptions
 from keras_transformer.export import serving_sentences, serving_text
 from keras_transformer.export.output_table import TransposedOutputTable
+from keras_transformer.export.serving_directions import (
+    DirectionTable,
+    RowDirections,
+    in_one_direction,
+)
 from keras_transformer.export.serving_search import GraphSearch
 from keras_transformer.export.serving_text import GraphTokenizer
 from keras_transformer.export.statuses import (
@@ -18,6 +23,7 @@ from keras_transformer.export.statuses import (
     NOT_FINITE,
     OK,
     TOO_LONG,
+    UNKNOWN_DIRECTION,
 )
 from keras_transformer.layers.common import Tensor
 from keras_transformer.storage.model_folder import StoredModel
@@ -33,30 +39,40 @@ def serving_module(
 ) -> tuple[tf.Module, dict[str, Any]]:
     """What `tf.saved_model.save` takes: an object that owns the state, and the signatures."""
     module = tf.Module()
-    module.tokenizer = tokenizer = GraphTokenizer(model.tokenizer, model.target)
+    module.tokenizer = tokenizer = GraphTokenizer(model.tokenizer)
     max_length, longest_output = inference.max_length, inference.longest_output
     graph_search = GraphSearch(inference, options, use_xla)
 
-    def sentence_candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        def search(source_ids: Tensor) -> list[Tensor]:
-            return [each[:, :count] for each in graph_search.search(source_ids, count)]
+    def own_direction(text: Tensor) -> RowDirections:
+        return in_one_direction(model.tokenizer, model.source, model.target, tf.size(text))
+
+    def sentence_candidates(
+        text: Tensor, directions: RowDirections, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        def search(source_ids: Tensor, tags: Tensor) -> list[Tensor]:
+            return [each[:, :count] for each in graph_search.search(source_ids, tags, count)]
 
         has_letters = serving_sentences.contains(text, LETTER)
         spelling = serving_sentences.ordinary_spelling(text, tokenizer.cost)
-        rows = tokenizer.encode(tf.where(has_letters, spelling, ""), max_length, are_sources=True)
+        spelling = tf.where(has_letters, spelling, "")
+        rows = tokenizer.encode(spelling, max_length, True, directions.prefixes)
         unchanged = tf.one_hot(0, count, 0.0, float("-inf"))
         defaults = [tf.zeros((count, longest_output), "int32"), unchanged]
-        is_wanted = has_letters & (rows.status == OK)
-        ids, scores = _in_groups(search, [rows.ids], is_wanted, BATCH_SIZE, defaults)
-        translations, is_lost = tokenizer.decode(ids, rows)
+        is_wanted, columns = has_letters & (rows.status == OK), [rows.ids, directions.tags]
+        ids, scores = _in_groups(search, columns, is_wanted, BATCH_SIZE, defaults)
+        translations, is_lost = tokenizer.decode(ids, rows, directions)
         status = tf.where(is_lost[:, 0], CHARACTERS_LOST, rows.status)
         return tf.where(has_letters[:, None], translations, text[:, None]), scores, status
 
-    def candidates(text: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    def candidates(
+        text: Tensor, directions: RowDirections, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
         text, status = serving_text.screen(text)
-        languages = model.source, model.target
-        rows, before = serving_sentences.split(text, serving_text.tidy, languages, splits_sentences)
-        texts, scores, statuses = sentence_candidates(rows.values, count)
+        rows, before = serving_sentences.split(
+            text, serving_text.tidy, directions, splits_sentences
+        )
+        own = directions.take(rows.value_rowids())
+        texts, scores, statuses = sentence_candidates(rows.values, own, count)
         translations, scores = serving_sentences.rejoin(rows, before[:, None] + texts, scores)
 
         is_valid = status == OK
@@ -71,12 +87,25 @@ def serving_module(
         return translations, tf.where(is_found, scores, NO_SCORE), status
 
     def translate(text: Tensor) -> dict[str, Tensor]:
-        translations, scores, status = candidates(text, 1)
+        translations, scores, status = candidates(text, own_direction(text), 1)
         return {"translation": translations[:, 0], "score": scores[:, 0], "status": status}
 
     def n_best(text: Tensor) -> dict[str, Tensor]:
-        translations, scores, status = candidates(text, options.count)
+        translations, scores, status = candidates(text, own_direction(text), options.count)
         return {"translations": translations, "scores": scores, "status": status}
+
+    def in_directions(
+        table: DirectionTable, text: Tensor, target: Tensor, source: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        for codes in (target, target if source is None else source):
+            tf.debugging.assert_equal(tf.size(text), tf.size(codes), "Give one code for each text.")
+        directions, is_known = table.look_up(source, target)
+        translations, scores, status = candidates(tf.where(is_known, text, ""), directions, 1)
+        return {
+            "translation": translations[:, 0],
+            "score": tf.where(is_known, scores[:, 0], NO_SCORE),
+            "status": tf.where(is_known, status, UNKNOWN_DIRECTION),
+        }
 
     def score(source: Tensor, target: Tensor) -> dict[str, Tensor]:
         def log_probability(*ids: Tensor) -> list[Tensor]:
@@ -85,8 +114,9 @@ def serving_module(
         tf.debugging.assert_equal(tf.size(source), tf.size(target), "Give one target per source.")
         (source, status), (target, target_status) = map(serving_text.screen, (source, target))
         spelling = serving_sentences.ordinary_spelling(serving_text.tidy(source), tokenizer.cost)
-        sources = tokenizer.encode(spelling, max_length, are_sources=True)
-        targets = tokenizer.encode(serving_text.clean(target), max_length, are_sources=False)
+        *_, prefixes, tags = own_direction(source)
+        sources = tokenizer.encode(spelling, max_length, True, prefixes)
+        targets = tokenizer.encode(serving_text.clean(target), max_length, False, tags)
         for later in (sources.status, target_status, targets.status):
             status = tf.where(status == OK, later, status)
         ids, defaults = [sources.ids, targets.ids], [tf.constant(NO_SCORE)]
@@ -105,6 +135,17 @@ def serving_module(
             "n_best": signature(n_best, "text"),
             "score": signature(score, "source", "target"),
         }
+        if directions := model.tokenizer.directions:
+            table = DirectionTable(model.tokenizer, directions, model.source)
+
+            def into(text: Tensor, target: Tensor) -> dict[str, Tensor]:
+                return in_directions(table, text, target)
+
+            def between(text: Tensor, source: Tensor, target: Tensor) -> dict[str, Tensor]:
+                return in_directions(table, text, target, source)
+
+            signatures["into"] = signature(into, "text", "target")
+            signatures["between"] = signature(between, "text", "source", "target")
     # The module holds plain variables, because a Keras model would hide them from the server's
     # graph-mode loader.
     module.weights = scope.variables
@@ -113,21 +154,22 @@ def serving_module(
 
 def _in_groups(
     function: Callable[..., list[Tensor]],
-    columns: list[tf.RaggedTensor],
+    columns: list[Any],
     is_wanted: Tensor,
     group_size: int,
     defaults: list[Tensor],
 ) -> list[Tensor]:
     """Apply `function` to the wanted rows, in groups of similar length, which bounds memory.
 
-    Every other row gets `defaults`.
+    The first of the `columns` is ragged, and others may be. Every other row gets `defaults`.
     """
     wanted = tf.where(is_wanted)[:, 0]
     order = tf.gather(wanted, tf.argsort(tf.gather(columns[0].row_lengths(), wanted)))
 
     def one_group(start: Tensor, results: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         rows = order[start : start + group_size]
-        outputs = function(*(tf.gather(column, rows).to_tensor() for column in columns))
+        own = (tf.gather(column, rows) for column in columns)
+        outputs = function(*(x.to_tensor() if isinstance(x, tf.RaggedTensor) else x for x in own))
         return start + group_size, [
             tf.tensor_scatter_nd_update(result, rows[:, None], output)
             for result, output in zip(results, outputs, strict=True)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError, warn
+from keras_transformer.core.languages import Languages
 from keras_transformer.formats.lines import clean
 from keras_transformer.text.segment import Text
 
@@ -28,6 +29,7 @@ class Corpus(abc.ABC):
 
     name: str
     synthetic = False
+    languages: Languages | None = None
 
     def __iter__(self) -> Iterator[Pair]:
         return ((clean(source), clean(target)) for source, target in self._read())
@@ -111,3 +113,18 @@ class JoinedCorpus(Corpus):
     def fingerprint(self) -> str:
         """A hash of the parts' fingerprints."""
         return digest(*(corpus.fingerprint for corpus in self._corpora))
+
+
+class ReversedCorpus(Corpus):
+    """A corpus in the opposite direction."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus, self.name, self.synthetic = corpus, corpus.name, corpus.synthetic
+
+    def _read(self) -> Iterator[Pair]:
+        return ((target, source) for source, target in self._corpus)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the other direction's fingerprint."""
+        return digest("reversed", self._corpus.fingerprint)

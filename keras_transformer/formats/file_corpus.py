@@ -24,6 +24,8 @@ class FileCorpus(Corpus):
     names or numbers of the source and target columns in each table, JSON or Parquet file.
     """
 
+    languages: Languages
+
     def __init__(
         self,
         paths: Sequence[files.PathLike],
@@ -40,10 +42,7 @@ class FileCorpus(Corpus):
         ):
             raise InputError(f"--columns is {columns}. Give the source's, then the target's.")
         self._columns = (str(columns[0]), str(columns[1])) if columns else None
-        given = [Path(path) for path in paths]
-        for path in (path for path in given if not path.is_file()):
-            problem = "is not a regular file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {problem}. Give the path of a text file.")
+        check_exists(given := [Path(path) for path in paths])
         sides = {x: document_pairs.format_of_a_side(x, self.languages) for x in given}
         # A lone JSON file is a corpus of records, whatever its name.
         kinds = list(sides.values())
@@ -97,6 +96,13 @@ class FileCorpus(Corpus):
         return digest(
             self.languages, checksums, *self._columns or (), *["units"] * bool(self._documents)
         )
+
+
+def check_exists(paths: Sequence[Path]) -> None:
+    """Refuse any path that is not a regular file."""
+    for path in (path for path in paths if not path.is_file()):
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. Give the path of a text file.")
 
 
 def folder_splits(

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.languages import Languages, is_one_language
+from keras_transformer.core.languages import Languages, closest_code, is_one_language
 from keras_transformer.formats import corpus_formats, sgml
 
 # In a file name these words describe the file's role, even where one is also a language code.
@@ -49,6 +50,22 @@ def pair_up(paths: dict[int, Path], languages: Languages) -> list[tuple[int, int
 def names_one_side(path: Path, languages: Languages) -> bool:
     """Whether the name of the file or of its folder gives one of the two languages."""
     return _read_name(path, languages).side is not None
+
+
+def language_and_rest(path: Path, codes: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """Which of several languages a file's name gives, and the rest of its path.
+
+    The rest is the same for the files that translate each other.
+    """
+    words = _words(path)
+    for index in reversed(range(len(words))):
+        if code := closest_code(words[index], codes):
+            rest = (x for i, x in enumerate(words) if i != index and x not in ("src", "ref"))
+            return code, (str(path.absolute().parent.parent), *rest)
+    raise InputError(
+        f"{path} holds one language, but its name gives none of {', '.join(codes)}. Name it as in "
+        f"train.{codes[0]}; or, if it is a table, name it .csv or .tsv."
+    )
 
 
 def _is_reversed(first: Path, second: Path, one: _Name, other: _Name, languages: Languages) -> bool:

@@ -26,11 +26,9 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     """
     if isinstance(data, Corpus):
         return data
-    items = [data] if isinstance(data, str | os.PathLike) else _items(data, name)
-    if all(isinstance(x, str | os.PathLike) and len(Path(x).name) <= _LONGEST_PATH for x in items):
+    if are_paths(items := items_of(data, name)):
         return FileCorpus(items, *languages, columns)
-    items = [list(item) if isinstance(item, Iterator) else item for item in items]
-    if any(map(_is_a_corpus, items)):
+    if any(map(is_a_corpus, items)):
         names = (f"{name}[{index}]" for index in range(len(items)))
         return JoinedCorpus(
             [as_corpus(*each, languages, columns) for each in zip(items, names, strict=True)]
@@ -44,7 +42,20 @@ def as_corpus(data: Any, name: str, languages: Languages, columns: Sequence[str]
     return _GivenPairs(f"the {name} pairs", pairs)
 
 
-def _is_a_corpus(item: Any) -> bool:
+def items_of(data: Any, name: str) -> list[Any]:
+    """The paths, pairs, records or corpora in `data`, in a form that can be read again."""
+    items = [data] if isinstance(data, str | os.PathLike) else _items(data, name)
+    return [list(item) if isinstance(item, Iterator) else item for item in items]
+
+
+def are_paths(items: list[Any]) -> bool:
+    """Whether all items name files."""
+    return all(
+        isinstance(x, str | os.PathLike) and len(Path(x).name) <= _LONGEST_PATH for x in items
+    )
+
+
+def is_a_corpus(item: Any) -> bool:
     """Whether an item holds pairs or records, and so is not itself a pair, a record or a path."""
     if isinstance(item, Corpus):
         return True

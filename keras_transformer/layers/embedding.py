@@ -29,6 +29,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         add_positions: Pass False where the blocks have rotary or relative positions.
         logit_bias: Add a learned bias to the logits.
         scale: The factor on the tokens' vectors, in the place of sqrt(embedding_dim).
+        fairseq: Use fairseq's sinusoids, as M2M100 and NLLB do, in the place of the paper's.
 
     Call arguments:
         inputs: Ids, `(batch, length)`. With `reverse`, `(batch, length, embedding_dim)`.
@@ -60,6 +61,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         add_positions: bool = True,
         logit_bias: bool = False,
         scale: float | None = None,
+        fairseq: bool = False,
         **kwargs: Any,
     ) -> None:
         check_counts(vocabulary_size=vocabulary_size, embedding_dim=embedding_dim)
@@ -89,6 +91,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         self.add_positions = add_positions
         self.logit_bias = logit_bias
         self.scale = scale
+        self.fairseq = fairseq
 
     def build(self, input_shape: object = None) -> None:
         """Make the table of tokens, that of learned positions, and the bias."""
@@ -132,7 +135,7 @@ class PositionalEmbedding(Matrix, keras.layers.ReversibleEmbedding, Adaptable):
         if self.add_positions:
             table, length = self.position_embeddings, ops.shape(inputs)[1]
             added = position_vectors(
-                table, self.embedding_dim, length, start_index, segment_ids, positions
+                table, self.embedding_dim, length, start_index, segment_ids, positions, self.fairseq
             )
             vectors = vectors + ops.cast(added, vectors.dtype)
         return ops.cast(vectors, self.compute_dtype)

@@ -3,23 +3,26 @@
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_transformer.core.errors import InputError, check_counts
+from keras_transformer.core.sinusoids import waves
 from keras_transformer.layers import common
 from keras_transformer.layers.common import Initializer, Shape, Tensor, fresh_copy, serializable
 
 _CHUNK = 128
 
 
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """`(..., width)`: sin(pos / 10000^(2i / width)) in column 2i, the cosine in 2i + 1."""
-    columns = np.arange(width)
-    frequencies = (10_000.0 ** (-(columns - columns % 2) / width)).astype("float32")
+def sinusoids(positions: Tensor, width: int, fairseq: bool = False) -> Tensor:
+    """`(..., width)`: sin(pos / 10000^(2i / width)) in column 2i, the cosine in 2i + 1.
+
+    With `fairseq`, they are that library's variant.
+    """
+    frequencies, is_sine, first = waves(width, fairseq)
     # The angles are always float32, because in bfloat16 they are off by whole radians.
-    angles = ops.multiply(ops.cast(positions, "float32")[..., None], frequencies)
-    return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+    positions = ops.cast(positions + first if first else positions, "float32")
+    angles = ops.multiply(positions[..., None], frequencies.astype("float32"))
+    return ops.where(is_sine, ops.sin(angles), ops.cos(angles))
 
 
 def position_vectors(
@@ -29,6 +32,7 @@ def position_vectors(
     start_index: Tensor | int = 0,
     segment_ids: Tensor | None = None,
     positions: Tensor | None = None,
+    fairseq: bool = False,
 ) -> Tensor:
     """Rows of a learned `table` or, without one, sinusoids. The layers describe the arguments."""
     if positions is None:
@@ -44,7 +48,10 @@ def position_vectors(
             "`positions` takes the place of `start_index` and `segment_ids`. Pass one."
         )
     positions = ops.cast(positions, "int32")
-    vectors = sinusoids(positions, width) if table is None else ops.take(table, positions, axis=0)
+    if table is None:
+        vectors = sinusoids(positions, width, fairseq)
+    else:
+        vectors = ops.take(table, positions, axis=0)
     return vectors if segment_ids is None else ops.take(vectors, _offsets(segment_ids), axis=0)
 
 

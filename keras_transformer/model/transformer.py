@@ -13,7 +13,7 @@ from keras import ops
 from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.presets import find_preset
-from keras_transformer.core.tokens import END_ID
+from keras_transformer.core.tokens import END_ID, START_ID
 from keras_transformer.generation.generator import Generated
 from keras_transformer.layers.adaptation import Adaptable, Changes, changes_within, repeat_changes
 from keras_transformer.layers.cache import Cache
@@ -91,6 +91,7 @@ class Transformer(TokenModel, Adaptable, Functional):
             max_length=config.max_length,
             add_positions=not (config.relative_buckets or config.rotary),
             logit_bias=config.logit_bias and config.tie_embeddings,
+            fairseq=config.fairseq,
             name="embedding",
         )
         embedding.build()
@@ -174,6 +175,8 @@ class Transformer(TokenModel, Adaptable, Functional):
         _check_segments(source_segments, target_segments)
         source = _segments(source_mask, source_segments)
         target = _segments(target_ids, target_segments)
+        if self.config.fairseq:
+            target_ids = ops.where(ops.equal(target_ids, START_ID), END_ID, target_ids)
         hidden, scores = self._decoder(
             target_ids,
             target,

@@ -1,15 +1,18 @@
 """The directions that a server translates in, and finding the one that a request asks for."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import check_code, target_label
 from keras_transformer.export.samples import sample_sentences
+from keras_transformer.text.detection import AUTO, detect
+from keras_transformer.translation.any_source import AnySource
 from keras_transformer.translation.pipeline import translate_lines
 from keras_transformer.translation.runs import Pipeline
 
-_LONGEST_CODE = 35
+_LONGEST_CODE, _MOST_DIRECTIONS_TO_LIST = 35, 30
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,18 @@ class Direction:
 
     Attributes:
         model: The name of the model's folder or repository.
+        make_pipeline: It is called on first use, because a model may have 40,000 directions.
     """
 
     model: str
     source: str
     target: str
-    pipeline: Pipeline
+    make_pipeline: Callable[[], Pipeline]
+
+    @functools.cached_property
+    def pipeline(self) -> Pipeline:
+        """The pipeline of this direction."""
+        return self.make_pipeline()
 
     def warm_up(self, sizes: Sequence[int]) -> None:
         """Translate batches of these sizes, so that no client waits for loading or compiling."""
@@ -32,42 +41,68 @@ class Direction:
         translate_lines(
             replace(self.pipeline, repairs=False), [f"<b>{word}</b> {sentence}. {sentence}."]
         )
+        detect(sentence)
         for size in sizes:
             model.translate([sentence] * size, self.pipeline.search)
 
 
-class Directions(list[Direction]):
-    """All directions, in the order given. Of two with the same languages, the first is used."""
+class Directions(tuple[Direction, ...]):
+    """All directions, in the order given. Of two with the same languages, the first is used.
 
-    @property
-    def sources(self) -> list[str]:
-        """The source languages."""
-        return list(dict.fromkeys(each.source for each in self))
+    Attributes:
+        by_source: For each source, its direction into each target.
+        by_name: A model's name stands for its first direction, and `NAME-SOURCE-TARGET` for each.
+        firsts: The first direction of each model.
+        languages: The sources, and then the other targets.
+    """
 
-    def only_source(self) -> str:
-        """The source language, for a request that leaves it to the server."""
-        if len(self.sources) > 1:
-            raise InputError(
-                "This server does not detect languages. Pass one of these as source: "
-                f"{', '.join(self.sources)}."
-            )
-        return self.sources[0]
+    def __init__(self, _: Iterable[Direction]) -> None:
+        self.by_source: dict[str, dict[str, Direction]] = {}
+        firsts: dict[str, Direction] = {}
+        for each in self:
+            self.by_source.setdefault(each.source, {}).setdefault(each.target, each)
+            firsts.setdefault(each.model, each)
+        self.firsts = list(firsts.values())
+        self.by_name = {f"{x.model}-{x.source}-{x.target}": x for x in self} | firsts
+        self.languages = list(dict.fromkeys([*self.by_source, *(each.target for each in self)]))
 
     def between(self, source: str, target: str) -> Direction:
-        """The direction for two language codes. A variety such as `de-AT` finds `de`."""
+        """The direction for two language codes. A variety such as `de-AT` finds `de`.
+
+        With `auto` as its source, the direction detects the language of each text.
+        """
+        source, target = source[:_LONGEST_CODE], target[:_LONGEST_CODE]
         for name, code in (("source", source), ("target", target)):
-            check_code(name, code[:_LONGEST_CODE])
-        own = target_label(source[:_LONGEST_CODE], self.sources)
-        fitting = {each.target: each for each in reversed(self) if each.source == own}
-        if found := target_label(target[:_LONGEST_CODE], list(fitting)):
-            return fitting[found]
-        offered = ", ".join(dict.fromkeys(f"{each.source} to {each.target}" for each in self))
-        raise InputError(
-            f"{source[:_LONGEST_CODE]} to {target[:_LONGEST_CODE]} is not supported. "
-            f"This server translates {offered}."
+            check_code(name, code)
+        if source == AUTO:
+            found = self._detecting(target)
+        else:
+            found = self._find(target_label(source, list(self.by_source)), target)
+        if not found:
+            raise self.unsupported_error(source, target)
+        return found
+
+    def _find(self, source: str | None, target: str) -> Direction | None:
+        own = self.by_source.get(source or "", {})
+        return own.get(target_label(target, list(own)) or "")
+
+    def _detecting(self, target: str) -> Direction | None:
+        label = target_label(target, list(dict.fromkeys(each.target for each in self))) or ""
+        own = {source: x[label] for source, x in self.by_source.items() if label in x}
+        if not own:
+            return None
+        first = next(iter(own.values()))
+        any_source = AnySource(list(own), label, lambda source: own[source].pipeline)
+        return Direction(first.model, AUTO, label, lambda: first.pipeline.detecting(any_source))
+
+    def unsupported_error(self, source: str, target: str) -> InputError:
+        """The error for a direction that no model has."""
+        return InputError(
+            f"{source} to {target} is not supported. This server translates {self.describe()}."
         )
 
-    def by_name(self) -> dict[str, Direction]:
-        """A model's name stands for its first direction, and `NAME-SOURCE-TARGET` for each one."""
-        named = {f"{each.model}-{each.source}-{each.target}": each for each in self}
-        return named | {each.model: each for each in reversed(self)}
+    def describe(self) -> str:
+        """The directions in words."""
+        if len(self) > _MOST_DIRECTIONS_TO_LIST:
+            return f"the {len(self):,} directions that /languages lists"
+        return ", ".join(dict.fromkeys(f"{each.source} to {each.target}" for each in self))

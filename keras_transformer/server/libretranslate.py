@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.languages import display_name
+from keras_transformer.core.languages import display_name, ordinary_code
 from keras_transformer.engines.scheduler import Client
 from keras_transformer.formats import document_formats
 from keras_transformer.server import reading, texts
@@ -18,9 +18,10 @@ from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.server.downloads import SECONDS_KEPT
 from keras_transformer.server.reading import Fields, Upload
 from keras_transformer.server.service import service_of
+from keras_transformer.text import detection
+from keras_transformer.text.detection import Detection
 from keras_transformer.text.tokenizer import check_sentences
 
-_AUTO = "auto"
 _SUFFIXES = [suffix for each in document_formats.FORMATS.values() for suffix in each.suffixes]
 
 
@@ -41,13 +42,12 @@ def _required(fields: Fields, name: str, kind: Any = str, description: str = "a 
 
 
 def _direction(directions: Directions, fields: Fields) -> Direction:
-    source, target = _required(fields, "source"), _required(fields, "target")
-    return directions.between(directions.only_source() if source == _AUTO else source, target)
+    return directions.between(_required(fields, "source"), _required(fields, "target"))
 
 
-def _assumed(language: str) -> dict[str, object]:
-    """LibreTranslate's form of a detected language. Nothing is detected, so the confidence is 0."""
-    return {"confidence": 0, "language": language}
+def _detected(found: Detection) -> dict[str, object]:
+    """LibreTranslate's form of a detected language. Its confidence is in percent."""
+    return {"confidence": round(100 * found.confidence), "language": ordinary_code(found.language)}
 
 
 def _count_of_alternatives(fields: Fields) -> int:
@@ -64,14 +64,21 @@ async def translate(request: Request) -> Response:
     given = _required(fields, "q", str | list, "a string or a list of strings")
     reading.check_count(sources := given if isinstance(given, list) else [given])
     check_sentences(sources, "q")
-    direction, count = _direction(service.directions, fields), _count_of_alternatives(fields)
+    directions = service.directions
+    direction, count = _direction(directions, fields), _count_of_alternatives(fields)
     if (format := fields.get("format") or "text") not in ("text", "html"):
         raise InputError("Invalid request: format must be text or html")
 
+    detected: list[Detection] = []
+
     def work(_: Client) -> list[texts.Translated]:
+        if any_source := (pipeline := direction.pipeline).any_source:
+            detected.extend(any_source.languages_of(list(map(texts.prose_of, sources))))
+            if all(any_source.problem_with(each.language) for each in detected):
+                raise directions.unsupported_error(detected[0].language, direction.target)
         if format == "html":
-            return texts.translate_html(direction.pipeline, sources)
-        return texts.translate_texts(direction.pipeline, sources, count)
+            return texts.translate_html(pipeline, sources)
+        return texts.translate_texts(pipeline, sources, count)
 
     found = await service.run(request, work, size)
     reply: dict[str, list[Any]] = {
@@ -80,8 +87,8 @@ async def translate(request: Request) -> Response:
     }
     if count:
         reply["alternatives"] = [each.alternatives for each in found]
-    if fields["source"] == _AUTO:
-        reply["detectedLanguage"] = [_assumed(direction.source)] * len(found)
+    if detected:
+        reply["detectedLanguage"] = list(map(_detected, detected))
     for problem in (problem for each in found for problem in each.problems):
         service.metrics.problems.labels(problem.kind).inc()
     return JSONResponse(reply if isinstance(given, list) else {x: y[0] for x, y in reply.items()})
@@ -124,22 +131,21 @@ async def download_file(request: Request) -> Response:
 
 
 async def detect(request: Request) -> Response:
-    """Name the only source language, which is what `source=auto` assumes."""
-    _required((await _fields(request))[0], "q")
-    return JSONResponse([_assumed(service_of(request).directions.only_source())])
+    """Name the language of `q`. For a text that is too short to tell, the confidence is 0."""
+    text = texts.prose_of(_required((await _fields(request))[0], "q"))
+    return JSONResponse(
+        [_detected(detection.detect(text, service_of(request).directions.languages))]
+    )
 
 
 async def languages(request: Request) -> Response:
     """List each language with its targets. Clients expect a target to be listed on its own too."""
     directions = service_of(request).directions
-    targets: dict[str, list[str]] = {code: [] for x in directions for code in (x.source, x.target)}
-    for source, target in dict.fromkeys((each.source, each.target) for each in directions):
-        targets[source].append(target)
+    targets: dict[str, dict[str, None]] = {ordinary_code(x): {} for x in directions.languages}
+    for source, own in directions.by_source.items():
+        targets[ordinary_code(source)] |= dict.fromkeys(map(ordinary_code, own))
     return JSONResponse(
-        [
-            {"code": code, "name": display_name(code), "targets": own}
-            for code, own in targets.items()
-        ]
+        [{"code": x, "name": display_name(x), "targets": list(own)} for x, own in targets.items()]
     )
 
 
@@ -147,7 +153,7 @@ async def settings(request: Request) -> Response:
     """What a client needs to know in order to show its form."""
     service = service_of(request)
     first, has_keys = service.directions[0], bool(service.access.keys)
-    codes = {"source": first.source, "target": first.target}
+    codes = {"source": ordinary_code(first.source), "target": ordinary_code(first.target)}
     return JSONResponse(
         {
             "apiKeys": has_keys,

@@ -76,7 +76,7 @@ class Service:
 
     def open(self, directions: Directions) -> None:
         """Start to answer, with directions that have been warmed up."""
-        schedulers = {direction.pipeline.model.engine.scheduler for direction in directions}
+        schedulers = {direction.pipeline.model.engine.scheduler for direction in directions.firsts}
         self.metrics.waiting.set_function(lambda: sum(each.waiting for each in schedulers))
         self._directions = directions
 

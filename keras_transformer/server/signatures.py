@@ -1,6 +1,7 @@
-"""The SavedModel's three signatures, with its outputs and statuses, on the server's own engines."""
+"""The SavedModel's signatures, with its outputs and statuses, on the server's own engines."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from keras_transformer.core.errors import InputError, collecting_warnings
 from keras_transformer.export import statuses
 from keras_transformer.export.statuses import NO_SCORE, OK
+from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.text import sentences, shielding
 from keras_transformer.translation import pairs
 from keras_transformer.translation.memory import Memory
@@ -15,6 +17,17 @@ from keras_transformer.translation.pipeline import translate_lines
 from keras_transformer.translation.runs import Pipeline
 
 Row = dict[str, Any]  # The outputs for one row of a request.
+
+
+class Served(NamedTuple):
+    """The server's directions, and the one that a request's address names."""
+
+    directions: Directions
+    own: Direction
+
+    def pipeline(self, direction: Direction | None = None) -> Pipeline:
+        """A direction's pipeline, which reads markup as text, as the SavedModel does."""
+        return replace((direction or self.own).pipeline, keeps_markup=False)
 
 
 def _screen(data: bytes) -> tuple[str, str]:
@@ -60,19 +73,47 @@ def _candidates(pipeline: Pipeline, rows: list[bytes]) -> list[Row]:
     return outputs
 
 
-def _translate(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
+def _best(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
     return [
         {"translation": row["translations"][0], "score": row["scores"][0], "status": row["status"]}
         for row in _candidates(pipeline, text)
     ]
 
 
-def _n_best(pipeline: Pipeline, text: list[bytes]) -> list[Row]:
-    return _candidates(replace(pipeline.for_whole_beams(), memory=Memory()), text)
+def _translate(served: Served, text: list[bytes]) -> list[Row]:
+    return _best(served.pipeline(), text)
 
 
-def _score(pipeline: Pipeline, source: list[bytes], target: list[bytes]) -> list[Row]:
-    model, rows, wanted = pipeline.model, [], []
+def _into(served: Served, text: list[bytes], target: list[bytes]) -> list[Row]:
+    return _between(served, text, [served.own.source.encode()] * len(text), target)
+
+
+def _between(
+    served: Served, text: list[bytes], source: list[bytes], target: list[bytes]
+) -> list[Row]:
+    groups = defaultdict(list)
+    for index, codes in enumerate(zip(source, target, strict=True)):
+        groups[codes].append(index)
+    rows = [{"translation": "", "score": NO_SCORE, "status": statuses.UNKNOWN_DIRECTION}] * len(
+        text
+    )
+    for codes, indices in groups.items():
+        try:
+            direction = served.directions.between(*(x.decode(errors="replace") for x in codes))
+        except InputError:
+            continue
+        found = _best(served.pipeline(direction), [text[index] for index in indices])
+        for index, row in zip(indices, found, strict=True):
+            rows[index] = row
+    return rows
+
+
+def _n_best(served: Served, text: list[bytes]) -> list[Row]:
+    return _candidates(replace(served.pipeline().for_whole_beams(), memory=Memory()), text)
+
+
+def _score(served: Served, source: list[bytes], target: list[bytes]) -> list[Row]:
+    model, rows, wanted = served.pipeline().model, [], []
     for (first, first_status), (second, second_status) in zip(
         map(_screen, source), map(_screen, target), strict=True
     ):
@@ -108,8 +149,11 @@ class Signature(NamedTuple):
     run: Callable[..., list[Row]]
 
 
+_OUTPUTS = ("translation", "score", "status")
 SIGNATURES = {
-    "serving_default": Signature(("text",), ("translation", "score", "status"), _translate),
+    "serving_default": Signature(("text",), _OUTPUTS, _translate),
+    "into": Signature(("text", "target"), _OUTPUTS, _into),
+    "between": Signature(("text", "source", "target"), _OUTPUTS, _between),
     "n_best": Signature(("text",), ("translations", "scores", "status"), _n_best),
     "score": Signature(("source", "target"), ("score", "status"), _score),
 }

@@ -1,5 +1,6 @@
 """Translating the texts and files of LibreTranslate's API. This runs in a request's thread."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from keras_transformer.translation.pipeline import review_lines, translate_lines
 from keras_transformer.translation.results import Result
 from keras_transformer.translation.runs import Pipeline
 
+_TAG = re.compile(r"</?[A-Za-z][^<>]*+>?")
+_CHARACTERS_TO_DETECT = 20_000
+
 
 class Translated(NamedTuple):
     """One text's translation."""
@@ -20,6 +24,11 @@ class Translated(NamedTuple):
     text: str
     problems: Sequence[Problem]
     alternatives: Sequence[str] = ()
+
+
+def prose_of(text: str) -> str:
+    """The start of a text without its tags, from which to detect its language."""
+    return _TAG.sub(" ", text[:_CHARACTERS_TO_DETECT])
 
 
 def translate_texts(pipeline: Pipeline, texts: list[str], alternatives: int) -> list[Translated]:

@@ -1,7 +1,6 @@
 """The routes of TF Serving's REST API: a model's status, and `:predict` by rows or by columns."""
 
 import base64
-from dataclasses import replace
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -15,16 +14,19 @@ from keras_transformer.server import reading
 from keras_transformer.server.directions import Direction
 from keras_transformer.server.reading import Fields
 from keras_transformer.server.service import service_of
-from keras_transformer.server.signatures import SIGNATURES, Row
+from keras_transformer.server.signatures import SIGNATURES, Row, Served
 
 _VERSION = "1"  # A served model has only this version.
 
 
 def _direction(request: Request) -> Direction:
-    named, name = service_of(request).directions.by_name(), request.path_params["name"]
+    named, name = service_of(request).directions.by_name, request.path_params["name"]
     if name not in named or request.path_params.get("version", _VERSION) != _VERSION:
+        models = ", ".join(each.model for each in service_of(request).directions.firsts)
         raise HTTPException(
-            404, f"Servable not found. This server has version {_VERSION} of: {', '.join(named)}."
+            404,
+            f"Servable not found. This server has version {_VERSION} of: {models}. "
+            "NAME-SOURCE-TARGET names one direction of a model.",
         )
     return named[name]
 
@@ -50,7 +52,7 @@ async def predict(request: Request) -> Response:
     columns = _columns(fields, signature.inputs)
 
     def work(_: Client) -> list[Row]:
-        return signature.run(replace(direction.pipeline, keeps_markup=False), *columns)
+        return signature.run(Served(service.directions, direction), *columns)
 
     rows = await service.run(request, work, len(body))
     if "instances" in fields:

@@ -9,9 +9,15 @@ from typing import TypeVar
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.languages import base_language, check_code, model_to_try
+from keras_transformer.core.languages import (
+    base_language,
+    check_code,
+    model_to_try,
+    ordinary_code,
+    target_label,
+)
 from keras_transformer.storage import converted_folder
-from keras_transformer.storage.converted_folder import ConvertedModel
+from keras_transformer.storage.converted_folder import TOKENIZER, ConvertedModel
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.published.importing import (
     import_model,
@@ -21,6 +27,8 @@ from keras_transformer.storage.published.importing import (
 from keras_transformer.storage.published.marian import without_padding_logit
 from keras_transformer.storage.published.repository import HUB, Repository, cached_config, commit_of
 from keras_transformer.storage.run_folder import find_model
+from keras_transformer.text.detection import AUTO
+from keras_transformer.text.tokenizer import Tokenizer
 
 Model = TypeVar("Model", StoredModel, ConvertedModel)
 _PUBLISHED_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin")
@@ -68,16 +76,50 @@ def open_model(
     target: str | None = None,
     prefix: str | None = None,
     with_weights: bool = True,
+    zero_shot: bool = False,
 ) -> StoredModel:
-    """Open a run, a model folder or a published model, and check its languages."""
+    """Open a run, a model folder or a published model, and check its languages.
+
+    If no language is given, a multilingual model may be left without a direction.
+    """
+    _check_codes(source, target)
+    if is_published(place := located(name)):
+        model = import_model(os.fspath(name), source, target, False, prefix, with_weights=False)
+        is_chosen = not model.tokenizer.directions
+    else:
+        model, is_chosen = StoredModel.read(_model_folder(place), with_weights), False
+        model = dataclasses.replace(model, tokenizer=model.tokenizer.with_prefix(prefix))
+    if not is_chosen:
+        model, tokenizer = _in_direction(name, model, model.tokenizer, source, target, zero_shot)
+        model = dataclasses.replace(model, tokenizer=tokenizer)
+    return read_weights(name, model) if with_weights and not model.weights else model
+
+
+def open_converted(
+    folder: Path,
+    source: str | None = None,
+    target: str | None = None,
+    prefix: str | None = None,
+    zero_shot: bool = False,
+) -> tuple[ConvertedModel, Tokenizer]:
+    """Like `open_model`, but for the description and the tokenizer of a CTranslate2 export."""
+    _check_codes(source, target)
+    model = ConvertedModel.read(folder)
+    try:
+        tokenizer = Tokenizer.load(folder / TOKENIZER)
+    except InputError as error:
+        raise ConvertedModel.damage_error(folder, f"{TOKENIZER} is damaged") from error
+    return _in_direction(folder, model, tokenizer.with_prefix(prefix), source, target, zero_shot)
+
+
+def _check_codes(source: str | None, target: str | None) -> None:
     for option, code in (("--source", source), ("--target", target)):
+        if code == AUTO:
+            raise InputError(
+                f"Only the source of a translation can be {AUTO}. Give {option} a code."
+            )
         if code is not None:
             check_code(option, code)
-    if is_published(place := located(name)):
-        return import_model(os.fspath(name), source, target, False, prefix, with_weights)
-    model = StoredModel.read(_model_folder(place), with_weights)
-    model = with_languages(name, model, source, target)
-    return dataclasses.replace(model, tokenizer=model.tokenizer.with_prefix(prefix))
 
 
 def read_weights(name: files.PathLike, model: StoredModel) -> StoredModel:
@@ -98,7 +140,32 @@ def fingerprint(name: files.PathLike) -> str:
     return " ".join(f"{path.name}={files.sha256(path)}" for path in paths if path.is_file())
 
 
-def with_languages(
+def _in_direction(
+    name: files.PathLike,
+    model: Model,
+    tokenizer: Tokenizer,
+    source: str | None,
+    target: str | None,
+    zero_shot: bool,
+) -> tuple[Model, Tokenizer]:
+    """The model and its tokenizer for the direction asked for. The model's own fills any gap."""
+    tokenizer = tokenizer.with_zero_shot() if zero_shot else tokenizer
+    if not (directions := tokenizer.directions):
+        return _with_languages(name, model, source, target), tokenizer
+    if not (source or target or model.target):
+        return model, tokenizer
+    try:
+        source, target, *_ = directions.route(source or model.source, target or model.target, name)
+    except InputError:
+        source, target, *_ = directions.route(source, target, name)
+    own = tokenizer.in_direction(source, target)
+    # The stored length ratio is that of the model's own direction.
+    is_own = model.target and own.extension == tokenizer.extension and source == model.source
+    ratio = model.length_ratio if is_own else None
+    return dataclasses.replace(model, source=source, target=target, length_ratio=ratio), own
+
+
+def _with_languages(
     name: files.PathLike, model: Model, source: str | None, target: str | None
 ) -> Model:
     """Fill in the languages that the model does not record. Raise if it records different ones."""
@@ -112,23 +179,38 @@ def with_languages(
     return dataclasses.replace(model, source=model.source or source, target=model.target or target)
 
 
-def language_pairs(name: files.PathLike) -> list[tuple[str, str]]:
-    """The (source, target) pairs that a model declares."""
+def language_pairs(name: files.PathLike, zero_shot: bool = False) -> list[tuple[str, str]]:
+    """The (source, target) pairs that a model declares. Any default direction comes first."""
     if is_published(name := located(name)):
         return published_pairs(os.fspath(name))
-    is_export = ConvertedModel.is_in(name)
-    model = ConvertedModel.read(Path(name)) if is_export else open_model(name, with_weights=False)
-    return [(model.source, model.target)] if model.source and model.target else []
+    model, tokenizer = described(name, zero_shot=zero_shot)
+    own = [(model.source, model.target)] if model.source and model.target else []
+    offered = tokenizer.directions.offered() if tokenizer.directions else []
+    return [*own, *(x for x in offered if [x] != [tuple(map(ordinary_code, y)) for y in own])]
 
 
-def languages_of(
-    name: files.PathLike, source: str | None, target: str | None, prefix: str | None
+def described(
+    name: files.PathLike,
+    source: str | None = None,
+    target: str | None = None,
+    prefix: str | None = None,
+    zero_shot: bool = False,
+) -> tuple[StoredModel | ConvertedModel, Tokenizer]:
+    """Any kind of model as these options would open it, and its tokenizer. No weights are read."""
+    if ConvertedModel.is_in(place := located(name)):
+        return open_converted(Path(place), source, target, prefix, zero_shot)
+    model = open_model(name, source, target, prefix, False, zero_shot)
+    return model, model.tokenizer
+
+
+def any_direction_into(
+    name: files.PathLike, target: str | None, prefix: str | None, zero_shot: bool
 ) -> tuple[str | None, str | None]:
-    """The languages that a model would translate with these options. No weights are read."""
-    if ConvertedModel.is_in(name := located(name)):
-        converted = with_languages(name, ConvertedModel.read(Path(name)), source, target)
-        return converted.source, converted.target
-    model = open_model(name, source, target, prefix, with_weights=False)
+    """A direction in which to open a model whose source will be detected."""
+    pairs = language_pairs(name, zero_shot)
+    label = target and target_label(target, list(dict.fromkeys(own for _, own in pairs)))
+    source = next((source for source, own in pairs if own == label), None)
+    model, _ = described(name, source, target, prefix, zero_shot)
     return model.source, model.target
 
 
@@ -149,11 +231,15 @@ def open_to_train(
 
 
 def open_ensemble(
-    names: Sequence[files.PathLike], source: str | None, target: str | None, prefix: str | None
+    names: Sequence[files.PathLike],
+    source: str | None,
+    target: str | None,
+    prefix: str | None,
+    zero_shot: bool = False,
 ) -> list[tuple[files.PathLike, StoredModel]]:
     """Open the models of an ensemble, as (name, model) pairs. They must share one vocabulary."""
     places = [x if is_published(x) else _model_folder(x) for x in map(located, names)]
-    models = [(place, open_model(place, source, target, prefix)) for place in places]
+    models = [(x, open_model(x, source, target, prefix, zero_shot=zero_shot)) for x in places]
     for place, model in models[1:]:
         if bytes(model.tokenizer) != bytes(models[0][1].tokenizer):
             raise InputError(

@@ -16,7 +16,7 @@ from keras_transformer.core.errors import InputError
 from keras_transformer.storage.weight_shapes import check_embedding_shape, check_shapes
 from keras_transformer.text.tokenizer import Tokenizer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "weights.safetensors", "tokenizer.model"
 _REMEDY = "Copy the model folder again, or use another checkpoint."
 
@@ -34,7 +34,11 @@ class UserClass(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredModel:
-    """The content of a model folder. No other class knows the folder's files."""
+    """The content of a model folder. No other class knows the folder's files.
+
+    A multilingual model has its directions in its tokenizer. Its `source` and `target` are the
+    direction to take if a user names none, and may be None.
+    """
 
     config: TransformerConfig
     weights: Arrays
@@ -129,12 +133,17 @@ class StoredModel:
         """Write the three files into an existing folder."""
         write_arrays(folder / _WEIGHTS, self.weights)
         self.tokenizer.save(folder / _TOKENIZER)
+        architecture = dict(vars(self.config))
+        if not self.config.fairseq:
+            del architecture["fairseq"]
+        # Version 4 is written only where a release that reads version 3 would translate wrongly.
+        needs_a_direction = self.tokenizer.directions and not self.target
         record: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if self.config.fairseq or needs_a_direction else 3,
             "source": self.source,
             "target": self.target,
             "trained_on_synthetic_text": self.synthetic,
-            "architecture": vars(self.config),
+            "architecture": architecture,
             "search": dataclasses.asdict(self.search),
             "sha256": {name: files.sha256(folder / name) for name in (_WEIGHTS, _TOKENIZER)},
         }

@@ -15,6 +15,7 @@ from keras_transformer.core.errors import InputError, warn
 from keras_transformer.storage.model_folder import StoredModel
 
 FORMAT_VERSION = 1
+_TEST_FILES = ("source", "reference", "translation")
 
 
 class RunFolder:
@@ -32,10 +33,6 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.learning_curve = self.path / "learning_curve.png"
         self.samples = self.path / "samples.txt"
-        self.test_sources = self.path / "test.source.txt"
-        self.test_references = self.path / "test.reference.txt"
-        self.test_translations = self.path / "test.translation.txt"
-        self.test_files = self.test_sources, self.test_references, self.test_translations
         self._checkpoints, self._lock = self.path / "checkpoints", self.path / ".lock"
 
     def __str__(self) -> str:
@@ -58,6 +55,15 @@ class RunFolder:
         remedy = "Restore it, or choose another --output."
         return files.read_json(self.settings, FORMAT_VERSION, remedy)
 
+    def test_files(self, direction: str = "") -> list[Path]:
+        """The test set's sources, references and translations. A multilingual run has several."""
+        stem = f"test.{direction}" if direction else "test"
+        return [self.path / f"{stem}.{x}.txt" for x in _TEST_FILES]
+
+    def written_test_files(self) -> list[Path]:
+        """Those that exist, in any direction."""
+        return sorted(path for x in _TEST_FILES for path in self.path.glob(f"test*.{x}.txt"))
+
     @staticmethod
     def read_test_file(path: Path) -> list[str]:
         """The lines of one of `test_files`, exactly as they were written."""
@@ -67,7 +73,7 @@ class RunFolder:
         """Copy the final model and move its results to a new numbered folder, and return that."""
         places = (self.path / "earlier" / str(number) for number in itertools.count(1))
         place = next(each for each in places if not each.exists())
-        results = [path for path in (self.results, *self.test_files) if path.exists()]
+        results = [path for path in (self.results, *self.written_test_files()) if path.exists()]
         with files.atomic_folder(place) as scratch:
             shutil.copytree(self.final_model, scratch / self.final_model.name)
             for path in results:

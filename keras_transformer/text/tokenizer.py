@@ -1,10 +1,10 @@
 """The joint byte-pair vocabulary (section 5.1), through SentencePiece."""
 
+import copy
+import dataclasses
 import functools
-import io
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,13 @@ import sentencepiece
 from keras_transformer.core import files
 from keras_transformer.core.errors import InputError, check_counts
 from keras_transformer.core.tokens import END_ID, PAD_ID, START_ID, UNKNOWN_ID
-from keras_transformer.text import packing, vocabulary
+from keras_transformer.text import learning, packing, vocabulary
+from keras_transformer.text.directions import Directions
 
 Ids = list[int]
 _RESERVED_IDS = (PAD_ID, UNKNOWN_ID, START_ID, END_ID)
 
-# SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. These rules,
-# stored in the model, escape U+2581 as two Unicode noncharacters. All other text comes back
-# unchanged.
-_ESCAPES = {"2581": "FDD0 FDD1", "FDD0": "FDD0 FDD0"}
-# The makers of the classic OPUS-MT models replaced these signs before training.
+# The makers of the classic OPUS-MT models, M2M100 and NLLB replaced these signs before training.
 _PLAIN_PUNCTUATION = dict.fromkeys("’‘‚", "'") | dict.fromkeys("“”„«»", '"') | {"—": "-", "–": "-"}
 
 
@@ -60,7 +57,7 @@ class Tokenizer:
 
     A tokenizer made by `train` can encode any text without loss. A published model's tokenizer may
     lack a piece for some characters, and may encode sources differently from targets: see
-    `encode_sources`.
+    `encode_sources`. That of a multilingual model adds the tags of one of its `directions`.
 
     Args:
         model: The bytes of a SentencePiece model that reserves those ids.
@@ -72,18 +69,25 @@ class Tokenizer:
     """
 
     def __init__(self, model: bytes) -> None:
-        self._model = model
+        self._model, self._stored_extension = model, vocabulary.Extension.read(model)
         self._processor = ours = _processor_for(model)
-        self.extension = vocabulary.Extension.read(model)
+        self._adopt(self._stored_extension)
+        table = self.extension.directions
+        self.directions = Directions.from_json(table) if table else None
+        self._in_directions: dict[tuple[str | None, str | None], Tokenizer] = {}
         source_model = self.extension.source_model
         self._source_processor = _processor_for(source_model) if source_model else ours
-        self.prefix_ids: Ids = ours.piece_to_id(self.extension.prefix.split())
         reserved = (ours.pad_id(), ours.unk_id(), ours.bos_id(), ours.eos_id())
         if reserved != _RESERVED_IDS:
             raise InputError(
                 f"The SentencePiece model has pad, unk, bos and eos ids {reserved}. Train it "
                 "with pad_id=0, unk_id=1, bos_id=2, eos_id=3, or use Tokenizer.train."
             )
+
+    def _adopt(self, extension: vocabulary.Extension) -> None:
+        self.extension = extension
+        self.prefix_ids = self.ids_of(extension.prefix)
+        self.target_tag_ids = self.ids_of(extension.target_tag)
 
     @classmethod
     def train(
@@ -97,7 +101,7 @@ class Tokenizer:
         if not sentences:
             raise InputError("There is no text to learn a vocabulary from.")
         try:
-            return cls(_train_sentencepiece(sentences, vocabulary_size, exact))
+            return cls(learning.learn(sentences, vocabulary_size, exact))
         except RuntimeError as error:
             if most := re.search(r"too high.*<= (\d+)", str(error)):
                 advice = f"too large for this text. Set it to at most {most[1]}, or add text"
@@ -134,7 +138,7 @@ class Tokenizer:
     def save(self, path: files.PathLike) -> None:
         """Write a SentencePiece model file."""
         with files.atomic_path(Path(path)) as scratch:
-            scratch.write_bytes(self._model)
+            scratch.write_bytes(bytes(self))
 
     def with_prefix(self, prefix: str | None) -> "Tokenizer":
         """A tokenizer that puts `prefix` before each source. None keeps the present prefix."""
@@ -145,10 +149,57 @@ class Tokenizer:
         ids = self._processor.piece_to_id(pieces)
         if UNKNOWN_ID in ids or max(ids, default=0) >= self.vocabulary_size:
             raise InputError(f"--prefix {prefix!r} has characters that the model lacks. Reword it.")
-        model = vocabulary.parse(self._model)
-        model.DiscardUnknownFields()  # This drops the present extension.
-        extension = self.extension._replace(prefix=" ".join(pieces), keeps_lines_whole=True)
-        return Tokenizer(extension.add_to(model.SerializeToString()))
+        if self.tags_the_decoder:
+            raise InputError("This model only translates, and has no prefix. Leave out --prefix.")
+        return self._with(prefix=" ".join(pieces), keeps_lines_whole=True, directions="")
+
+    def with_directions(self, directions: Directions) -> "Tokenizer":
+        """A tokenizer with this table, and with a new id for each tag that this one lacks."""
+        lacking = [x for x in directions.tags if self._processor.piece_to_id(x) == UNKNOWN_ID]
+        changes = {"prefix": "", "target_tag": "", "keeps_lines_whole": False}
+        extended = self.with_pieces(lacking, are_tags=True)
+        return Tokenizer._with(extended, directions=directions.to_json(), **changes)
+
+    def with_zero_shot(self) -> "Tokenizer":
+        """A tokenizer that also takes the directions that its model has not learned."""
+        if not self.directions:
+            return self
+        return self._with(directions=dataclasses.replace(self.directions, zero_shot=True).to_json())
+
+    def with_pieces(self, symbols: Sequence[str], are_tags: bool = False) -> "Tokenizer":
+        """A tokenizer with a piece for each symbol. The other pieces keep their ids."""
+        if not symbols:
+            return self
+        how, extension = (symbols, self.vocabulary_size, are_tags), self.extension
+        target, new_size = vocabulary.with_symbols(self._model, *how)
+        if extension.source_model:
+            source, _ = vocabulary.with_symbols(extension.source_model, *how)
+            extension = extension._replace(source_model=source)
+        if extension.vocabulary_size:
+            extension = extension._replace(vocabulary_size=new_size)
+        return Tokenizer(extension.add_to(target))
+
+    def _with(self, **changes: Any) -> "Tokenizer":
+        extension = self.extension._replace(**changes)
+        return Tokenizer(extension.add_to(vocabulary.without_extension(self._model)))
+
+    def in_direction(self, source: str | None, target: str | None) -> "Tokenizer":
+        """The tokenizer that adds this direction's tags. That of a bilingual model adds none."""
+        keeps_its_own = not (source or target) and (self.prefix_ids or self.target_tag_ids)
+        if not self.directions or keeps_its_own:
+            return self
+        if (source, target) not in self._in_directions:
+            route = self.directions.route(source, target)
+            other = copy.copy(self)  # All directions share the SentencePiece models.
+            tags: dict[str, Any] = {"prefix": route.prefix, "target_tag": route.target_tag}
+            Tokenizer._adopt(other, self.extension._replace(**tags))
+            self._in_directions[source, target] = other
+        return self._in_directions[source, target]
+
+    @property
+    def tags_the_decoder(self) -> bool:
+        """Whether each translation starts with a tag for its language, as in M2M100."""
+        return bool(self.directions and self.directions.tags_the_decoder)
 
     def splits_sentences(self, asked: bool | None, model_reads_lines_whole: bool) -> bool:
         """Whether to split lines. The default is yes, unless the model or prefix forbids it."""
@@ -156,7 +207,15 @@ class Tokenizer:
         return not needs_them_whole if asked is None else asked
 
     def __bytes__(self) -> bytes:
-        return self._model
+        if self.extension == self._stored_extension:
+            return self._model
+        return self.extension.add_to(vocabulary.without_extension(self._model))
+
+    @property
+    def maps_pieces_to_ids(self) -> bool:
+        """Whether SentencePiece's own ids would be wrong, so that each piece is looked up."""
+        is_whole = self.vocabulary_size == self._processor.get_piece_size()
+        return bool(self.extension.source_model) or not is_whole
 
     @property
     def vocabulary_size(self) -> int:
@@ -175,7 +234,7 @@ class Tokenizer:
 
     @functools.cached_property
     def plain_punctuation(self) -> dict[bool, dict[str, str]]:
-        """The typographic signs that a Marian model does not know, with what it reads instead.
+        """The typographic signs that the model does not know, with what it reads instead.
 
         The key is True for sources and False for targets.
         """
@@ -183,7 +242,7 @@ class Tokenizer:
             is_source: {
                 sign: plain
                 for sign, plain in _PLAIN_PUNCTUATION.items()
-                if self.extension.source_model
+                if (self.extension.source_model or self.tags_the_decoder)
                 and UNKNOWN_ID in self._encode(processor, [sign])[0]
                 and UNKNOWN_ID not in self._encode(processor, [plain])[0]
             }
@@ -204,6 +263,10 @@ class Tokenizer:
         rows = self._encode(self._source_processor, self._plain(sentences, True))
         return [self.prefix_ids + ids for ids in rows] if self.prefix_ids else rows
 
+    def encode_labels(self, sentences: Sequence[str]) -> list[Ids]:
+        """Like `encode`, but with any tag that starts a translation, as training needs them."""
+        return [self.target_tag_ids + ids for ids in self.encode(sentences)]
+
     def encode_with_dropout(
         self, sentences: Sequence[str], rate: float, seed: int, are_sources: bool
     ) -> list[Ids]:
@@ -213,11 +276,11 @@ class Tokenizer:
         sentences = self._plain(sentences, are_sources)
         # The seed makes sampling repeatable only on a single thread.
         rows = self._encode(processor, sentences, enable_sampling=True, alpha=rate, num_threads=1)
-        return [self.prefix_ids * are_sources + ids for ids in rows]
+        return [(self.prefix_ids if are_sources else self.target_tag_ids) + ids for ids in rows]
 
     def _encode(self, processor: Any, sentences: list[str], **options: Any) -> list[Ids]:
         options.setdefault("num_threads", min(os.cpu_count() or 1, 1 + len(sentences) // 256))
-        if not self.extension.source_model:
+        if not self.maps_pieces_to_ids:
             return processor.encode(sentences, add_eos=True, **options)
         # Look ids up by the pieces' text, because a character that one language's model does not
         # know may be a piece of the other's.
@@ -230,19 +293,13 @@ class Tokenizer:
         processor = self._source_processor if is_source else self._processor
         return processor.encode(self._plain([sentence], is_source)[0], out_type=str)
 
-    @functools.cached_property
+    @property
     def source_piece_costs(self) -> dict[str, int]:
         """A cost for each piece, in id order, that is higher for pieces that are rare in sources.
 
         The cost is 100 + 10 ln(rank), where the piece with the highest score has rank 1.
         """
-        processor = self._source_processor
-        ids = list(range(processor.get_piece_size()))
-        scores = np.array(processor.get_score(ids))
-        order = np.argsort(np.where(processor.is_byte(ids), np.inf, -scores), kind="stable")
-        costs = 100 + (10 * np.log1p(np.argsort(order))).astype(int)
-        costs[UNKNOWN_ID] = costs.max()
-        return dict(zip(processor.id_to_piece(ids), costs.tolist(), strict=True))
+        return _piece_costs(self._source_processor)
 
     def join(self, pieces: Sequence[str]) -> str:
         """Join pieces, as `split` returns them, into text."""
@@ -256,6 +313,14 @@ class Tokenizer:
         """The piece that each id stands for."""
         return [self._processor.id_to_piece(int(each)) for each in ids]
 
+    def ids_of(self, pieces: str) -> Ids:
+        """The ids of pieces that are separated by spaces."""
+        return [self._processor.piece_to_id(piece) for piece in pieces.split()]
+
+    def controls(self) -> Ids:
+        """The ids that stand for no text, such as the end token and the languages' tags."""
+        return list(filter(self._processor.is_control, range(self.vocabulary_size)))
+
     def encode_pairs(
         self, sources: Sequence[str], targets: Sequence[str], *, pack_to: int | None = None
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -265,7 +330,7 @@ class Tokenizer:
         That leaves almost no padding. The inputs then include each token's sentence number.
         """
         check_counts(pack_to=pack_to)
-        source_ids, labels = self.encode_sources(sources), self.encode(targets)
+        source_ids, labels = self.encode_sources(sources), self.encode_labels(targets)
         if len(source_ids) != len(labels):
             raise InputError(f"There are {len(source_ids)} sources but {len(labels)} targets.")
         if pack_to:
@@ -301,32 +366,11 @@ def _processor_for(model: bytes) -> sentencepiece.SentencePieceProcessor:
     return processor
 
 
-def _train_sentencepiece(sentences: list[str], vocabulary_size: int, exact: bool) -> bytes:
-    output = io.BytesIO()
-    with tempfile.TemporaryDirectory() as folder:
-        escape, unescape = Path(folder, "escape.tsv"), Path(folder, "unescape.tsv")
-        escape.write_text("".join(f"{plain}\t{code}\n" for plain, code in _ESCAPES.items()))
-        unescape.write_text("".join(f"{code}\t{plain}\n" for plain, code in _ESCAPES.items()))
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sentences),
-            model_writer=output,
-            model_type="bpe",
-            vocab_size=vocabulary_size,
-            hard_vocab_limit=exact,
-            byte_fallback=True,
-            character_coverage=0.9999,
-            normalization_rule_tsv=str(escape),
-            denormalization_rule_tsv=str(unescape),
-            remove_extra_whitespaces=False,
-            pad_id=PAD_ID,
-            unk_id=UNKNOWN_ID,
-            bos_id=START_ID,
-            eos_id=END_ID,
-            minloglevel=2,
-        )
-    # The model holds the compiled rules. Clear the paths of their temporary files, so that training
-    # on the same text always gives the same bytes.
-    model = vocabulary.parse(output.getvalue())
-    model.normalizer_spec.ClearField("normalization_rule_tsv")
-    model.denormalizer_spec.ClearField("normalization_rule_tsv")
-    return model.SerializeToString()
+@functools.lru_cache(maxsize=8)
+def _piece_costs(processor: sentencepiece.SentencePieceProcessor) -> dict[str, int]:
+    ids = list(range(processor.get_piece_size()))
+    scores = np.array(processor.get_score(ids))
+    order = np.argsort(np.where(processor.is_byte(ids), np.inf, -scores), kind="stable")
+    costs = 100 + (10 * np.log1p(np.argsort(order))).astype(int)
+    costs[UNKNOWN_ID] = costs.max()
+    return dict(zip(processor.id_to_piece(ids), costs.tolist(), strict=True))

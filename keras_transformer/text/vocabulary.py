@@ -16,10 +16,11 @@ _TYPES = ModelProto.SentencePiece
 RESERVED = ("<pad>", "<unk>", "<s>", "</s>")
 # SentencePiece reserves field numbers from 200 on for extensions, and ignores such fields.
 _FIRST_EXTENSION = 200
+_LOWEST_SCORE = -1e9
 
 
 class Extension(NamedTuple):
-    """The extra settings of a published tokenizer, stored inside its SentencePiece model file.
+    """The extra settings of a tokenizer, stored inside its SentencePiece model file.
 
     A field that is empty or 0 is absent. The order of the fields is part of the stored format.
     """
@@ -29,6 +30,8 @@ class Extension(NamedTuple):
     vocabulary_size: int = 0  # Pieces from this id on are unknown to the model.
     length_ratio: int = 0  # A translation may need this many tokens for each source token.
     keeps_lines_whole: bool = False  # A user set the prefix, so the task may need whole lines.
+    directions: str = ""  # The table of a multilingual model, in JSON.
+    target_tag: str = ""  # The piece that starts each translation.
 
     @classmethod
     def read(cls, model: bytes) -> "Extension":
@@ -91,12 +94,26 @@ def renumbered(model: Model, pieces: Sequence[str], controls: Sequence[str] = ()
             result.pieces.add(
                 piece=piece, type=_TYPES.CONTROL if is_control(piece) else _TYPES.UNUSED
             )
+            # BPE merges into an unused piece too, and undoes that at the end. If the merge came
+            # first, it would take characters from the merges that should happen.
+            if model.trainer_spec.model_type == model.trainer_spec.BPE and not is_control(piece):
+                result.pieces[-1].score = _LOWEST_SCORE
     return result.SerializeToString()
 
 
-def with_symbols(data: bytes, symbols: Sequence[str], size: int) -> tuple[bytes, int]:
+def without_extension(data: bytes) -> bytes:
+    """A serialized model without any `Extension`."""
+    model = parse(data)
+    model.DiscardUnknownFields()
+    return model.SerializeToString()
+
+
+def with_symbols(
+    data: bytes, symbols: Sequence[str], size: int, are_tags: bool = False
+) -> tuple[bytes, int]:
     """Make each symbol a piece that is always split off, and that the normaliser leaves alone.
 
+    Tags become control tokens instead, which no text encodes to and which no search writes.
     The first `size` pieces keep their ids, and the new ones follow them. Returns the model without
     any `Extension`, and the number of pieces up to the last new one.
     """
@@ -110,7 +127,7 @@ def with_symbols(data: bytes, symbols: Sequence[str], size: int) -> tuple[bytes,
     del result.pieces[:]
     for piece in order | dict.fromkeys(pieces):
         if piece in wanted:
-            result.pieces.add(piece=piece, type=_TYPES.USER_DEFINED)
+            result.pieces.add(piece=piece, type=_TYPES.CONTROL if are_tags else _TYPES.USER_DEFINED)
         else:
             result.pieces.append(pieces[piece])
     return result.SerializeToString(), len(order)

@@ -39,14 +39,22 @@ class FinishedRun:
         model = StoredModel.read(folder.final_model)
         self.parameters = sum(values.size for values in model.weights.values())
         self.vocabulary = bytes(model.tokenizer)
-        self.target = record["options"]["target"]
+        target = record["options"]["target"]
+        self.target = target if isinstance(target, str) else target[0]
         self.seeds = [record["options"].get(name) for name in SEEDS]
         self.settings = self._settings(record, model)
         self.valid_fingerprint = record["fixed"]["valid"]
         results["valid_perplexity"] = math.exp(results["valid_loss"])
         self.scores = {name: results[name] for name in SCORES if name in results}
+        # The test of significance takes the sentences of all directions as one test set.
+        tested = [x for x, own in results.get("directions", {"": results}).items() if "bleu" in own]
         self.sources, self.references, self.translations = (
-            folder.read_test_file(path) if "bleu" in results else [] for path in folder.test_files
+            [
+                line
+                for name in tested
+                for line in folder.read_test_file(folder.test_files(name)[side])
+            ]
+            for side in range(3)
         )
         self.names = {**record["data"], "initial_model": record["options"].get("initial_model")}
 

@@ -11,7 +11,7 @@ from keras_transformer.core.languages import Languages, base_language
 from keras_transformer.core.presets import Regime
 from keras_transformer.core.tokens import UNKNOWN_ID
 from keras_transformer.formats.python_corpus import as_corpus
-from keras_transformer.storage.loading import language_pairs
+from keras_transformer.storage.loading import described, is_published, language_pairs
 from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.settings import TrainingSettings
@@ -20,13 +20,16 @@ _MAY_CHANGE = ("dropout", "attention_dropout", "max_length")
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 30, 20_000
 _RATE_PER_WEIGHT, _LORA_FACTOR = 2e-3, 3
 _NEW_PIECE_NOISE = 0.5
+_MOST_PAIRS_TO_TRY = 100
 
 
 def with_languages(settings: TrainingSettings) -> TrainingSettings:
     """Fill in missing languages with the only pair that both the model and the text have."""
-    asked = settings.source, settings.target
-    if all(asked) or not settings.initial_model:
+    if (settings.source and settings.target) or not settings.initial_model:
         return settings
+    if len(settings.directions) > 1:
+        raise InputError("Pass both --source and --target to train several directions.")
+    asked = settings.directions[0]
     offered = language_pairs(settings.initial_model)
     pairs = [
         Languages(asked[0] or pair[0], asked[1] or pair[1])
@@ -35,11 +38,15 @@ def with_languages(settings: TrainingSettings) -> TrainingSettings:
             not x or base_language(x) == base_language(y) for x, y in zip(asked, pair, strict=True)
         )
     ]
-    if len(pairs) > 1:
+    if len(pairs) > 1 and not is_published(settings.initial_model):
+        model, _ = described(settings.initial_model)
+        pairs = pairs[:1] if pairs[0] == offered[0] and model.target else pairs  # Its default.
+    if 1 < len(pairs) <= _MOST_PAIRS_TO_TRY:
         pairs = _those_in_the_text(pairs, settings)
     if len(pairs) != 1:
-        listed = ", ".join(map(" to ".join, offered))
-        hint = f": --initial-model translates {listed}" if offered else ", such as en and de"
+        hint = ", such as en and de"
+        if 0 < len(offered) <= _MOST_PAIRS_TO_TRY:
+            hint = f": --initial-model translates {', '.join(map(' to '.join, offered))}"
         raise InputError(f"Pass --source and --target{hint}.")
     return dataclasses.replace(settings, **pairs[0]._asdict())
 

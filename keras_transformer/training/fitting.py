@@ -48,7 +48,11 @@ class Fitter:
     ) -> None:
         self._plan, self._cluster = plan, cluster
         settings, regime = plan.settings, plan.regime
-        shares = list(plan.mixture.values())
+        shares = plan.corpora.shares([corpus.pairs for corpus in corpora])
+        if plan.is_multilingual:
+            # A direction's share is one of target tokens, and its rows may be less full.
+            rows_per_token = (len(corpus.rows) / corpus.target_tokens for corpus in corpora)
+            shares = [x * y for x, y in zip(shares, rows_per_token, strict=True)]
         data_seed = settings.seed if settings.data_seed is None else settings.data_seed
         self.rows = Mixture(corpora, shares, regime.tokens_per_step, data_seed)
         self.tokens_per_step = self.rows.tokens_per_step

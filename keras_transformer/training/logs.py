@@ -74,15 +74,21 @@ class Logs:
         figure = Figure(figsize=(9, 3.5), layout="constrained")
         figure.suptitle(self._title)
         losses, bleu = figure.subplots(1, 2)
-        for axes, column, label in (
-            (losses, "loss", "training (smoothed labels, dropout)"),
-            (losses, "valid_loss", "validation"),
-            (bleu, "valid_bleu", "validation"),
+        for axes, column, color, label in (
+            (losses, "loss", "C0", "training (smoothed labels, dropout)"),
+            (losses, "valid_loss", "C1", "validation"),
+            (bleu, "valid_bleu", "C1", "validation"),
         ):
             values = {row["step"]: row[column] for row in history if row[column] is not None}
-            axes.plot(list(values), list(values.values()), ".-", label=label)
+            axes.plot(list(values), list(values.values()), ".-", color=color, label=label)
+        for axes, name in ((losses, "valid_loss_"), (bleu, "valid_bleu_")):
+            columns = dict.fromkeys(x for row in history for x in row if x.startswith(name))
+            for number, column in enumerate(columns):
+                values = {row["step"]: row[column] for row in history if column in row}
+                style = {"color": f"C{2 + number % 8}", "linewidth": 0.8}
+                axes.plot(list(values), list(values.values()), label=column[len(name) :], **style)
         losses.set(xlabel="step", ylabel="loss per token")
         bleu.set(xlabel="step", ylabel="validation sacreBLEU, greedy")
-        losses.legend()
+        losses.legend(fontsize="small", ncols=1 + len(losses.lines) // 10)
         with files.atomic_path(self._folder.learning_curve) as scratch:
             figure.savefig(scratch, format="png")

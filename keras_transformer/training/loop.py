@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import signal
+import statistics
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from keras_transformer.training.plan import Plan
 from keras_transformer.training.preparation import Texts, prepared_corpora
 from keras_transformer.training.starting import check_same_code, describe_model, initial_weights
 from keras_transformer.training.user_callbacks import UserCallbacks
-from keras_transformer.training.validation import Figures, Validator
+from keras_transformer.training.validation import Figures, Samples, Validator
 from keras_transformer.translation.translator import Translator
 
 _SAMPLES = 5
@@ -41,7 +42,7 @@ class TrainingLoop:
         self._plan, self._settings = plan, plan.settings
         self._measure = Measure.parse(plan.settings.best_by)
         self._folder, self._cluster = plan.folder, cluster
-        self._texts = texts or Texts([], [])
+        self._texts = texts or Texts({}, {})
         if not self._folder.settings.exists():
             raise InputError(f"This worker cannot see {self._folder}. Use a shared file system.")
         tokenizer = Tokenizer.load(self._folder.tokenizer)
@@ -49,14 +50,14 @@ class TrainingLoop:
             self._initial_pieces = plan.initial_model.config.vocabulary_size
             plan.initial_model = fine_tuning.with_tokenizer(plan.initial_model, tokenizer)
         corpora, self._valid = prepared_corpora(plan, tokenizer)
-        self._regime, self._pairs = plan.regime, sum(corpus.pairs for corpus in corpora)
+        self._regime, self._sizes = plan.regime, [corpus.pairs for corpus in corpora]
         self._ends_with_best = plan.has_fine_tuning_regime and plan.regime.average_last == 1
         config = dataclasses.replace(plan.config, vocabulary_size=tokenizer.vocabulary_size)
         announce("Building the model")
         self._fitter = Fitter(plan, config, cluster, computation, corpora)
         self._model_metadata = describe_model(plan, self._fitter.model, tokenizer, corpora[0])
         self._callbacks = plan.code.callbacks if cluster.is_chief else ()
-        self._validator = Validator(self._texts.valid, plan.settings.target)
+        self._validator = Validator(self._texts.valid)
         announce(
             f"Model       {self._fitter.model.count_params():,} parameters; "
             f"{self._fitter.tokens_per_step:,.0f} tokens a step in {self._fitter.shape.describe()}"
@@ -98,7 +99,8 @@ class TrainingLoop:
             )
             self._fitter.set_weights(weights)
             self._cluster.on_chief(lambda: validation.write_initial(self._folder, sentences, found))
-        announce(f"Before fine-tuning: {validation.describe(figures)}")
+        each = validation.describe_each(figures, self._valid)
+        announce(f"Before fine-tuning: {validation.describe(figures)}{each}")
         return figures
 
     def _validate(self, model: StoredModel) -> Figures:
@@ -107,14 +109,18 @@ class TrainingLoop:
         BLEU is computed only when fine-tuning.
         """
         announce("Computing the validation loss")
-        valid_loss = self._fitter.validation_loss(self._valid)
-        bleu = self._validator.bleu(model)[0] if self._settings.initial_model else None
-        return {"valid_loss": valid_loss, "valid_bleu": bleu}
+        figures = self._losses() | {"valid_bleu": None}
+        return figures | self._validator.bleu(model)[0] if self._settings.initial_model else figures
+
+    def _losses(self) -> Figures:
+        losses = {x: self._fitter.validation_loss(corpus) for x, corpus in self._valid.items()}
+        return validation.with_mean("valid_loss", losses)
 
     @functools.cached_property
     def _logs(self) -> Logs:
         kind = ", synthetic corpus" if self._model_metadata.synthetic else ""
-        return Logs(self._folder, f"{self._settings.source} to {self._settings.target}{kind}")
+        sides = (", ".join(dict.fromkeys(side)) for side in zip(*self._valid, strict=True))
+        return Logs(self._folder, " to ".join(sides) + kind)
 
     def train(self) -> None:
         """Train to the last step, or until patience runs out or a callback ends the run."""
@@ -179,8 +185,8 @@ class TrainingLoop:
     def _new_row(self, logs: dict[str, float], speed: float, is_regular: bool) -> Validation:
         """Validate the weights that the fitter holds. The chief adds the BLEU later."""
         announce(f"Validating step {self._step:,}")
-        valid_loss = self._fitter.validation_loss(self._valid)
-        self._check_finite(valid_loss)
+        losses = self._losses()
+        self._check_finite(valid_loss := losses["valid_loss"])
         optional = {"loss_scale": self._fitter.loss_scale(), "added_loss": logs.get("added_loss")}
         return {
             "loss": logs["loss"],
@@ -194,6 +200,7 @@ class TrainingLoop:
             "valid_bleu": None,
             "gradient_norm": logs["gradient_norm"],
             **{name: value for name, value in optional.items() if value},
+            **losses,
         }
 
     def _check_finite(self, *values: float | np.ndarray) -> None:
@@ -222,20 +229,19 @@ class TrainingLoop:
 
     def _save(self, weights: Arrays, row: Validation | None) -> None:
         model = dataclasses.replace(self._model_metadata, weights=weights)
-        samples: list[tuple[str, str, str]] = []
+        samples: Samples = []
         if row:
-            row["valid_bleu"], samples = self._validator.bleu(model)
-            self._validated[self._step] = Figures(
-                valid_loss=row["valid_loss"], valid_bleu=row["valid_bleu"]
-            )
+            bleu, samples = self._validator.bleu(model)
+            row |= bleu
+            self._validated[self._step] = {x: y for x, y in row.items() if x.startswith("valid_")}
         state = self._fitter.state(), self._fitter.users_optimizer
         Checkpoint(self._step, self._history, model, *state).write(self._folder)
         self._update_best_and_logs()
         if row:
             counts = self._regime.average_last, self._settings.keep_checkpoints
             checkpoints.prune(self._folder, self._history, *counts)
-            self._logs.add_events(row, samples[:_SAMPLES])
-            say(_describe(row))
+            self._logs.add_events(row, samples[: max(_SAMPLES, len(self._valid))])
+            say(_describe(row) + validation.describe_each(row, self._valid))
             if (sound := history.last_sound(self._history)) is not row:
                 warn(f"The loss has blown up since step {sound['step']}, whose checkpoint is kept.")
 
@@ -279,18 +285,24 @@ class TrainingLoop:
         self._cluster.on_chief(lambda: finishing.write_final_model(self._folder, model))
         translator = self._validator.translator_with(model)
         translator.origin = self._folder.path
+        if self._plan.is_multilingual:
+            translator.source, translator.target = self._plan.corpora.directions[0]
+        entropies = [corpus.unigram_entropy for corpus in self._valid.values()]
         results: dict[str, Any] = {
             "steps": self._step,
-            "train_pairs": self._pairs,
+            "train_pairs": sum(self._sizes),
             "averaged_steps": steps,
             "changes": len(self._plan.recorded()["changes"]),
             "valid_loss": figures["valid_loss"],
-            "valid_unigram_entropy": self._valid.unigram_entropy,
+            "valid_unigram_entropy": statistics.fmean(entropies),
             "synthetic": model.synthetic,
         }
         if self._initial:
             results |= {"valid_bleu": figures["valid_bleu"]}
-            results |= {f"initial_{name}": value for name, value in self._initial.items()}
+            results |= {f"initial_{x}": self._initial[x] for x in ("valid_loss", "valid_bleu")}
+        if self._plan.is_multilingual:
+            how = self._plan.corpora, self._sizes, figures, self._initial or {}
+            results["directions"] = finishing.figures_by_direction(*how)
         self._cluster.on_chief(
             lambda: finishing.write_results(self._plan, translator, self._texts.test, results)
         )

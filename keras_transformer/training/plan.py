@@ -8,17 +8,13 @@ from typing import Any
 from keras_transformer.core import files
 from keras_transformer.core.config import SearchSettings, TransformerConfig
 from keras_transformer.core.errors import InputError
-from keras_transformer.core.languages import Languages
 from keras_transformer.core.presets import Regime, find_preset
 from keras_transformer.core.progress import announce_if_slow
-from keras_transformer.formats.corpus import Corpus, Splits
-from keras_transformer.formats.python_corpus import as_corpus
 from keras_transformer.storage.loading import open_to_train
 from keras_transformer.storage.run_folder import RunFolder
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import fine_tuning
-from keras_transformer.training.data.cleaning import CleanedCorpus
-from keras_transformer.training.data.holdout import hold_out
+from keras_transformer.training.corpora import Corpora
 from keras_transformer.training.settings import OPTIONS, TrainingSettings
 from keras_transformer.training.user_code import UserCode
 
@@ -29,8 +25,8 @@ _HOLDOUT_SEED = 1  # All seeds of an experiment validate on the same pairs and s
 class Plan:
     """The resolved settings of a run.
 
-    Making a plan does not read through any file of text or load a backend, so a mistake in the
-    settings is reported at once.
+    Making a plan loads no backend, and reads text only to find the directions that it has. So a
+    mistake in the settings is reported at once.
 
     Attributes:
         settings: The settings as the user gave them, with any languages of the initial model.
@@ -38,8 +34,8 @@ class Plan:
         config, regime, peak_rate, search: The values in force, with defaults filled in. If
             `awaits_corpus` is true, the regime is provisional until `fit_to_corpus` is called.
         default_config: The shape of the preset or of the initial model, before any setting.
-        data: The training, validation and test splits.
-        mixture: Maps each training corpus to its weight.
+        corpora: The text of each direction.
+        data: The training, validation and test splits of all directions together.
         tokenizer: The tokenizer to use, or None if one is to be learned.
     """
 
@@ -47,17 +43,19 @@ class Plan:
         preset = find_preset(settings.preset)
         self.settings = settings = fine_tuning.with_languages(settings)
         self.code, self.folder = code or UserCode(), RunFolder(settings.output)
-        self.holdout_seed = _HOLDOUT_SEED
-        if self.folder.has_models():  # Earlier releases held pairs out by the run's own seed.
+        self.holdout_seed, self.cleans_languages = _HOLDOUT_SEED, True
+        if self.folder.has_models():  # A run that an earlier release began keeps its pairs.
             self.holdout_seed = self.recorded().get("holdout_seed", settings.seed)
+            self.cleans_languages = self.recorded().get("cleans_languages", False)
         self.cache = Path(settings.cache_dir or files.default_cache())
-        self._find_corpora()
+        self.corpora = Corpora(settings, self.holdout_seed, self.cleans_languages)
+        self.data = self.corpora.whole
 
         overrides = self._given(TransformerConfig)
         self.initial_model = self._initial_fingerprint = self.tokenizer = None
         search = SearchSettings()
         if settings.initial_model:
-            asked = settings.source, settings.target, settings.prefix
+            asked = *self.corpora.directions[0], settings.prefix
             with announce_if_slow(f"Reading the weights of {settings.initial_model}"):
                 opened = open_to_train(settings.initial_model, *asked)
             self.initial_model, self._initial_fingerprint = initial, _ = opened
@@ -89,33 +87,15 @@ class Plan:
                 self.regime = fine_tuning.regime(0, self._given(Regime))
                 self.peak_rate, self.awaits_corpus = self.peak_rate or suited, True
 
-    def _find_corpora(self) -> None:
-        settings = self.settings
-        test = None if settings.test is None else self._corpus("test")
-        train = self._corpus("train")
-        weights = list(settings.train_weights or [1.0])
-        parts = [train]
-        if settings.train_weights:
-            parts = list(train.parts())
-            if len(parts) != len(weights):
-                raise InputError(
-                    f"--train-weights has {len(weights)} numbers, but --train has {len(parts)} "
-                    f"corpora: {'; '.join(part.name for part in parts)}. Give one for each."
-                )
-        valid = None if settings.valid is None else self._corpus("valid")
-        if settings.clean:
-            parts = [CleanedCorpus(each, [x for x in (valid, test) if x]) for each in parts]
-        # Validate on the first corpus, which is the domain of interest. The others only keep the
-        # model general.
-        if valid is None:
-            parts[0], valid = hold_out(parts[0], self.holdout_seed)
-        self.data = Splits(parts[0] if len(parts) == 1 else train, valid, test)
-        self.mixture = dict(zip(parts, weights, strict=True))
+    @property
+    def is_multilingual(self) -> bool:
+        """Whether the run trains several directions."""
+        return len(self.corpora.directions) > 1
 
     def fit_to_corpus(self, target_tokens: int) -> None:
         """Fix the fine-tuning regime, given the number of target tokens in the first corpus."""
         if self.awaits_corpus:
-            first, *others = self.mixture.values()
+            first, *others = self.settings.train_weights or [1.0]
             tokens = target_tokens * (1 + sum(others) / first)
             self.regime, self.awaits_corpus = fine_tuning.regime(tokens, self._given(Regime)), False
 
@@ -133,17 +113,13 @@ class Plan:
         values = {f.name: getattr(self.settings, f.name, None) for f in dataclasses.fields(part)}
         return {name: value for name, value in values.items() if value is not None}
 
-    def _corpus(self, name: str) -> Corpus:
-        languages = Languages(self.settings.source, self.settings.target)
-        return as_corpus(getattr(self.settings, name), name, languages, self.settings.columns)
-
     def options(self) -> dict[str, Any]:
         """The value in force of each option."""
         values = vars(self.settings) | vars(self.regime) | vars(self.config) | vars(self.search)
         values["columns"] = self.settings.columns and list(self.settings.columns)
         values["clean"] = self.settings.clean or None
         values["peak_rate"] = self.peak_rate
-        values["train_weights"] = self.settings.train_weights and list(self.mixture.values())
+        values["train_weights"] = self.settings.train_weights and list(self.settings.train_weights)
         names = ("source", "target", *(field.name for field in OPTIONS))
         return {n: str(values[n]) if isinstance(values[n], Path) else values[n] for n in names}
 

@@ -2,37 +2,41 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError, flag, warn
-from keras_transformer.core.progress import announce_if_slow, say
-from keras_transformer.formats.corpus import Pair, whole_pairs
+from keras_transformer.core.languages import Languages
+from keras_transformer.core.progress import say
+from keras_transformer.formats.corpus import Corpus, Pair, whole_pairs
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training import checkpoints, record
-from keras_transformer.training.data import added_pieces
-from keras_transformer.training.data.prepared import (
-    PreparedCorpus,
-    prepare_corpus,
-    prepare_tokenizer,
-)
+from keras_transformer.training.data.prepared import PreparedCorpus, prepare_corpus
 from keras_transformer.training.plan import Plan
+from keras_transformer.training.vocabulary import tokenizer_for
 from keras_transformer.translation.scores import sacrebleu_for
 
-_MOST_PIECES_TO_NAME = 200
 _SHORTEST_PACKED_ROW = 64  # Shorter rows would hold too much padding.
 _ROW_LENGTH_STEP = 16
 
 
 @dataclass(frozen=True)
 class Texts:
-    """The pairs to translate at each checkpoint and at the end. Only the chief has any."""
+    """Each direction's pairs to translate at checkpoints and at the end. Only the chief has any."""
 
-    valid: list[Pair]
-    test: list[Pair]
+    valid: dict[Languages, list[Pair]]
+    test: dict[Languages, list[Pair]]
+
+
+class Prepared(NamedTuple):
+    """The packed rows of each of the plan's training parts, and of each validation set."""
+
+    train: list[PreparedCorpus]
+    valid: dict[Languages, PreparedCorpus]
 
 
 def prepare_run(plan: Plan, precision: str) -> Texts:
     """Leave the run folder and the cache ready for every process to read."""
-    settings, data = plan.settings, plan.data
+    settings, corpora = plan.settings, plan.corpora
     resuming = plan.folder.has_models()
     if resuming:
         newest = checkpoints.newest_intact(plan.folder)
@@ -41,29 +45,13 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
             raise InputError(
                 f"{plan.folder} is already at step {newest.step}. Raise --steps to at least that."
             )
-    sacrebleu_for(settings.target)
-    test = [] if data.test is None else whole_pairs(data.test)
+    for _, target in corpora.directions:
+        sacrebleu_for(target)
+    test = {languages: whole_pairs(corpus) for languages, corpus in corpora.test.items()}
 
-    if resuming:
-        tokenizer = newest.model.tokenizer
-    elif plan.tokenizer:
-        tokenizer = _with_needed_pieces(plan, plan.tokenizer.with_prefix(settings.prefix))
-    else:
-        size, is_exact = plan.config.vocabulary_size, settings.vocabulary_size is not None
-        tokenizer = prepare_tokenizer(data.train, size, is_exact, plan.cache)
-        tokenizer = tokenizer.with_prefix(settings.prefix)
-        if tokenizer.vocabulary_size < size:
-            say(f"The text gives {tokenizer.vocabulary_size:,} pieces, of the {size:,} allowed")
-    train, valid = prepared_corpora(plan, tokenizer)
-    for (corpus, weight), prepared in zip(plan.mixture.items(), train, strict=True):
-        share = f" ({weight / sum(plan.mixture.values()):.0%})" if len(train) > 1 else ""
-        say(f"Training    {corpus.name}{share}: {prepared.describe()}")
-        if prepared.unwritable_pairs:
-            warn(
-                f"{corpus.name}: {prepared.unwritable_pairs:,} of {prepared.pairs:,} targets have "
-                "characters that the vocabulary lacks, and that the model will not learn to write."
-            )
-    say(f"Validation  {data.valid.name}: {valid.describe()}")
+    tokenizer = newest.model.tokenizer if resuming else tokenizer_for(plan)
+    prepared = prepared_corpora(plan, tokenizer)
+    _report(plan, prepared)
     regime = plan.regime
     if plan.initial_model:
         rate = f" to a rate of {plan.peak_rate:g}" if plan.peak_rate else ""
@@ -73,10 +61,35 @@ def prepare_run(plan: Plan, precision: str) -> Texts:
             f"The warm-up of {regime.warmup_steps:,} steps is longer than the run of "
             f"{regime.steps:,}, so the rate never reaches its peak. Lower --warmup-steps."
         )
-    record.write(plan, precision, valid.row_length, _changes(plan, newest) if resuming else [])
+    row_length = prepared.train[0].row_length
+    record.write(plan, precision, row_length, _changes(plan, newest) if resuming else [])
     tokenizer.save(plan.folder.tokenizer)
-    usable = filter(all, data.valid)
-    return Texts(list(itertools.islice(usable, settings.valid_bleu_sentences)), test)
+    count = settings.valid_bleu_sentences
+    valid = {x: list(itertools.islice(filter(all, y), count)) for x, y in corpora.valid.items()}
+    return Texts(valid, test)
+
+
+def _report(plan: Plan, prepared: Prepared) -> None:
+    """Say what the run trains and validates on."""
+
+    def named(languages: Languages, corpus: Corpus) -> str:
+        return f"{languages.name}, {corpus.name}" if plan.is_multilingual else corpus.name
+
+    shares = plan.corpora.shares([each.pairs for each in prepared.train])
+    for part, weight, own in zip(plan.corpora.parts, shares, prepared.train, strict=True):
+        name = named(part.languages, part.corpus)
+        share = f" ({weight / sum(shares):.0%})" if len(shares) > 1 else ""
+        say(f"Training    {name}{share}: {own.describe()}")
+        if own.unwritable_pairs:
+            warn(
+                f"{name}: {own.unwritable_pairs:,} of {own.pairs:,} targets have characters that "
+                "the vocabulary lacks, and that the model will not learn to write."
+            )
+    for languages, own in prepared.valid.items():
+        say(f"Validation  {named(languages, plan.corpora.valid[languages])}: {own.describe()}")
+    untested = [each.name for each in plan.corpora.directions if each not in plan.corpora.test]
+    if untested and plan.settings.test is not None:
+        warn(f"--test has no pairs for {', '.join(untested)}, so there will be no test score.")
 
 
 def _changes(plan: Plan, newest: checkpoints.Checkpoint) -> list[record.Change]:
@@ -98,43 +111,28 @@ def _changes(plan: Plan, newest: checkpoints.Checkpoint) -> list[record.Change]:
     return changes
 
 
-def _with_needed_pieces(plan: Plan, tokenizer: Tokenizer) -> Tokenizer:
-    """When fine-tuning, add a piece for each character of the corpus that the model lacks."""
-    if not plan.initial_model:
-        return tokenizer
-    with announce_if_slow("Looking for characters that the model lacks"):
-        characters = added_pieces.needed_characters(plan.mixture, tokenizer)
-    if characters:
-        named, others = characters[:_MOST_PIECES_TO_NAME], characters[_MOST_PIECES_TO_NAME:]
-        more = f" and {len(others):,} more" if others else ""
-        say(f"Vocabulary  adding pieces for {' '.join(named)}{more}")
-    return added_pieces.with_pieces(tokenizer, characters)
-
-
-def prepared_corpora(
-    plan: Plan, tokenizer: Tokenizer
-) -> tuple[list[PreparedCorpus], PreparedCorpus]:
-    """Return the packed training corpora and the packed validation corpus.
-
-    This also fits the plan's regime to the size of the first training corpus.
-    """
+def prepared_corpora(plan: Plan, tokenizer: Tokenizer) -> Prepared:
+    """Pack the run's text. This also fits the plan's regime to the size of the first corpus."""
     dropout, longest = plan.settings.subword_dropout or 0.0, plan.config.max_length
-    packs = plan.settings.pack
+    packs, parts = plan.settings.pack, plan.corpora.parts
 
-    def in_rows_of(length: int) -> list[PreparedCorpus]:
-        # Prepare the small validation corpus first, so that an error in it is reported early.
-        how = tokenizer, length, plan.cache
-        valid = prepare_corpus(plan.data.valid, *how, packs=packs)
-        return [valid, *(prepare_corpus(x, *how, dropout, packs) for x in plan.mixture)]
+    def in_rows_of(length: int) -> Prepared:
+        def packed(languages: Languages, corpus: Corpus, dropout: float) -> PreparedCorpus:
+            own = tokenizer.in_direction(*languages)
+            return prepare_corpus(corpus, own, length, plan.cache, dropout, packs)
+
+        # Prepare the small validation sets first, so that an error in them is reported early.
+        valid = {x: packed(x, corpus, 0.0) for x, corpus in plan.corpora.valid.items()}
+        return Prepared([packed(x.languages, x.corpus, dropout) for x in parts], valid)
 
     if plan.folder.has_models():  # Another row length would change the batches of a resumed run.
-        corpora = in_rows_of(plan.recorded().get("row_length", longest))
+        prepared = in_rows_of(plan.recorded().get("row_length", longest))
     else:
-        corpora = in_rows_of(longest)
-        corpora = in_rows_of(_shortest_row(corpora, longest, packs))
-    valid, *train = corpora
-    plan.fit_to_corpus(train[0].target_tokens)
-    return train, valid
+        train, valid = in_rows_of(longest)
+        prepared = in_rows_of(_shortest_row([*valid.values(), *train], longest, packs))
+    own = zip(parts, prepared.train, strict=True)
+    plan.fit_to_corpus(sum(each.target_tokens for part, each in own if part.group == 0))
+    return prepared
 
 
 def _shortest_row(corpora: list[PreparedCorpus], max_length: int, packs: bool) -> int:

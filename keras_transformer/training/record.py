@@ -75,6 +75,7 @@ def write(plan: Plan, precision: str, row_length: int, changes: list[Change]) ->
         "fixed": plan.fixed_options(),
         "test": plan.data.test and plan.data.test.fingerprint,
         "holdout_seed": plan.holdout_seed,
+        "cleans_languages": plan.cleans_languages,
         "precision": precision,
         "row_length": row_length,
         "changes": earlier + changes,

@@ -10,6 +10,7 @@ from keras_transformer.core.errors import InputError, flag, warn
 from keras_transformer.core.presets import PAPER_PRESETS
 from keras_transformer.core.progress import announcing, say
 from keras_transformer.training.computation import Computation, choose
+from keras_transformer.training.corpora import Corpora
 from keras_transformer.training.distribution import start_cluster
 from keras_transformer.training.distribution.cluster import Cluster
 from keras_transformer.training.history import Measure
@@ -33,7 +34,8 @@ def train(
 ) -> "Translator":
     """Train a model, or resume its run, then translate and score the test set if there is one.
 
-    Everything is written to `settings.output`. Returns the final model.
+    Everything is written to `settings.output`. Returns the final model. A multilingual one is set
+    to its first direction.
 
     Args:
         settings: What to train, and on which text.
@@ -79,7 +81,7 @@ def run_plan(plan: Plan) -> tuple["Translator", Cluster]:
 
 
 def dry_run(plan: Plan) -> str:
-    """Describe the run that the plan would start. No text is read, and nothing is written."""
+    """Describe the run that the plan would start. Nothing is written."""
     cluster, computation = _start(plan)
     from keras_transformer.training.fitting import build_model, step_shape
 
@@ -91,6 +93,8 @@ def dry_run(plan: Plan) -> str:
         open_ = [x for x in _BY_CORPUS if getattr(plan.settings, x) is None]
         facts |= dict.fromkeys(map(flag, open_), "by the size of the corpus")
     facts |= {name: corpus.name for name, corpus in plan.data._asdict().items() if corpus}
+    if plan.is_multilingual:
+        facts |= _direction_facts(plan.corpora)
     facts |= {
         "output": plan.folder,
         "parameters": f"{parameters:,}",
@@ -98,7 +102,18 @@ def dry_run(plan: Plan) -> str:
         "devices": f"{cluster.describe()}, {computation.describe()}",
         "tokens a step": f"{plan.regime.tokens_per_step:,}: about {shape.describe()}",
     }
-    return "\n".join(f"{name:<24}{value}" for name, value in facts.items())
+    facts |= {x: " ".join(facts[x]) for x in ("--source", "--target") if isinstance(facts[x], list)}
+    return "\n".join(f"{name:<23} {value}" for name, value in facts.items())
+
+
+def _direction_facts(corpora: Corpora) -> dict[str, str]:
+    """The dry run's line on each direction. Only these lines need the text to be read."""
+    pairs = corpora.by_direction(corpora.sizes)
+    shares = corpora.by_direction(corpora.shares(corpora.sizes))
+    return {
+        x.name: f"{pairs[x]:,} pairs, {shares[x] / (sum(shares.values()) or 1):.1%} of a step"
+        for x in corpora.directions
+    }
 
 
 def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Everything that defines a training run."""
 
 import dataclasses
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +12,10 @@ from keras_transformer.core.backend import PRECISIONS
 from keras_transformer.core.config import TransformerConfig, check_lora_rank
 from keras_transformer.core.errors import InputError, check_at_least, check_fraction, flag
 from keras_transformer.core.files import PathLike
-from keras_transformer.core.languages import NO_LANGUAGES, check_code
+from keras_transformer.core.languages import NO_LANGUAGES, Languages, check_code
 from keras_transformer.core.presets import find_preset
 from keras_transformer.formats.corpus import Corpus
+from keras_transformer.text.detection import AUTO
 from keras_transformer.training.history import Measure
 
 Data = PathLike | Iterable[Any] | Corpus
@@ -45,7 +47,8 @@ class TrainingSettings(_ModelSettings):
     """The argument of `train`. A setting left at None takes the preset's value, or is off.
 
     Each field of `TransformerConfig` is a setting too. `source` and `target` are language codes,
-    which a task with a `prefix` may leave out. In fine-tuning they default to the model's.
+    which a task with a `prefix` may leave out. In fine-tuning they default to the model's. With
+    lists of codes, one model learns every direction between them that the corpora have pairs for.
 
     `train`, `valid` and `test` are each a list of files, a split from `kt.datasets`, or an iterable
     of (source, target) pairs or of records. That includes a `datasets.Dataset` and a
@@ -60,8 +63,8 @@ class TrainingSettings(_ModelSettings):
         'base'
     """
 
-    source: str = ""
-    target: str = ""
+    source: str | Sequence[str] = ""
+    target: str | Sequence[str] = ""
     train: Data = dataclasses.field(repr=False)
     valid: Data | None = dataclasses.field(default=None, repr=False)
     test: Data | None = dataclasses.field(default=None, repr=False)
@@ -78,13 +81,16 @@ class TrainingSettings(_ModelSettings):
     train_weights: Sequence[float] | None = _option(
         None, "each --train corpus's share of a step, such as 3 1 (in proportion to its size)"
     )
+    direction_temperature: float = _option(
+        5.0, "a direction's share of a step follows its size to the power of 1 / this"
+    )
     columns: Sequence[str] | None = _option(
         None, "names or numbers of the source and target columns (found from the header)"
     )
     clean: bool | None = _option(
         None,
-        "drop duplicates, untranslated pairs, pairs of very unequal length, and pairs with a test "
-        "or validation sentence (off)",
+        "drop duplicates, untranslated pairs, pairs of very unequal length or in other languages, "
+        "and pairs with a test or validation sentence (off)",
     )
     tokenizer: str | PathLike | None = _option(
         None, "a SentencePiece model of your own (one is learned from the text)"
@@ -164,8 +170,11 @@ class TrainingSettings(_ModelSettings):
             if isinstance(data := getattr(self, name), Iterator):  # It could be read only once.
                 object.__setattr__(self, name, list(data))
         for name, label in NO_LANGUAGES._asdict().items():
-            if self.prefix is not None and not getattr(self, name):
-                object.__setattr__(self, name, label)
+            codes = getattr(self, name)
+            if isinstance(codes, Iterable) and not isinstance(codes, str):
+                codes = list(dict.fromkeys(codes))
+                codes = codes[0] if len(codes) == 1 else codes or ""
+            object.__setattr__(self, name, codes or (label if self.prefix is not None else codes))
         find_preset(self.preset)
         check_at_least(0, **named("valid_bleu_sentences length_penalty r_drop weight_decay"))
         check_at_least(1, **named("num_layers hidden_dim intermediate_dim num_heads beam_size"))
@@ -177,6 +186,7 @@ class TrainingSettings(_ModelSettings):
         check_at_least(1, **named("relative_buckets relative_max_distance num_key_value_heads"))
         check_at_least(8, **named("max_length"))
         check_at_least(1e-30, **named("peak_rate clip_norm"))
+        check_at_least(0.1, **named("direction_temperature"))
         check_fraction(**named("dropout attention_dropout label_smoothing moving_average"))
         check_fraction(**named("subword_dropout"))
         check_lora_rank("--lora-rank", self.lora_rank)
@@ -195,9 +205,25 @@ class TrainingSettings(_ModelSettings):
             raise InputError(f"--tokenizer and {other} each fix the vocabulary. Pass one.")
         if not all(0 < weight < math.inf for weight in self.train_weights or ()):
             raise InputError(f"--train-weights must be above 0, but are {self.train_weights}.")
-        for name, code in named("source target").items():
-            if code or not self.initial_model:
+        for name, codes in named("source target").items():
+            for code in _listed(codes) if codes or not self.initial_model else ():
                 check_code(name, code)
+                if code == AUTO:
+                    raise InputError(f"Training cannot detect a language. Give {name} a code.")
+        for name, value in named("prefix columns").items():
+            if value is not None and len(self.directions) > 1:
+                raise InputError(f"{name} is for one direction. Leave it out, or train only one.")
+
+    @property
+    def directions(self) -> list[Languages]:
+        """The directions that `source` and `target` ask for."""
+        every = itertools.product(_listed(self.source), _listed(self.target))
+        pairs = list(itertools.starmap(Languages, every))
+        return [pair for pair in pairs if pair.source != pair.target] or pairs
+
+
+def _listed(codes: Any) -> list[Any]:
+    return codes if isinstance(codes, list) else [codes]
 
 
 # These settings change what a run costs or reports, and not what it sets out to compute.

@@ -32,12 +32,14 @@ def describe_model(
     plan: Plan, model: Transformer, tokenizer: Tokenizer, corpus: PreparedCorpus
 ) -> StoredModel:
     """The model's metadata, without weights. A user's model that would train wrongly is refused."""
-    asked = plan.settings.source, plan.settings.target
-    source, target = (None if code in NO_LANGUAGES else code for code in asked)
+    first = plan.corpora.parts[0].languages
+    source, target = (None if code in NO_LANGUAGES else code for code in first)
     facts = source, target, plan.data.train.synthetic, plan.search, user_class_of(model)
-    sample = corpus.sample(tokenizer)
+    sample = corpus.sample(tokenizer.in_direction(*first))
     corpus_facts = length_ratio(sample), _has_mostly_several_sentences(sample, source)
     metadata = StoredModel(model.config, {}, tokenizer, *facts, *corpus_facts)
+    if plan.is_multilingual:  # Its user must name a direction.
+        metadata = dataclasses.replace(metadata, source=None, target=None, length_ratio=None)
     if plan.code.build_model:
         check_rebuilds(model, metadata)
     if metadata.user_class and not plan.folder.has_models():

@@ -1,9 +1,13 @@
 """Validating a run's models, and comparing them with the model that the run started from."""
 
-from typing import TypedDict
+import itertools
+import statistics
+from collections.abc import Iterable
+from typing import Any
 
 from keras_transformer.core import files
 from keras_transformer.core.errors import warn
+from keras_transformer.core.languages import Languages
 from keras_transformer.core.progress import announce
 from keras_transformer.engines.opening import Opened, keras_engine
 from keras_transformer.formats.corpus import Pair
@@ -11,14 +15,24 @@ from keras_transformer.model.weights import assign_values, named_weights
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.run_folder import FORMAT_VERSION, RunFolder
 from keras_transformer.translation import scores
+from keras_transformer.translation.assembly import in_direction
 from keras_transformer.translation.translator import Translator, raw_results, translator_of
 
+# A model's `valid_loss` and `valid_bleu`. With several directions, those are the means of entries
+# such as `valid_loss_en-de`.
+Figures = dict[str, Any]
+Samples = list[tuple[str, str, str]]  # Each has a source, its reference and its translation.
 
-class Figures(TypedDict):
-    """A model's loss and BLEU on the validation set."""
 
-    valid_loss: float
-    valid_bleu: float | None
+def column_of(name: str, languages: Languages) -> str:
+    """The name of one direction's figure."""
+    return f"{name}_{languages.name}"
+
+
+def with_mean(name: str, values: dict[Languages, float]) -> Figures:
+    """The figure of each direction, and their mean, in which a small direction counts as much."""
+    each = {column_of(name, x): value for x, value in values.items() if len(values) > 1}
+    return {name: statistics.fmean(values.values()) if values else None, **each}
 
 
 class Validator:
@@ -27,8 +41,8 @@ class Validator:
     It keeps a separate copy of the model on one device, so that the search is compiled only once.
     """
 
-    def __init__(self, pairs: list[Pair], target: str) -> None:
-        self._pairs, self._target = pairs, target
+    def __init__(self, pairs: dict[Languages, list[Pair]]) -> None:
+        self._pairs = {languages: own for languages, own in pairs.items() if own}
         self._translator: Translator | None = None
 
     def translator_with(self, model: StoredModel) -> Translator:
@@ -40,21 +54,30 @@ class Validator:
             assign_values(named_weights(self._translator.model), model.weights)
         return self._translator
 
-    def bleu(self, model: StoredModel) -> tuple[float | None, list[tuple[str, str, str]]]:
-        """Return the greedy sacreBLEU score, and each (source, reference, translation).
+    def bleu(self, model: StoredModel) -> tuple[Figures, Samples]:
+        """Return the greedy sacreBLEU scores, and the translations with the directions in turn.
 
-        The score is None if there are no validation pairs.
+        `valid_bleu` is None if there are no validation pairs.
         """
-        if not self._pairs:
-            return None, []
-        sources, references = zip(*self._pairs, strict=True)
-        announce(f"Translating {len(sources):,} validation sentences")
-        results = raw_results(
-            self.translator_with(model), sources, beam_size=1, split_sentences=False
-        )
-        translations = [result.text for result in results]
-        score = scores.sacrebleu_for(self._target).corpus_score(translations, [references]).score
-        return score, list(zip(sources, references, translations, strict=True))
+        found, samples = {}, []
+        if count := sum(map(len, self._pairs.values())):
+            announce(f"Translating {count:,} validation sentences")
+            translator = self.translator_with(model)
+        for languages, pairs in self._pairs.items():
+            sources, references = zip(*pairs, strict=True)
+            own = for_direction(translator, languages)
+            results = raw_results(own, sources, beam_size=1, split_sentences=False)
+            translations = [result.text for result in results]
+            bleu = scores.sacrebleu_for(languages.target)
+            found[languages] = bleu.corpus_score(translations, [references]).score
+            samples.append(zip(sources, references, translations, strict=True))
+        in_turn = itertools.chain.from_iterable(itertools.zip_longest(*samples))
+        return with_mean("valid_bleu", found), list(filter(None, in_turn))
+
+
+def for_direction(translator: Translator, languages: Languages) -> Translator:
+    """The translator of a run's model, for one of the run's directions."""
+    return in_direction(translator, *languages) if translator.directions else translator
 
 
 def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
@@ -67,7 +90,8 @@ def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
     record = files.read_json(folder.initial_validation, FORMAT_VERSION, "Delete it.")
     if record.get("valid_bleu_sentences") != sentences:
         return None
-    return {"valid_loss": record["valid_loss"], "valid_bleu": record["valid_bleu"]}
+    figures = record.keys() - {"format_version", "valid_bleu_sentences"}
+    return {name: value for name, value in record.items() if name in figures}
 
 
 def write_initial(folder: RunFolder, sentences: int, figures: Figures) -> None:
@@ -91,7 +115,16 @@ def warn_if_worse(folder: RunFolder, before: Figures, after: Figures) -> None:
         )
 
 
-def describe(figures: Figures) -> str:
-    """The figures in words."""
-    bleu = "" if figures["valid_bleu"] is None else f", BLEU {figures['valid_bleu']:.1f}"
-    return f"validation loss {figures['valid_loss']:.3f}{bleu}"
+def describe(figures: Figures, languages: Languages | None = None) -> str:
+    """The figures in words: those of one direction, or else of all."""
+    loss, bleu = (
+        figures.get(column_of(name, languages) if languages else name)
+        for name in ("valid_loss", "valid_bleu")
+    )
+    return f"validation loss {loss:.3f}" + ("" if bleu is None else f", BLEU {bleu:.1f}")
+
+
+def describe_each(figures: Figures, directions: Iterable[Languages]) -> str:
+    """A further line for each direction, if there are several."""
+    own = (x for x in directions if column_of("valid_loss", x) in figures)
+    return "".join(f"\n  {each.name}: {describe(figures, each)}" for each in own)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import regex
 
-from keras_transformer.core.languages import base_language
+from keras_transformer.core.languages import base_language, english_name
+from keras_transformer.text.detection import other_language
 from keras_transformer.text.profiles import profile_of
 from keras_transformer.text.segment import Problem
 from keras_transformer.text.units import replace_units, units
@@ -160,6 +161,14 @@ def other_text(pair: Pair) -> Iterator[Problem]:
         yield Problem("invented", "the translation is another text in the source's language.")
 
 
+def wrong_language(pair: Pair) -> Iterator[Problem]:
+    """The translation is certainly in another language than the target."""
+    language = other_language(pair.translation, pair.target_language, beside=pair.source)
+    if language and not any(other_text(pair)):
+        wanted = english_name(pair.target_language or "")
+        yield Problem("language", f"the translation is in {language}, not in {wanted}.")
+
+
 def placeholders(pair: Pair) -> Iterator[Problem]:
     """A placeholder's stand-in was not copied exactly once."""
     counts = Counter(units(pair.translation))
@@ -195,6 +204,7 @@ FOR_TRANSLATION: tuple[Check, ...] = (
     changed_codes,
     untranslated,
     other_text,
+    wrong_language,
     duplicate,
     *FOR_ANY_TASK,
 )

@@ -118,7 +118,8 @@ def _scored(pipeline: Pipeline, pairs: Sequence[Pair]) -> list[Hypothesis]:
     """Each given translation as a hypothesis. One that is too long to score has no ids."""
     model, tokenizer = pipeline.model, pipeline.model.tokenizer
     labels = tokenizer.encode([shielding.shield(pair.translation, tokenizer) for pair in pairs])
-    totals = model.engine.log_probabilities(model.encode([pair.source for pair in pairs]), labels)
+    sources = model.encode([pair.source for pair in pairs])
+    totals = model.engine.log_probabilities(sources, model.tagged(labels))
     return [
         Hypothesis(
             pair.translation,

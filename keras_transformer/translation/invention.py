@@ -36,7 +36,7 @@ def with_invention_checked(
     """The hypotheses, with a `gain` where it is needed, and a problem where that is too low."""
     wanted = {index: each.ids for index, each in enumerate(hypotheses) if _is_doubtful(each)}
     sources = model.encode([_WORDS.sub("...", hypotheses[i].source, count=1) for i in wanted])
-    totals = model.engine.log_probabilities(sources, list(wanted.values()))
+    totals = model.engine.log_probabilities(sources, model.tagged(wanted.values()))
     checked = list(hypotheses)
     for (index, ids), total in zip(wanted.items(), totals, strict=True):
         each, without_source = checked[index], total / len(ids)

@@ -33,7 +33,7 @@ def score(
     tokenizer = model.tokenizer
     labels = tokenizer.encode([shielding.shield(target, tokenizer) for _, _, target in parts])
     longest, scores = model.engine.longest_pair, [0.0] * len(sources)
-    totals = model.engine.exact().log_probabilities(source_ids, labels)
+    totals = model.engine.exact().log_probabilities(source_ids, model.tagged(labels))
     for (line, _, _), total, *pair in zip(parts, totals, source_ids, labels, strict=True):
         if (length := max(map(len, pair))) > longest:
             warn(f"Line {line} has {length} tokens, above the {longest} that can be scored.")
@@ -80,13 +80,13 @@ def encode_unsplit(
     _check_lengths(source_ids, "Source", engine.max_length)
     own = list(map(model.source_tokens, source_ids, sources))
     if targets is None:
-        found = zip(sources, engine.search(source_ids, options, BATCH_SIZE), strict=True)
+        found = zip(sources, model.search(source_ids, options, BATCH_SIZE), strict=True)
         labels = [best[0][0] if text else [END_ID] for text, best in found]
         pieces = list(map(model.target_pieces, own, labels))
     else:
         targets = _cleaned(targets, len(sources))
         labels, pieces = tokenizer.encode(targets), [tokenizer.split(x, False) for x in targets]
-        _check_lengths(labels, "Target", engine.longest_pair)
+        _check_lengths(model.tagged(labels), "Target", engine.longest_pair)
     prefix, end = tokenizer.pieces(tokenizer.prefix_ids), tokenizer.pieces([END_ID])
     return (
         list(map(Tokens, source_ids, (prefix + each.pieces + end for each in own))),

@@ -4,6 +4,7 @@ A segment is cut into runs at its breaks. `runs.py` cuts each run into sentences
 `sentence_model.py` translates those.
 """
 
+import collections
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -16,13 +17,17 @@ from keras_transformer.text.segment import (
     MEMORY,
     MODEL,
     MOST_CODES,
+    Problem,
     Segment,
     Translation,
     codes_in,
     has_words,
     located,
+    text_of,
 )
+from keras_transformer.text.sentences import has_letters
 from keras_transformer.text.tokenizer import check_sentences
+from keras_transformer.translation.any_source import AnySource
 from keras_transformer.translation.combinations import combine
 from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.memory import AMBIGUOUS
@@ -84,7 +89,9 @@ def with_distinct_labels(
     own = [labels.label(x.parts, y.parts) for x, y in zip(segments, found, strict=True)]
     # The user's own wording keeps its translation. Otherwise the likeliest label does.
     ranks = [each.score if each.origin == MODEL else math.inf for each in found]
-    losers = [i for i in labels.losers(own, ranks) if found[i].origin == MODEL and pipeline.repairs]
+    # Apart from their file, labels are too short for their language to be detected again.
+    repairs = pipeline.repairs and not pipeline.any_source
+    losers = [i for i in labels.losers(own, ranks) if found[i].origin == MODEL and repairs]
     taken = {label.words: label.translated for index in losers if (label := own[index])}
     again = replace(pipeline, taken=taken, searched=None)
     repaired = translate_segments(again, [segments[index] for index in losers], losers)
@@ -114,6 +121,8 @@ def translate_segments(
 ) -> list[list[Translation]]:
     """Each segment's translations, best first. The number of its line seeds its samples."""
     numbered = list(zip(segments, lines, strict=False))
+    if pipeline.any_source:
+        return _by_language(pipeline, pipeline.any_source, numbered)
     reused = list(map(pipeline.memory.whole, segments))
     pieces = [
         [Translation(known[0], 0.0, known[1], MEMORY)] if known else _pieces(pipeline, *each)
@@ -141,6 +150,37 @@ def translate_segments(
         best = {branch: inner[branch][0] for branch in segment.branches if branch in inner}
         translations.append([_joined(segment, each, best) for each in combinations])
     return translations
+
+
+def _by_language(
+    pipeline: Pipeline, any_source: AnySource, numbered: list[tuple[Segment, int]]
+) -> list[list[Translation]]:
+    """Translate each segment from its own language. One that has no pipeline is copied."""
+    groups = collections.defaultdict(list)
+    texts = [words_in(segment) for segment, _ in numbered]
+    for index, (language, _) in enumerate(any_source.languages_of(texts)):
+        groups[language].append(index)
+    found: dict[int, list[Translation]] = {}
+    for language, indices in groups.items():
+        segments, lines = zip(*(numbered[index] for index in indices), strict=True)
+        problem = any_source.problem_with(language)
+        if problem or any_source.is_target(language):
+            own = [[_copy(segment, problem)] for segment in segments]
+        else:
+            own = translate_segments(pipeline.for_source(language), segments, lines)
+        found |= zip(indices, own, strict=True)
+    return [found[index] for index in range(len(numbered))]
+
+
+def words_in(segment: Segment) -> str:
+    """The text from which to detect a segment's language."""
+    return " ".join([text_of(segment.parts), *map(words_in, segment.branches)])
+
+
+def _copy(segment: Segment, problem: Problem | None) -> Translation:
+    branches = {branch: _copy(branch, None) for branch in segment.branches}
+    problems = (problem,) if problem and has_letters(words_in(segment)) else ()
+    return _joined(segment, [Translation(segment.parts, problems=problems)], branches)
 
 
 def _pieces(pipeline: Pipeline, segment: Segment, line: int) -> list[Run | Translation]:

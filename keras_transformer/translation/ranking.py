@@ -12,7 +12,7 @@ from keras_transformer.translation.sentence_model import Hypothesis, SentenceMod
 
 _FEWEST_RESTORED_WORDS = 2
 # A problem that loses some or all of the sentence counts twice as much as any other.
-_WEIGHTS = {"omission": 2, "loop": 2, "cut_off": 2, "invented": 2}
+_WEIGHTS = {"omission": 2, "loop": 2, "cut_off": 2, "invented": 2, "language": 2}
 
 
 def best_of_beams(

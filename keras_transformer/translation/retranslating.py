@@ -109,7 +109,7 @@ def _unfit_terms(
     forced = frozenset(term.source for term in written if _needs_inflecting(term, pair))
     if not forced:
         return forced
-    labels = model.tokenizer.encode([before.text, after.text])
+    labels = model.tokenizer.encode_labels([before.text, after.text])
     first, second = model.engine.log_probabilities(model.encode([pair.source]) * 2, labels)
     return forced if first - second > _HIGHEST_COST_OF_A_TERM * len(written) else frozenset()
 

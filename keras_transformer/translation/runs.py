@@ -26,6 +26,7 @@ from keras_transformer.text.sentences import BOUNDARY
 from keras_transformer.text.stand_ins import Reading, reading_of
 from keras_transformer.text.units import UNIT, replace_units, units
 from keras_transformer.translation import checks
+from keras_transformer.translation.any_source import AnySource
 from keras_transformer.translation.combinations import combine
 from keras_transformer.translation.glossary import Glossary
 from keras_transformer.translation.inspection import inspected, with_text_checked
@@ -73,6 +74,7 @@ class Pipeline:
         searched: A cache of each sentence's hypotheses, or None for no cache.
         asks_the_model: Whether the checks may run the model again. Repair always does.
         taken: For the words of a label, the translation that it must not get.
+        any_source: If the source is to be detected, the pipelines that do the work.
     """
 
     model: SentenceModel
@@ -85,6 +87,7 @@ class Pipeline:
     searched: dict[checks.Pair, list[Hypothesis]] | None = None
     asks_the_model: bool = True
     taken: Mapping[checks.Words, checks.Words] = field(default_factory=dict)
+    any_source: AnySource | None = None
 
     def translate(self, runs: Sequence[Run]) -> list[list[Translation]]:
         """Each run's translations, best first."""
@@ -131,6 +134,20 @@ class Pipeline:
         """A pipeline that gives the model's own n-best lists, and runs the model only for those."""
         search = replace(self.search, count=self.search.beam_size)
         return replace(self, search=search, repairs=False, asks_the_model=False)
+
+    def detecting(self, any_source: AnySource) -> "Pipeline":
+        """A pipeline with these options, which detects the language of each segment."""
+        return replace(self, model=replace(self.model, source_language=None), any_source=any_source)
+
+    def for_source(self, language: str) -> "Pipeline":
+        """The pipeline with these options for one of the languages that this one detects."""
+        assert self.any_source, "Only a pipeline that detects its source has others."
+        own = self.any_source.pipeline_for(language)
+        count = self.search.count  # Another model may have a smaller beam.
+        count = count if own.search.is_sampling else min(count, own.search.beam_size)
+        names = ("keeps_markup", "repairs", "searched", "asks_the_model", "taken")
+        changed = {name: getattr(self, name) for name in names}
+        return replace(own, search=replace(own.search, count=count), **changed)
 
     @property
     def _has_spaces(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_transformer.core.config import penalty
 from keras_transformer.core.tokens import UNKNOWN_ID
-from keras_transformer.engines.engine import Engine
+from keras_transformer.engines.engine import Engine, Hypotheses
 from keras_transformer.engines.search_options import BATCH_SIZE, Keys, SearchOptions, is_loop
 from keras_transformer.storage.published import t5_letters
 from keras_transformer.text import projection, shielding, unknowns
@@ -85,6 +85,17 @@ class SentenceModel:
         """Whether the model can take the sentence whole."""
         return len(self.encode([sentence])[0]) <= self.engine.max_length
 
+    def search(
+        self, sources: list[Ids], options: SearchOptions, batch_size: int, keys: Keys = ()
+    ) -> list[Hypotheses]:
+        """`Engine.search`, in this model's direction."""
+        options = replace(options, target_tag=tuple(self.tokenizer.target_tag_ids))
+        return self.engine.search(sources, options, batch_size, keys)
+
+    def tagged(self, labels: Iterable[Ids]) -> list[Ids]:
+        """The labels as the engine takes them, after any tag for the target's language."""
+        return [self.tokenizer.target_tag_ids + ids for ids in labels]
+
     def translate(
         self, sentences: Sequence[str], options: SearchOptions, keys: Keys = ()
     ) -> list[list[Hypothesis]]:
@@ -93,7 +104,7 @@ class SentenceModel:
             return []
         batch_size = min(self.batch_size, max(1, _MOST_HYPOTHESES_IN_A_BATCH // options.beam_size))
         sources = self.encode(sentences)
-        found = self.engine.search(sources, options, batch_size, keys)
+        found = self.search(sources, options, batch_size, keys)
         return [
             [self._hypothesis(sentence, source, *each, options) for each in hypotheses]
             for sentence, source, hypotheses in zip(sentences, sources, found, strict=True)
@@ -151,7 +162,8 @@ class SentenceModel:
             # The model has not written a repaired or a reused text, so it is made to read it.
             labels = [each.ids or tokenizer.encode([each.text])[0] for _, each in group]
             wanted = [index for index, ids in enumerate(labels) if len(ids) > 1]
-            maps = self.engine.cross_attention(*([x[i] for i in wanted] for x in (sources, labels)))
+            sides = ([side[index] for index in wanted] for side in (sources, self.tagged(labels)))
+            maps = self.engine.cross_attention(*sides)
             found = zip(wanted, maps, strict=True)
             links = {
                 i: projection.links(cross[own_tokens]) for i, cross in found if cross is not None

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import random
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,28 +10,31 @@ from typing import TYPE_CHECKING, Any
 from keras_transformer.core.config import SearchSettings
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.files import PathLike
-from keras_transformer.core.languages import NO_LANGUAGES, Languages
 from keras_transformer.engines.engine import Engine
 from keras_transformer.engines.opening import Opened, open_engine
-from keras_transformer.engines.search_options import BATCH_SIZE, SearchOptions
+from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.export.formats import ExportOptions, export_model
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.lines import clean
 from keras_transformer.storage.model_folder import StoredModel
+from keras_transformer.text.detection import AUTO
+from keras_transformer.text.directions import Directions
 from keras_transformer.text.tokenizer import Tokenizer, check_sentences
 from keras_transformer.translation import pairs
+from keras_transformer.translation.assembly import (
+    ONLY_TO_TRANSLATE,
+    pipeline_of,
+    ratio_of,
+    sentence_model_of,
+)
 from keras_transformer.translation.attention.alignment import align_words
 from keras_transformer.translation.attention.maps import Attention
 from keras_transformer.translation.document_job import Job, Summary
 from keras_transformer.translation.file_job import FileJob
 from keras_transformer.translation.given import bitext_of, check_bitexts
-from keras_transformer.translation.glossary import Glossary
-from keras_transformer.translation.memory import Memory
 from keras_transformer.translation.options import TranslationOptions, takes_options
 from keras_transformer.translation.pipeline import review_lines, translate_lines
 from keras_transformer.translation.results import Candidate, Result, warnings_for
-from keras_transformer.translation.runs import Pipeline
-from keras_transformer.translation.sentence_model import SentenceModel
 from keras_transformer.translation.updating.job import Update
 
 if TYPE_CHECKING:
@@ -48,7 +50,8 @@ class Translator:
     Args:
         model: A trained model. Later changes to its weights are seen. `load` passes an engine.
         tokenizer: The tokenizer of its training data.
-        source, target: Language codes, such as "en", for sentence splitting and scoring.
+        source, target: Language codes, such as "en", for sentence splitting and scoring. They are
+            attributes too. Set them to turn a multilingual model to another of its directions.
         ensemble: More models with that tokenizer. Each token gets the mean probability of all.
         beam_size, length_penalty: The defaults of every search. They are attributes too, and
             `save` and `export` keep them.
@@ -79,12 +82,25 @@ class Translator:
         self.engine: Engine = model
         if model.models:
             self.model: Transformer = model.models[0]
-        self.tokenizer, self.source, self.target = tokenizer, source, target
+        self._tokenizer, self.source, self.target = tokenizer, source, target
+        self.opened_for = source, target  # The direction that `length_ratio` belongs to.
         self.beam_size, self.length_penalty = beam_size, length_penalty
         self.synthetic = False  # Whether it was trained on the demo's corpus.
         self.length_ratio: float | None = None  # That of its corpus, for the check of omissions.
         self.reads_lines_whole = False  # Whether its training sources had several sentences.
         self.origin: PathLike | None = None  # Where it was opened, for its model card.
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """The tokenizer. That of a multilingual model adds the tags of the present direction."""
+        if self.source == AUTO:
+            return self._tokenizer
+        return self._tokenizer.in_direction(self.source, self.target)
+
+    @property
+    def directions(self) -> Directions | None:
+        """The table of a multilingual model's directions."""
+        return self._tokenizer.directions
 
     @classmethod
     def load(
@@ -97,10 +113,12 @@ class Translator:
         ensemble: Sequence[PathLike] = (),
         prefix: str | None = None,
         engine: str = "keras",
+        zero_shot: bool = False,
     ) -> "Translator":
         """Open a run folder, a model folder, `hf://OWNER/NAME` or a folder in that layout.
 
-        `source` and `target` choose the direction of a published model that has several.
+        `source` and `target` choose the direction of a model that has several. One that it has
+        never seen needs `zero_shot`. With `source="auto"`, each text's language is detected.
         `prefix`, such as "summarize: ", replaces T5's task prefix. It needs no languages, and lines
         are then not split into sentences unless a call asks for that.
 
@@ -120,6 +138,7 @@ class Translator:
             ensemble=ensemble,
             prefix=prefix,
             engine=engine,
+            zero_shot=zero_shot,
         )
         translator = translator_of(opened, cls)
         translator.origin = path
@@ -191,6 +210,8 @@ class Translator:
 
         Each result's `text` is the given translation, and its `score` is the model's.
         """
+        if self.source == AUTO:
+            raise InputError(ONLY_TO_TRANSLATE)
         pipeline = pipeline_of(self, TranslationOptions(**options))
         first, second = (
             check_sentences(sources, "sources"),
@@ -226,7 +247,8 @@ class Translator:
         list of the `flagged` ones.
         """
         how, patterns = TranslationOptions(**options), check_sentences(exclude, "exclude")
-        direction = functools.partial(Direction, self.source, self.target)
+        source = None if self.source == AUTO else self.source
+        direction = functools.partial(Direction, source, self.target)
         paths, may_replace = (Path(input), Path(output)), overwrite or update
         files = FileJob(*paths, format, may_replace, patterns, how.files, direction)
         pipeline = pipeline_of(self, how)
@@ -274,19 +296,19 @@ class Translator:
         A pair is scored whole. With `split_sentences`, it is scored sentence by sentence. Given the
         `length_penalty` and `split_sentences` of a search, this is the score of that search.
         """
-        model = _sentence_model(self)
+        model = sentence_model_of(self)
         return pairs.score(model, sources, targets, length_penalty, split_sentences, first_line)
 
     def attention(self, sentence: str, translation: str | None = None) -> Attention:
         """Every head's weights for a sentence and `translation`, by default the model's own."""
-        model = _sentence_model(self, "Showing attention")
+        model = sentence_model_of(self, "Showing attention")
         if not isinstance(sentence, str) or not clean(sentence):
             raise InputError("Attention is shown for one sentence. Give a string with words in it.")
         targets = None if translation is None else [translation]
         options = SearchOptions(self.beam_size, self.length_penalty)
         (source,), (target,) = pairs.encode_unsplit(model, [sentence], targets, options)
         ((encoder, decoder, cross),) = model.engine.on_keras("").attention(
-            [(source.ids, target.ids)]
+            [(source.ids, *model.tagged([target.ids]))]
         )
         texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
         tokens = source.pieces, target.pieces
@@ -299,12 +321,12 @@ class Translator:
 
         Words are those of `str.split`, counted from 0. `targets` default to the translations.
         """
-        model, found = _sentence_model(self, "Aligning words"), []
+        model, found = sentence_model_of(self, "Aligning words"), []
         options = SearchOptions(self.beam_size, self.length_penalty)
         encoded = zip(*pairs.encode_unsplit(model, sources, targets, options), strict=True)
         while group := list(itertools.islice(encoded, _PAIRS_TO_ALIGN_AT_ONCE)):
             maps = model.engine.cross_attention(
-                [x.ids for x, _ in group], [x.ids for _, x in group]
+                [x.ids for x, _ in group], model.tagged(x.ids for _, x in group)
             )
             for (source, target), cross in zip(group, maps, strict=True):
                 assert cross is not None  # `encode_unsplit` refuses a pair that is too long.
@@ -318,6 +340,8 @@ class Translator:
         return model
 
     def _stored(self, purpose: str) -> StoredModel:
+        if self.source == AUTO:
+            raise InputError(ONLY_TO_TRANSLATE)
         model = self._keras_model(purpose)
         from keras_transformer.model import transformer, weights
         from keras_transformer.storage import stored_keras_model
@@ -326,7 +350,7 @@ class Translator:
         values = weights.float_weights(model)
         search = SearchSettings(self.beam_size, self.length_penalty)
         metadata = self.source, self.target, self.synthetic, search, user_class
-        corpus_facts = self.length_ratio, self.reads_lines_whole
+        corpus_facts = ratio_of(self), self.reads_lines_whole
         stored = StoredModel(model.config, values, self.tokenizer, *metadata, *corpus_facts)
         if type(model) is not transformer.Transformer:
             stored_keras_model.check_rebuilds(model, stored)
@@ -335,11 +359,12 @@ class Translator:
 
 def translator_of(opened: Opened, kind: type[Translator] = Translator) -> Translator:
     """A translator with the languages and the search of the opened model."""
-    engine, tokenizer, model = opened
+    engine, tokenizer, model, detects_source = opened
     languages: dict[str, Any] = {"source": model.source, "target": model.target}
     translator = kind(engine, tokenizer, **languages, **vars(model.search))
     translator.synthetic, translator.length_ratio = model.synthetic, model.length_ratio
     translator.reads_lines_whole = model.reads_lines_whole
+    translator.source = AUTO if detects_source else translator.source
     return translator
 
 
@@ -354,51 +379,3 @@ def raw_results(translator: Translator, sentences: Iterable[str], **options: Any
         translator, TranslationOptions(keep_markup=False, repair=False, **options)
     )
     return [x for x, *_ in translate_lines(replace(pipeline, asks_the_model=False), sentences)]
-
-
-def pipeline_of(
-    translator: Translator, options: TranslationOptions, count: int | None = 1
-) -> Pipeline:
-    """The pipeline that finds `count` translations of each text, or with None the whole beam."""
-    settings = SearchSettings(translator.beam_size, translator.length_penalty)
-    settings = settings.overridden(options.beam_size, options.length_penalty)
-    count = settings.beam_size if count is None else count
-    search = SearchOptions(
-        **vars(settings), count=count, sampling=options.sampling, sampler=options.sampler
-    )
-    model = _sentence_model(translator, "Sampling" * search.is_sampling, options.batch_size)
-    if options.sampler is not None:
-        from keras_transformer.generation import sampling
-
-        sampling.check_keras_nlp_sampler(options.sampler, translator.tokenizer.vocabulary_size)
-        search = replace(
-            search, sampling=replace(search.sampling, seed=sampling.next_seed(options.sampler))
-        )
-    if search.is_sampling and search.sampling.seed is None:
-        search = replace(search, sampling=replace(search.sampling, seed=random.getrandbits(63)))
-    # These labels find the two sides of a glossary or a memory.
-    languages = Languages(
-        translator.source or NO_LANGUAGES[0], translator.target or NO_LANGUAGES[1]
-    )
-    return Pipeline(
-        model,
-        search,
-        translator.tokenizer.splits_sentences(
-            options.split_sentences, translator.reads_lines_whole
-        ),
-        model.is_translation if options.keep_markup is None else options.keep_markup,
-        repairs=options.repair and not search.is_sampling,
-        glossary=Glossary.load(options.glossary, languages),
-        memory=Memory.load(options.memory, languages),
-    )
-
-
-def _sentence_model(
-    translator: Translator, needs_keras_for: str = "", batch_size: int = BATCH_SIZE
-) -> SentenceModel:
-    engine = translator.engine = translator.engine.up_to_date()
-    engine = engine.on_keras(needs_keras_for) if needs_keras_for else engine
-    languages = translator.source, translator.target
-    return SentenceModel(
-        engine, translator.tokenizer, *languages, batch_size, translator.length_ratio
-    )

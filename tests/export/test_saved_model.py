@@ -119,7 +119,7 @@ def test_the_graph_reads_and_writes_text_as_python_does(translator):
     graph = GraphTokenizer(translator.tokenizer)
     ids, *_ = rows = graph.encode(clean_in_graph(tf.constant(texts)), 64, are_sources=False)
     assert ids.to_list() == translator.tokenizer.encode([clean(text) for text in texts])
-    decoded = graph.decode(ids.to_tensor()[:, None], rows)[0].numpy()[:, 0]
+    decoded = graph.decode(ids.to_tensor()[:, None], rows, None)[0].numpy()[:, 0]
     assert [each.decode() for each in decoded] == [clean(text) for text in texts]
 
 
@@ -128,7 +128,7 @@ def test_space_that_a_model_writes_around_a_sentence_is_dropped_alike(translator
 
     (ids,) = translator.tokenizer.encode(["   Ein  Hund. \t"])
     monkeypatch.setattr(translator.engine, "search", lambda *_: [[(ids, -1.0)]])
-    served, _ = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"), None)
+    served, _ = GraphTokenizer(translator.tokenizer).decode(np.array([[ids]], "int32"), None, None)
     assert translator.translate(["A dog."]) == [served[0, 0].numpy().decode()] == ["Ein  Hund."]
 
 

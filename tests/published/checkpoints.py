@@ -111,6 +111,50 @@ def _write_marian_weights(folder, settings):
     return model
 
 
+NLLB_TAGS = "arb_Arab deu_Latn eng_Latn fra_Latn kor_Hang zho_Hans zho_Hant".split()
+
+
+def write_m2m100(folder, family="m2m100", pieces=None):
+    """Gives the model and transformers' tokenizer. `family` may also be "nllb" or "nllb, json".
+
+    The last has only the tokenizer.json that transformers 5 saves.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "sentencepiece.bpe.model"
+    path.write_bytes(pieces or train_pieces((0, 1), model_type="bpe"))
+    processor = sentencepiece.SentencePieceProcessor(str(path))
+    reserved, own = (
+        ["<s>", "<pad>", "</s>", "<unk>"],
+        processor.id_to_piece(list(range(3, len(processor)))),
+    )
+    if family == "m2m100":
+        # As in the real one, the ids have another order, and each file has a piece of its own.
+        own = [*sorted(set(own) - {"▁cat"}), "▁t▁"]
+        (folder / "vocab.json").write_text(json.dumps({x: i for i, x in enumerate(reserved + own)}))
+        tokenizer = transformers.M2M100Tokenizer(str(folder / "vocab.json"), str(path))
+        size = len(reserved + own) + 108
+    else:
+        from transformers.convert_slow_tokenizer import import_protobuf
+        from transformers.tokenization_utils_base import generate_merges
+
+        rows = {x: i for i, x in enumerate(reserved + own)}
+        table = import_protobuf().ModelProto.FromString(path.read_bytes()).normalizer_spec
+        tokenizer = transformers.NllbTokenizer(
+            rows,
+            generate_merges(rows, {x: -i for x, i in rows.items()}),
+            _spm_precompiled_charsmap=table.precompiled_charsmap,
+            additional_special_tokens=NLLB_TAGS,
+        )
+        tokenizer.save_pretrained(folder)
+        size = len(tokenizer) + 2
+        if family == "nllb, json":
+            path.unlink()
+    config = transformers.M2M100Config(**_MARIAN_SIZES, vocab_size=size)
+    model = _randomized(transformers.M2M100ForConditionalGeneration(config))
+    model.save_pretrained(folder)
+    return model, tokenizer
+
+
 def their_ids(folder, text, is_target=False):
     if (folder / "vocab.json").exists():
         tokenizer = transformers.MarianTokenizer.from_pretrained(folder)

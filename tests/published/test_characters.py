@@ -83,7 +83,7 @@ def test_added_pieces_leave_all_other_ids_alone(family, request):
     pairs = [("A {dog} m²", "Ein {Hund} ñ m²")] * 3 + [("A cat", "ő")]
     characters = added_pieces.needed_characters([ListCorpus("pairs", pairs)], old)
     assert set("{}ñ²") <= set(characters) and not set("őA ") & set(characters)
-    new = added_pieces.with_pieces(old, characters)
+    new = old.with_pieces(characters)
     assert new.vocabulary_size == old.vocabulary_size + len(characters)
     assert new.encode_sources(SOURCES) == old.encode_sources(SOURCES)
     assert new.encode(TARGETS) == old.encode(TARGETS)

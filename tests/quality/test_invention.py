@@ -6,10 +6,10 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.translation import invention
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.checks import Pair
 from keras_transformer.translation.inspection import inspected
 from keras_transformer.translation.options import TranslationOptions
-from keras_transformer.translation.translator import pipeline_of
 from tests.helpers import MODEL, backend_free, weights_of
 from tests.paper import PaperModel
 from tests.scripted import scripted

@@ -8,14 +8,15 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 from keras_transformer.cli import serve, served_models
 from keras_transformer.server import listening
 from keras_transformer.server.access import Access
 from keras_transformer.server.directions import Direction, Directions
 from keras_transformer.server.service import Service
+from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.options import TranslationOptions
-from keras_transformer.translation.translator import pipeline_of
 from tests.documents.engines import tokenizer
 from tests.scripted import scripted
 
@@ -75,12 +76,12 @@ def load_directions(*arguments):
 
 
 def scripted_directions(script, pairs=(("en", "de"),), batch_size=32, **options):
-    directions = Directions()
+    directions = []
     for source, target in pairs:
         translator = scripted(tokenizer(), script, source, target)
         how = TranslationOptions(**{"repair": False, "batch_size": batch_size, **options})
-        directions.append(Direction("toy", source, target, pipeline_of(translator, how)))
-    return directions
+        directions.append(Direction("toy", source, target, partial(pipeline_of, translator, how)))
+    return Directions(directions)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@ import urllib.parse
 
 import pytest
 
+from keras_transformer.server.directions import Directions
 from tests.helpers import backend_free
 from tests.server.running import multipart, scripted_directions, serving
 
@@ -63,11 +64,41 @@ def test_languages_and_their_varieties(client):
         assert client.translate("dog", source="en-US", target=target)[0] == status
 
 
-def test_auto_is_refused_with_several_sources():
-    with serving(scripted_directions(str.title, [("en", "de"), ("fr", "de")])) as client:
-        status, reply = client.translate("dog", source="auto")
-        assert status == 400 and "en, fr" in reply["error"]
-        assert client.call("/detect", {"q": "dog"})[0] == 400
+ENGLISH, FRENCH = "the weather is very nice today", "il fait très beau aujourd'hui"
+GERMAN, SPANISH = "das Wetter ist heute sehr schön", "hoy hace muy buen tiempo en la ciudad"
+
+
+def test_detect_names_any_language_and_is_not_sure_of_a_short_text(client):
+    for text, language in {ENGLISH: "en", f"<p class='the text'>{FRENCH}</p>": "fr"}.items():
+        (found,) = client.call("/detect", {"q": text})[1]
+        assert found["language"] == language and found["confidence"] > 80
+    assert client.call("/detect", {"q": "OK"})[1] == [{"confidence": 0, "language": "en"}]
+
+
+def test_auto_gives_each_text_to_the_model_of_its_language():
+    english = scripted_directions(lambda _: "aus dem Englischen übersetzt", [("en", "de")])
+    french = scripted_directions(lambda _: "aus dem Französischen übersetzt", [("fr", "de")])
+    with serving(Directions([*english, *french])) as client:
+        _, reply = client.translate([ENGLISH, FRENCH, GERMAN, SPANISH], source="auto")
+        assert [x["language"] for x in reply["detectedLanguage"]] == ["en", "fr", "de", "es"]
+        assert [x.split()[2] for x in reply["translatedText"][:2]] == [
+            "Englischen",
+            "Französischen",
+        ]
+        assert reply["translatedText"][2:] == [GERMAN, SPANISH]
+        assert [[x["kind"] for x in own] for own in reply["problems"][2:]] == [[], ["language"]]
+        status, reply = client.translate(SPANISH, source="auto")
+        assert status == 400 and "es to de is not supported" in reply["error"]
+        _, reply = client.translate(f"<p>{FRENCH}</p>", source="auto", format="html")
+        assert reply["translatedText"] == "<p>aus dem Französischen übersetzt</p>"
+
+
+def test_languages_are_listed_by_libretranslates_codes():
+    labels = {"cmn_Hant": "zh-Hant", "pob": "pt-BR", "deu_Latn": "de", "fr_CA": "fr-CA"}
+    with serving(scripted_directions(str.title, [("eng", x) for x in labels])) as client:
+        english, *_ = client.call("/languages")[1]
+        assert (english["code"], english["targets"]) == ("en", list(labels.values()))
+        assert [client.translate("dog", target=x)[0] for x in labels.values()] == [200] * 4
 
 
 @pytest.mark.parametrize(

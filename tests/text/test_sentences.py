@@ -98,6 +98,7 @@ def test_a_graph_tidies_splits_and_respells_alike(language, translator):
     import tensorflow as tf
 
     from keras_transformer.export import serving_sentences, serving_text
+    from keras_transformer.export.serving_directions import in_one_direction
 
     lines = [*random_lines(1000), *(" ".join(parts) for _, parts in PARAGRAPHS)]
     tidied = serving_text.tidy(tf.constant(lines))
@@ -110,9 +111,10 @@ def test_a_graph_tidies_splits_and_respells_alike(language, translator):
     respelled = serving_sentences.ordinary_spelling(rows.values, cost).numpy()
     expected = [ordinary_spelling(x, translator.tokenizer) for row in expected for x in row]
     assert [each.decode() for each in respelled] == expected
+    directions = in_one_direction(translator.tokenizer, language, None, len(lines))
     for splits in (True, False):
         rows, before = serving_sentences.split(
-            tf.constant(lines), serving_text.tidy, (language, None), splits
+            tf.constant(lines), serving_text.tidy, directions, splits
         )
         joined = tf.strings.reduce_join(rows.with_values(before + rows.values), 1).numpy()
         how = {"source": language, "split_sentences": splits, "repair": False}

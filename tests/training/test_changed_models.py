@@ -112,8 +112,9 @@ def test_corpora_from_python_take_weights(tmp_path):
     options = training_options(tmp_path)
     records = ({"en": source, "de": target} for source, target in PAIRS[10:])
     options["train"] = [PAIRS[:10], records, synthetic().test]
-    mixture = Plan(kt.TrainingSettings(**options, train_weights=[3, 1, 2])).mixture
-    found = [(list(corpus), weight) for corpus, weight in mixture.items()]
+    corpora = Plan(kt.TrainingSettings(**options, train_weights=[3, 1, 2])).corpora
+    texts = [list(part.corpus) for part in corpora.parts]
+    found = list(zip(texts, corpora.shares(corpora.sizes), strict=True))
     assert found == [(PAIRS[:10], 3), (PAIRS[10:], 1), (list(synthetic().test), 2)]
     with pytest.raises(kt.InputError, match="has 2 numbers, but --train has 1"):
         Plan(kt.TrainingSettings(**options | {"train": PAIRS[:2]}, train_weights=[3, 1]))

@@ -77,7 +77,8 @@ def not_found(
     if columns:
         found = ", ".join(label[:30] for label in list(labels)[:12])
         return InputError(f"{place} has no --columns {' and '.join(columns)}; it names: {found}.")
-    return InputError(f"{languages.not_found(place, labels)} Or name the two with --columns.")
+    error = languages.not_found(place, labels)
+    return type(error)(f"{error} Or name the two with --columns.")
 
 
 def read_records(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_transformer.core.errors import InputError, warn
-from keras_transformer.core.languages import Languages, is_one_language
+from keras_transformer.core.languages import Languages, is_one_language, names_a_language
 from keras_transformer.formats.lines import first_text, read_lines
 from keras_transformer.formats.tables import fields
 from keras_transformer.formats.tables.fields import Columns, Fields
@@ -263,6 +263,7 @@ def _by_position(
         names_the_ids
         or any(map(_A_LABEL.fullmatch, labels[: width if width > 2 else 0]))
         or all(map(_A_LABEL.fullmatch, labels))
+        or all(map(names_a_language, labels))
         or languages.find(labels, str(path)) != (None, None)
     )
     if columns or is_header:

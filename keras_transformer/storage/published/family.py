@@ -17,6 +17,7 @@ from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.storage.published.repository import Repository
 from keras_transformer.storage.weight_shapes import check_shapes
 from keras_transformer.text import vocabulary
+from keras_transformer.text.directions import Directions
 from keras_transformer.text.tokenizer import Tokenizer
 
 _BLOCK = re.compile(r"(?P<stack>encoder|decoder)\.(?:block|layers)\.(?P<index>\d+)\.")
@@ -56,18 +57,20 @@ class Family(abc.ABC):
 
     Attributes:
         architecture: The family's class in transformers.
+        exports_our_ids: Whether an export keeps our ids. Otherwise it has the publisher's order.
         settings: The entries of config.json, with the class's `defaults` for missing ones.
-        is_our_export: Whether this package wrote the checkpoint, which then has our own ids.
+        is_our_export: Whether this package wrote the checkpoint, with our own ids.
         pieces: The publisher's vocabulary. It is not read for an export of ours.
     """
 
     architecture: ClassVar[str]
     defaults: ClassVar[dict[str, Any]]
+    exports_our_ids: ClassVar[bool] = True
 
     def __init__(self, repository: Repository, settings: dict[str, Any], to_train: bool) -> None:
         self.repository, self.name = repository, repository.name
         self.settings = self.defaults | settings
-        self.is_our_export, self._to_train = KEY in settings, to_train
+        self.is_our_export, self._to_train = KEY in settings and self.exports_our_ids, to_train
         if not self.is_our_export:
             self.pieces = self.read_pieces()
 
@@ -98,6 +101,10 @@ class Family(abc.ABC):
     @abc.abstractmethod
     def pairs(self) -> list[tuple[str, str]]:
         """The (source, target) pairs that the model declares."""
+
+    @abc.abstractmethod
+    def directions(self) -> Directions | None:
+        """The table of the model's directions, or None if it has only one."""
 
     @abc.abstractmethod
     def task(self, source: str | None, target: str | None) -> Task:
@@ -161,17 +168,21 @@ class Family(abc.ABC):
             START_ID: settings["decoder_start_token_id"],
             END_ID: int(np.ravel(settings["eos_token_id"])[0]),
         }
-        if max([*self.pieces.text, *reserved.values()]) >= size:
-            raise InputError(
-                f"The tokenizer of {self.name} has more pieces than the vocab_size of {size:,} in "
-                "its config.json. Use the files of one model."
-            )
+        self.check_rows([*self.pieces.text, *reserved.values()])
         taken = {*self.pieces.text, *self.pieces.controls, *reserved.values()}
         # The embedding of padding never affects the output, so any unused row will do.
         spare = [row for row in range(size) if row not in taken]
         reserved[PAD_ID] = spare[-1] if spare else reserved[START_ID]
         rest = sorted(set(range(size)) - set(reserved.values()))
         return [reserved[index] for index in sorted(reserved)] + rest
+
+    def check_rows(self, rows: Iterable[int]) -> None:
+        """Refuse a tokenizer that has ids for which the model has no embedding."""
+        if max(rows) >= (size := self.settings["vocab_size"]):
+            raise InputError(
+                f"The tokenizer of {self.name} has more pieces than the vocab_size of {size:,} in "
+                "its config.json. Use the files of one model."
+            )
 
     def tokenizer(self, task: Task) -> Tokenizer:
         """A tokenizer that splits text as the publisher's does, with ids in the order of `rows`."""
@@ -186,6 +197,8 @@ class Family(abc.ABC):
         extension = vocabulary.Extension(
             b"".join(source), " ".join(task.prefix), size, _LENGTH_RATIO
         )
+        if directions := self.directions():
+            extension = extension._replace(directions=directions.to_json())
         return Tokenizer(extension.add_to(target))
 
     def model(self, config: TransformerConfig) -> tuple[TransformerConfig, Arrays]:

@@ -2,21 +2,24 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from keras_transformer.core.config import SearchSettings
 from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages
 from keras_transformer.storage.converted_folder import KEY
 from keras_transformer.storage.model_folder import StoredModel
 from keras_transformer.storage.published import our_exports
 from keras_transformer.storage.published.family import Family, Task
+from keras_transformer.storage.published.m2m100 import M2M100
 from keras_transformer.storage.published.marian import Marian, Pegasus, without_padding_logit
 from keras_transformer.storage.published.repository import Repository
 from keras_transformer.storage.published.t5 import MT5, T5
 
 # The family of each `model_type` of config.json.
 FAMILIES: dict[str, type[Family]] = {"t5": T5, "mt5": MT5, "marian": Marian, "pegasus": Pegasus}
+FAMILIES["m2m_100"] = M2M100
 # The model types that do not translate, and that `from_pretrained` opens.
 OTHER_TYPES = ("bert", "gpt2", "llama", "mistral", "vit", "bart", "whisper")
 
@@ -68,18 +71,28 @@ def published_pairs(name: str) -> list[tuple[str, str]]:
         return our_exports.pairs(family) if family.is_our_export else family.pairs()
 
 
+def published_prefixes(name: str, pairs: Sequence[Languages]) -> dict[Languages, str]:
+    """For fine-tuning, the pieces with which the publisher would ask for each direction."""
+    with _blaming_the_config(name):
+        family = _open(name, to_train=True)
+        if family.is_our_export:
+            return {}
+        return {pair: " ".join(family.task(*pair).prefix) for pair in pairs}
+
+
 def _open(name: str, to_train: bool) -> Family:
     repository = Repository(name)
     settings = repository.json("config.json")
     if (kind := settings.get("model_type")) in OTHER_TYPES:
         raise InputError(
             f"{name} is a model of type {kind}, which does not translate. Open it in Python with "
-            "kt.from_pretrained, or choose a T5 or Marian (OPUS-MT) model."
+            "kt.from_pretrained, or choose a T5, Marian (OPUS-MT), M2M100 or NLLB model."
         )
     if kind not in FAMILIES or (kind == "pegasus" and KEY not in settings):
         problem = f"is a model of type {kind}" if kind else "has no model_type in its config.json"
         raise InputError(
-            f"{name} {problem}. Choose a T5, Flan-T5, mT5, MADLAD-400 or Marian (OPUS-MT) model."
+            f"{name} {problem}. Choose a T5, Flan-T5, mT5, MADLAD-400, Marian (OPUS-MT), M2M100 or "
+            "NLLB model."
         )
     return FAMILIES[kind](repository, settings, to_train)
 

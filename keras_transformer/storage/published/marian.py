@@ -29,6 +29,7 @@ from keras_transformer.storage.published.family import (
     to_torch,
 )
 from keras_transformer.text import vocabulary
+from keras_transformer.text.directions import Directions
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "out": "output"}
 _ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
@@ -88,6 +89,13 @@ class Marian(Family):
         source, target = self._own_languages()
         targets = [target] if target else self._target_codes()
         return [(source, each) for each in targets] if source else []
+
+    def directions(self) -> Directions | None:
+        """The table, if the model has several targets, or one target and a group of sources."""
+        (source, target), codes = self._own_languages(), self._target_codes()
+        if len(codes) > 1:
+            return Directions({source: ""} if source else {}, {x: f">>{x}<<" for x in codes})
+        return Directions({}, {target: ""}) if target and not source and not codes else None
 
     def _declared(self) -> list[str]:
         declared = self.repository.json("tokenizer_config.json", required=False)
@@ -160,6 +168,11 @@ class Marian(Family):
             for kind, key in _NORM.items() if config.normalize_first else ():
                 yield f"{stack}_norm/{kind}", f"model.{stack}.layer_norm.{key}"
 
+    @staticmethod
+    def columns(width: int) -> np.ndarray:
+        """For each column of the paper's sinusoids, the column in which Marian has that wave."""
+        return np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
+
     def weights(self, tensors: Mapping[str, np.ndarray], config: TransformerConfig) -> Arrays:
         """The weights, with the hidden dimension in the paper's order."""
         is_tied = self.settings.get("tie_word_embeddings", True)
@@ -178,7 +191,7 @@ class Marian(Family):
         for ours, theirs in self.names(config):
             weights[ours] = from_torch(ours, tensors[theirs], config.num_heads)
         bias = tensors.get("final_logits_bias", 0 * table[:, 0]).ravel()
-        _permute(weights, _their_columns(config.hidden_dim))
+        _permute(weights, self.columns(config.hidden_dim))
         return weights | {"output_embedding/bias": bias}
 
     @classmethod
@@ -187,7 +200,7 @@ class Marian(Family):
         head_dim = config.hidden_dim / config.num_heads
         return {
             **dict.fromkeys(("key_dim", "value_dim"), (None, head_dim)),
-            **dict.fromkeys(("gated", "learned_positions", "rotary"), (False, None)),
+            **dict.fromkeys(("gated", "learned_positions", "rotary", "fairseq"), (False, None)),
             "normalization": ("layer",),
             "layer_norm_epsilon": (1e-5,),
         }
@@ -216,7 +229,7 @@ class Marian(Family):
         weights = dict(weights)
         bias = weights.pop(f"{owner}/bias", np.zeros(config.vocabulary_size, "float32"))
         weights["positions/embeddings"] = sinusoid_table(positions, config.hidden_dim)
-        _permute(weights, np.argsort(_their_columns(config.hidden_dim)))
+        _permute(weights, np.argsort(cls.columns(config.hidden_dim)))
         table = weights["embedding/embeddings"]
         tensors = {"model.shared.weight": table, "final_logits_bias": bias[None]}
         for stack in config.depths:
@@ -244,11 +257,6 @@ class Pegasus(Marian):
     def config(self) -> TransformerConfig:
         """Pre-norm blocks."""
         return dataclasses.replace(super().config(), normalize_first=True)
-
-
-def _their_columns(width: int) -> np.ndarray:
-    """For each column of the paper's sinusoids, the column in which Marian has that wave."""
-    return np.arange(width) // 2 + np.arange(width) % 2 * ((width + 1) // 2)
 
 
 def _permute(weights: Arrays, columns: np.ndarray) -> None:

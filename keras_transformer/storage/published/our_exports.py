@@ -26,9 +26,15 @@ def record_of(model: StoredModel) -> dict[str, Any]:
 
 
 def pairs(family: Family) -> list[tuple[str, str]]:
-    """The export's (source, target) pair, if it names both languages."""
+    """The export's (source, target) pairs, as far as it names both languages."""
+    if directions := _tokenizer(family).directions:
+        return list(directions.offered())
     pair = family.settings[KEY]["source"], family.settings[KEY]["target"]
     return [pair] if all(pair) else []
+
+
+def _tokenizer(family: Family) -> Tokenizer:
+    return family.repository.read(TOKENIZER, lambda path: Tokenizer(path.read_bytes()))
 
 
 def read(family: Family, source: str | None, target: str | None, prefix: str | None) -> StoredModel:
@@ -38,10 +44,11 @@ def read(family: Family, source: str | None, target: str | None, prefix: str | N
         raise files.NewerFormatError(
             f"{family.name} was exported by a newer release. Upgrade keras-transformer."
         )
+    if (tokenizer := _tokenizer(family)).directions:
+        source = target = None  # The caller chooses among the directions, as for a model folder.
     sides = (source, record["source"]), (target, record["target"])
     if any(asked and own and base_language(asked) != base_language(own) for asked, own in sides):
         family.lacks_pair(source, target, " to ".join(own or "any" for _, own in sides))
-    tokenizer = family.repository.read(TOKENIZER, lambda path: Tokenizer(path.read_bytes()))
     config = dataclasses.replace(family.config(), max_length=record["max_length"])
     if config.vocabulary_size != tokenizer.vocabulary_size:
         raise InputError(

@@ -1,11 +1,9 @@
 """T5 (arXiv 1910.10683) and its version 1.1: Flan-T5, mT5 and MADLAD-400."""
 
-import base64
 import dataclasses
-import json
+import functools
 import re
 from collections.abc import Container, Iterator, Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,8 +11,9 @@ import sentencepiece
 
 from keras_transformer.core.config import TransformerConfig
 from keras_transformer.core.errors import InputError, warn
-from keras_transformer.core.languages import base_language, english_name, target_label
+from keras_transformer.core.languages import Languages, base_language, english_name, target_label
 from keras_transformer.storage.model_folder import Arrays
+from keras_transformer.storage.published import tokenizer_json
 from keras_transformer.storage.published.family import (
     Family,
     Pieces,
@@ -24,6 +23,7 @@ from keras_transformer.storage.published.family import (
     to_torch,
 )
 from keras_transformer.text import vocabulary
+from keras_transformer.text.directions import Directions, of_pairs
 
 _ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
 _ATTENTIONS = {"SelfAttention": "self_attention", "EncDecAttention": "cross_attention"}
@@ -56,7 +56,7 @@ class T5(Family):
         if repository.has("spiece.model") or not repository.has("tokenizer.json"):
             model = repository.read("spiece.model", lambda x: vocabulary.parse(x.read_bytes()))
         else:
-            model = repository.read("tokenizer.json", _read_unigram_model)
+            model = repository.read("tokenizer.json", tokenizer_json.read)
         is_text = set(vocabulary.text_pieces(model)).__contains__
         text = {row: each.piece for row, each in enumerate(model.pieces) if is_text(each.piece)}
         return Pieces(text, model.trainer_spec.unk_id, model)
@@ -72,10 +72,21 @@ class T5(Family):
             if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name)) and "prefix" in each
         }
 
+    def _target_codes(self) -> list[str]:
+        tokens = (re.fullmatch(r"<2([\w-]+)>", piece) for piece in self.pieces.text.values())
+        return [token[1] for token in tokens if token]
+
+    def directions(self) -> Directions | None:
+        """MADLAD-400's targets, from any source, or else the config's translation tasks."""
+        if codes := self._target_codes():
+            return Directions({}, {code: " ".join(self._split(f"<2{code}>")) for code in codes})
+        tasks = self._tasks().items()
+        prefixes = {Languages(*pair): " ".join(self._split(x["prefix"])) for pair, x in tasks}
+        return of_pairs(prefixes) if len(prefixes) > 1 else None
+
     def task(self, source: str | None, target: str | None) -> Task:
         """Find the prefix in the config's tasks or, as in MADLAD-400, in a token like `<2de>`."""
-        tokens = (re.fullmatch(r"<2([\w-]+)>", piece) for piece in self.pieces.text.values())
-        if codes := [token[1] for token in tokens if token]:
+        if codes := self._target_codes():
             if code := target and target_label(target, codes):
                 return Task(source, target, self._split(f"<2{code}>"))
             raise InputError(
@@ -105,8 +116,12 @@ class T5(Family):
         return Task(source, target, self._split(prefix))
 
     def _split(self, text: str) -> list[str]:
+        return self._processor.encode(text, out_type=str)
+
+    @functools.cached_property
+    def _processor(self) -> sentencepiece.SentencePieceProcessor:
         model = self.pieces.target_model.SerializeToString()
-        return sentencepiece.SentencePieceProcessor(model_proto=model).encode(text, out_type=str)
+        return sentencepiece.SentencePieceProcessor(model_proto=model)
 
     def config(self) -> TransformerConfig:
         """Pre-norm blocks with RMS norms, relative positions and no biases."""
@@ -183,6 +198,7 @@ class T5(Family):
             "normalization": ("rms",),
             "use_bias": (False,),
             "logit_bias": (False,),
+            "fairseq": (False,),
             "value_dim": (config.key_dim, config.key_dim or head_dim),
             "key_dim": (config.value_dim, config.value_dim or head_dim),
         }
@@ -231,21 +247,3 @@ class MT5(T5):
 
 def _fits(asked: str | None, code: str | None) -> bool:
     return not asked or base_language(asked) == base_language(code or "")
-
-
-def _read_unigram_model(path: Path) -> vocabulary.Model:
-    """Build a SentencePiece model from a tokenizer.json of the `tokenizers` library."""
-    content, model = json.loads(path.read_bytes()), vocabulary.ModelProto()
-    unigram, normalizer = content["model"], content["normalizer"] or {}
-    special = {token["id"] for token in content["added_tokens"] if token["special"]}
-    for row, (piece, score) in enumerate(unigram["vocab"]):
-        kind = "UNKNOWN" if row == unigram["unk_id"] else "CONTROL" if row in special else "NORMAL"
-        if unigram.get("byte_fallback") and re.fullmatch("<0x[0-9A-F]{2}>", piece):
-            kind, model.trainer_spec.byte_fallback = "BYTE", True
-        model.pieces.add(piece=piece, score=score, type=kind)
-    model.trainer_spec.unk_id = unigram["unk_id"]
-    for each in normalizer.get("normalizers", [normalizer]):
-        model.normalizer_spec.precompiled_charsmap += base64.b64decode(
-            each.get("precompiled_charsmap") or ""
-        )
-    return model

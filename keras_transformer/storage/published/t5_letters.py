@@ -54,7 +54,7 @@ ENDS_IN_A_LETTER = r"\p{L}$"
 @functools.lru_cache(maxsize=8)
 def writes_unknown_for_letters(tokenizer: Tokenizer) -> bool:
     """Whether this is T5's vocabulary. A model folder does not name its family, so Ö tells."""
-    if tokenizer.extension.source_model or not tokenizer.has_unknowns:
+    if tokenizer.extension.source_model or tokenizer.tags_the_decoder or not tokenizer.has_unknowns:
         return False
     # The unknown token has a score of 0, and so does a piece that fine-tuning has added.
     return tokenizer.score_of("ö") != 0 and tokenizer.score_of("Ö") == 0

@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from keras_transformer.core.errors import InputError
+from keras_transformer.core.languages import Languages
 from keras_transformer.formats.corpus import Corpus, Pair, digest
+from keras_transformer.text.detection import other_language
 
 # Lengths are compared in UTF-8 bytes, which differ less between scripts than characters do. The
 # slack is added to both lengths, so that a short pair such as "OK", "In Ordnung" is kept.
@@ -18,23 +20,26 @@ class CleanedCorpus(Corpus):
     """A corpus without duplicates, untranslated pairs and pairs of very unequal length.
 
     Pairs that share a sentence with one of the `held` (test or validation) corpora are dropped too.
+    So are those with a side that is certainly not in its language, if `languages` are given.
     """
 
     dropped: Mapping[str, int] = {}
 
-    def __init__(self, corpus: Corpus, held: Sequence[Corpus]) -> None:
+    def __init__(self, corpus: Corpus, held: Sequence[Corpus], languages: Languages | None) -> None:
         self.name, self.synthetic = corpus.name, corpus.synthetic
-        self._corpus, self._held = corpus, held
+        self._corpus, self._held, self._languages = corpus, held, languages
 
     def _read(self) -> Iterator[Pair]:
-        held = {_key(x) for corpus in self._held for pair in filter(all, corpus) for x in pair}
+        held = {
+            sentence_key(x) for corpus in self._held for pair in filter(all, corpus) for x in pair
+        }
         dropped: Counter[str] = Counter()
         # SQLite keeps an unnamed database in a temporary file, so memory does not grow with the
         # corpus.
         with _blaming_the_disk(), contextlib.closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE pairs (hash BLOB PRIMARY KEY) WITHOUT ROWID")
             for pair in self._corpus:
-                reason = _fault(pair, held, seen) if all(pair) else None
+                reason = _fault(pair, held, seen, self._languages) if all(pair) else None
                 if reason:
                     dropped[reason] += 1
                 else:
@@ -43,8 +48,9 @@ class CleanedCorpus(Corpus):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the fingerprints of the wrapped corpus and of the `held` corpora."""
-        return digest("clean", [each.fingerprint for each in (self._corpus, *self._held)])
+        """A hash of the wrapped corpus, the `held` corpora and the languages."""
+        fingerprints = [each.fingerprint for each in (self._corpus, *self._held)]
+        return digest("clean", fingerprints, *self._languages or ())
 
 
 @contextlib.contextmanager
@@ -58,12 +64,15 @@ def _blaming_the_disk() -> Iterator[None]:
         ) from error
 
 
-def _key(sentence: str) -> str:
+def sentence_key(sentence: str) -> str:
+    """What two sentences share if they differ only in their spaces and capitals."""
     return " ".join(sentence.casefold().split())
 
 
-def _fault(pair: Pair, held: set[str], seen: sqlite3.Connection) -> str | None:
-    source, target = map(_key, pair)
+def _fault(
+    pair: Pair, held: set[str], seen: sqlite3.Connection, languages: Languages | None
+) -> str | None:
+    source, target = map(sentence_key, pair)
     shorter, longer = sorted(len(each.encode()) + _SLACK for each in pair)
     if source in held or target in held:
         return "in the test or validation text"
@@ -71,6 +80,8 @@ def _fault(pair: Pair, held: set[str], seen: sqlite3.Connection) -> str | None:
         return "untranslated"
     if longer > _MOST_RATIO * shorter:
         return "of absurd lengths"
+    if languages and any(map(other_language, pair, languages, reversed(pair))):
+        return "in another language"
     hashed = hashlib.blake2b("\n".join(pair).encode(), digest_size=12).digest()
     is_new = seen.execute("INSERT OR IGNORE INTO pairs VALUES (?)", [hashed]).rowcount
     return None if is_new else "duplicates"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from keras_transformer.core.languages import Languages
 from keras_transformer.formats.corpus import Corpus, Pair, digest
 from keras_transformer.formats.lines import aligned_lines
 from keras_transformer.training.data.download import File, download
@@ -28,10 +29,10 @@ CHECKSUMS = {
 class Multi30kCorpus(Corpus):
     """One split, downloaded when it is first read."""
 
-    def __init__(self, stem: str, target: str, folder: Path) -> None:
+    def __init__(self, stem: str, languages: Languages, folder: Path) -> None:
         self.name = f"Multi30k {stem}"
-        self.languages = ("en", target)
-        self.paths = [folder / f"{stem}.{language}.gz" for language in self.languages]
+        self.languages = languages
+        self.paths = [folder / f"{stem}.{language}.gz" for language in languages]
 
     def _read(self) -> Iterator[Pair]:
         download(File(f"{URL}/{path.name}", path, CHECKSUMS[path.name]) for path in self.paths)

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -78,21 +78,40 @@ def _list_counts(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {why}" for why, count in dropped.items() if count) or "none"
 
 
-def prepare_tokenizer(corpus: Corpus, vocabulary_size: int, exact: bool, cache: Path) -> Tokenizer:
-    """Load the corpus's tokenizer from the cache, or learn it. Concurrent runs take turns."""
-    key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary_size, exact)
+def prepare_tokenizer(
+    corpus: Corpus,
+    vocabulary_size: int,
+    exact: bool,
+    cache: Path,
+    sample: Callable[[], list[Pair]] | None = None,
+    sample_key: tuple[object, ...] = (),
+) -> Tokenizer:
+    """Load the corpus's tokenizer from the cache, or learn it. Concurrent runs take turns.
+
+    `sample` may give the pairs to learn from. `sample_key` must then tell it from other samples.
+    """
+    key = digest(FORMAT_VERSION, corpus.fingerprint, vocabulary_size, exact, *sample_key)
     path = cache / f"vocabulary-{key}.model"
     with files.locked(cache / f"{path.name}.lock", path.name):
         if path.exists():
             with contextlib.suppress(InputError):
                 return Tokenizer.load(path)
-        sentences = [sentence for pair in _sample(corpus) for sentence in pair]
-        if not sentences:
+        pairs = sample() if sample else _sample(corpus, VOCABULARY_SAMPLE_PAIRS)
+        if not (sentences := [sentence for pair in pairs for sentence in pair]):
             raise InputError(f"{corpus.name} is empty: no pair has a sentence on both sides.")
         say(f"Learning a vocabulary from {len(sentences):,} sentences")
         tokenizer = Tokenizer.train(sentences, vocabulary_size=vocabulary_size, exact=exact)
         tokenizer.save(path)
         return tokenizer
+
+
+def sample_by_shares(corpora: Sequence[Corpus], shares: Sequence[float], total: int) -> list[Pair]:
+    """Pairs for a vocabulary, in these shares of a `total`. A small corpus is repeated."""
+    total, pairs = min(total, VOCABULARY_SAMPLE_PAIRS), list[Pair]()
+    for corpus, share in zip(corpora, shares, strict=True):
+        count = max(1, round(total * share / (sum(shares) or 1)))
+        pairs += itertools.islice(itertools.cycle(_sample(corpus, count)), count)
+    return pairs
 
 
 def prepare_corpus(
@@ -124,12 +143,12 @@ def _with_progress_bar(corpus: Corpus, activity: str) -> Iterator[Pair]:
     yield from tqdm(corpus, activity, unit=" pairs", unit_scale=True, leave=False, disable=None)
 
 
-def _sample(corpus: Corpus) -> list[Pair]:
+def _sample(corpus: Corpus, size: int) -> list[Pair]:
     """A uniform sample of bounded size, in one pass (reservoir sampling)."""
     rng = random.Random(0)
     pairs = filter(all, _with_progress_bar(corpus, "Sampling"))
     usable = (pair for pair in pairs if sum(map(len, pair)) <= _LONGEST_SAMPLED_PAIR)
-    sample = list(itertools.islice(usable, VOCABULARY_SAMPLE_PAIRS))
+    sample = list(itertools.islice(usable, size))
     for seen, pair in enumerate(usable, len(sample) + 1):
         if (slot := int(rng.random() * seen)) < len(sample):
             sample[slot] = pair
@@ -147,7 +166,7 @@ def _windows(
             return tokenizer.encode_with_dropout(
                 sentences, subword_dropout, next(seeds), are_sources
             )
-        return (tokenizer.encode_sources if are_sources else tokenizer.encode)(sentences)
+        return (tokenizer.encode_sources if are_sources else tokenizer.encode_labels)(sentences)
 
     # Subword dropout is sampled here and stored, so that a batch stays a pure function of the step.
     for _ in range(_SEGMENTATIONS if subword_dropout else 1):

@@ -3,6 +3,7 @@
 import random
 from typing import NamedTuple
 
+from keras_transformer.core.languages import Languages
 from keras_transformer.formats.corpus import ListCorpus, Pair, Splits
 
 
@@ -91,16 +92,17 @@ def _sentence(rng: random.Random) -> Word:
     return Word(*(f"{text[0].upper()}{text[1:]}." for text in (en, de, fr)))
 
 
-def synthetic_splits(target: str) -> Splits:
-    """The synthetic splits from English to `de` or `fr`. No sentence is in two splits."""
+def synthetic_splits(target: str, source: str = "en") -> Splits:
+    """The synthetic splits between two of `en`, `de` and `fr`. No sentence is in two splits."""
     rng = random.Random(0)
-    translations: dict[str, str] = {}
-    while len(translations) < 20_500:
+    sentences: dict[str, Word] = {}
+    while len(sentences) < 20_500:
         sentence = _sentence(rng)
-        translations[sentence.en] = getattr(sentence, target)
-    pairs: list[Pair] = list(translations.items())
+        sentences[sentence.en] = sentence
+    pairs: list[Pair] = [(getattr(x, source), getattr(x, target)) for x in sentences.values()]
     rng.shuffle(pairs)
     parts = {"training": pairs[500:], "validation": pairs[:200], "test": pairs[200:500]}
-    return Splits(
-        *(ListCorpus(f"synthetic {name} set", part, synthetic=True) for name, part in parts.items())
-    )
+    corpora = [ListCorpus(f"synthetic {x} set", part, synthetic=True) for x, part in parts.items()]
+    for corpus in corpora:
+        corpus.languages = Languages(source, target)
+    return Splits(*corpora)

@@ -9,6 +9,7 @@ from typing import Any
 
 from keras_transformer.core.backend import without_start_up_noise
 from keras_transformer.core.errors import InputError, require
+from keras_transformer.core.languages import Languages
 from keras_transformer.core.progress import say
 from keras_transformer.formats.corpus import Corpus, Pair, digest
 from keras_transformer.training.data.download import File, download
@@ -23,7 +24,7 @@ class WmtCorpus(Corpus):
 
     def __init__(self, target: str, split: str) -> None:
         self.name = SPLIT_NAMES[split]
-        self.target, self.split = target, split
+        self.target, self.split, self.languages = target, split, Languages("en", target)
 
     def _read(self) -> Iterator[Pair]:
         # Take the two sides by language, because `as_supervised` would give the reverse of the

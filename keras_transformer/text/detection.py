@@ -1,0 +1,121 @@
+"""Which language a text is in. py3langid has its model in the package, and downloads nothing."""
+
+import functools
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import regex
+
+from keras_transformer.core.languages import base_language, english_name
+
+AUTO = "auto"  # What a user gives as the source, to have it detected.
+_LONGEST_SAMPLE = 2_000  # In characters. More text would only take longer.
+# A language is certain above the first probability, and ruled out below the second.
+CERTAIN, _RULED_OUT = 0.8, 0.01
+_NO_EVIDENCE = 0.05  # If no language is likelier than this, the first expected one is the guess.
+# A shorter text is never certain. A character of an East Asian script counts as three letters.
+_FEWEST_LETTERS = 15
+_DENSE_SCRIPTS = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_WORD = regex.compile(r"[\p{L}\p{M}]+")
+_NO_LANGUAGE = "zxx"
+# The detector often takes a standard language for one of these relatives, so each counts as it.
+_COUNTS_AS = {
+    **dict.fromkeys(("yue", "wuu"), "zh"),
+    **dict.fromkeys(("ary", "arz"), "ar"),
+    **dict.fromkeys(("gcf", "gcr"), "fr"),
+    **{"pcm": "en", "hbo": "he", "grc": "el", "ext": "es", "nb": "no", "fil": "tl"},
+}
+# One sentence cannot tell the languages of such a group apart.
+_ALIKE = [{"bs", "hr", "sr"}, {"da", "nn", "no"}, {"id", "ms"}]
+_LOADING = threading.Lock()
+
+
+class Detection(NamedTuple):
+    """A language's code, and the probability that it is right. That is 0 for a mere guess."""
+
+    language: str
+    confidence: float
+
+
+def detect(text: str, expected: Sequence[str] = ()) -> Detection:
+    """The language of a text. It is one of the `expected` codes, unless they are all ruled out.
+
+    The result for a text that is too short to tell is a guess.
+    """
+    odds = _probabilities(text)
+    best = odds.most_common(1)[0][0]
+    is_long = _letters(text) >= _FEWEST_LETTERS and best != _NO_LANGUAGE
+    if not expected:
+        return Detection(best, odds[best] if is_long else 0.0)
+    own = _likeliest(odds, expected)
+    # The detector would take a language that it does not know for another one.
+    knows_all = all(_class_of(code) in odds for code in expected)
+    if is_long and knows_all and _share(odds, own) < _RULED_OUT:
+        return Detection(best, odds[best])
+    return Detection(own, _share(odds, own) if is_long else 0.0)
+
+
+def guess(text: str, codes: Sequence[str]) -> str:
+    """The likeliest of these languages, however unlikely it is."""
+    return _likeliest(_probabilities(text), codes)
+
+
+def other_language(text: str, language: str | None, beside: str = "") -> str | None:
+    """The English name of the text's language, if that is certainly not `language`.
+
+    Words that also occur in the text `beside` do not count, because a translation keeps the names
+    and quotations of its source.
+    """
+    shared = set(_WORD.findall(beside.casefold()))
+    own = _WORD.sub(lambda word: "" if word[0].casefold() in shared else word[0], text)
+    if not language or _letters(own) < _FEWEST_LETTERS:
+        return None
+    for sample in (text, own):
+        found, confidence = detect(sample, [language])
+        if found == language or confidence < CERTAIN:
+            return None
+    return english_name(found)
+
+
+def _likeliest(odds: Counter[str], codes: Sequence[str]) -> str:
+    def rank(code: str) -> tuple[float, float, bool]:
+        is_standard = base_language(code) not in _COUNTS_AS
+        return _share(odds, code), odds[_class_of(code)], is_standard
+
+    return max(codes, key=rank) if max(odds.values()) > _NO_EVIDENCE else codes[0]
+
+
+def _letters(text: str) -> int:
+    sample = text[:_LONGEST_SAMPLE]
+    return sum(map(len, _WORD.findall(sample))) + 2 * len(_DENSE_SCRIPTS.findall(sample))
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_of(code: str) -> str:
+    """The detector's name for a language."""
+    language = base_language(code)
+    return _COUNTS_AS.get(language, language)
+
+
+def _share(odds: Counter[str], code: str) -> float:
+    """The probability of a language, together with those that cannot be told from it."""
+    own = _class_of(code)
+    return sum(odds[x] for x in next((group for group in _ALIKE if own in group), {own}))
+
+
+def _probabilities(text: str) -> Counter[str]:
+    with _LOADING:
+        identifier = _identifier()
+    odds: Counter[str] = Counter()
+    for language, probability in identifier.rank(text[:_LONGEST_SAMPLE]):
+        odds[_COUNTS_AS.get(language, language)] += probability
+    return odds
+
+
+@functools.cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
