@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=256,
         metavar="N",
-        help="the most unanswered requests; further ones get 429 (%(default)s)",
+        help="the most requests to work on at once; further ones wait (%(default)s)",
     )
     parser.add_argument(
         "--batch-size",
@@ -74,7 +74,7 @@ def run(options: argparse.Namespace) -> None:
         )
     origins = [origin.rstrip("/") for origin in options.cors_origin]
     service = Service(access.Access(keys, is_local, origins), options.max_queue)
-    server = listening.build_server(service)
+    server = listening.Server(service)
 
     received: list[int] = []
 

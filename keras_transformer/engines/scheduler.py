@@ -5,15 +5,15 @@ engine are queued here, and they return when all their sentences have been run. 
 batches that the engine can run at the same time.
 """
 
-import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+
+from keras_transformer.core.clients import CLIENT, Client, ClientGoneError
 
 # A call with at most this many sentences is short. Short calls never share a batch with a
 # document, whose many sentences would make them wait.
@@ -22,29 +22,6 @@ _SHORT = 8
 # them for up to this fraction of the batch's duration, so that its next batch is fuller.
 _SHARE_TO_WAIT = 0.04
 RunBatch = Callable[[list[Any]], list[Any]]
-
-
-class ClientGoneError(Exception):
-    """Whoever asked for a translation has left, so the remaining work is dropped."""
-
-
-class Client:
-    """Whoever waits for a thread's translations. A server sets `is_gone` if they leave."""
-
-    is_gone = False
-
-    def check(self) -> None:
-        """Raise if the client has left."""
-        if self.is_gone:
-            raise ClientGoneError
-
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        """The thread is within this block while the engine works for it."""
-        yield
-
-
-CLIENT: ContextVar[Client | None] = ContextVar("the client of this thread", default=None)
 
 
 @dataclass(eq=False)

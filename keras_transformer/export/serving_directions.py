@@ -105,10 +105,10 @@ class DirectionTable:
         if source is not None and not self._reads_any:
             row, has_source = _index(source, self._spellings[0])
             row, is_known = row + 1, is_known & has_source
-        places = tf.stack([row, column], axis=1)
-        ids = (tf.gather_nd(table, places) for table in self._ids)
+        places, count = row * len(self._targets) + column, self._is_allowed.size
+        ids = (tf.gather(table.reshape(count, table.shape[2]), places) for table in self._ids)
         directions = RowDirections(self._sources, self._targets, row, column, *ids)
-        return directions, is_known & tf.gather_nd(self._is_allowed, places)
+        return directions, is_known & tf.gather(self._is_allowed.ravel(), places)
 
 
 def _spellings(codes: dict[str, str]) -> dict[str, int]:

@@ -34,13 +34,17 @@ class Access:
                 "name, start it with --api-key-file, or with --no-api-key.",
             )
 
-    def check_key(self, request: Request, field: object) -> None:
-        """Refuse a request without a valid key in its `api_key` field or as a bearer token."""
+    def has_key(self, request: Request, field: object) -> bool:
+        """Whether the request has a valid key in its `api_key` field or as a bearer token."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         bearer = token.strip() if scheme.lower() == "bearer" else None
         given = [each for each in (field, bearer) if isinstance(each, str)]
         pairs = ((x.encode(errors="replace"), key.encode()) for x in given for key in self.keys)
-        if self.keys and not any(hmac.compare_digest(*pair) for pair in pairs):
+        return any(hmac.compare_digest(*pair) for pair in pairs)
+
+    def check_key(self, request: Request, field: object) -> None:
+        """Refuse a request without a valid key, if the server needs one."""
+        if self.keys and not self.has_key(request, field):
             raise HTTPException(
                 403, "Invalid API key. Send it as api_key, or in the header Authorization: Bearer."
             )

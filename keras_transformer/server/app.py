@@ -16,9 +16,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from keras_transformer.core.clients import ClientGoneError
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.progress import say
-from keras_transformer.engines.scheduler import ClientGoneError
 from keras_transformer.server import libretranslate, tf_serving
 from keras_transformer.server.service import Service, service_of
 
@@ -28,11 +28,13 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_PAGE_FILES = {"/": "html", "/page.css": "css", "/page.js": "js"}
+_PAGE = resources.files(__package__).joinpath("page")
+_PAGE_FILES = {"/": "index.html"} | {f"/page/{x.name}": x.name for x in _PAGE.iterdir()}
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 
 def build_app(service: Service) -> Starlette:
-    """The application. It answers with 503 until `service.open` has been called."""
+    """The application. Its requests wait until `service.open` has been called."""
     routes = [*libretranslate.ROUTES, *tf_serving.ROUTES, Route("/health", health)]
     routes += [Route("/metrics", metrics), *(Route(path, page) for path in _PAGE_FILES)]
     middleware = [Middleware(_AroundEachRequest)]
@@ -58,14 +60,14 @@ async def metrics(request: Request) -> Response:
 
 
 async def page(request: Request) -> Response:
-    """The web page, its styles or its script."""
-    suffix = _PAGE_FILES[request.scope["path"]]
-    return Response(_page_file(suffix), media_type=f"text/{suffix.replace('js', 'javascript')}")
+    """The web page, its styles or one of its scripts."""
+    name = _PAGE_FILES[request.scope["path"]]
+    return Response(_page_file(name), media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
 
 
 @functools.cache
-def _page_file(suffix: str) -> bytes:
-    return resources.files(__package__).joinpath(f"page.{suffix}").read_bytes()
+def _page_file(name: str) -> bytes:
+    return _PAGE.joinpath(name).read_bytes()
 
 
 async def _reply_to_an_error(_: Request, error: Exception) -> Response:

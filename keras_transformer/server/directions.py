@@ -1,7 +1,7 @@
 """The directions that a server translates in, and finding the one that a request asks for."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from keras_transformer.core.errors import InputError
@@ -64,7 +64,8 @@ class Directions(tuple[Direction, ...]):
             firsts.setdefault(each.model, each)
         self.firsts = list(firsts.values())
         self.by_name = {f"{x.model}-{x.source}-{x.target}": x for x in self} | firsts
-        self.languages = list(dict.fromkeys([*self.by_source, *(each.target for each in self)]))
+        self._targets = dict.fromkeys(each.target for each in self)
+        self.languages = list(self.by_source | self._targets)
 
     def between(self, source: str, target: str) -> Direction:
         """The direction for two language codes. A variety such as `de-AT` finds `de`.
@@ -74,20 +75,17 @@ class Directions(tuple[Direction, ...]):
         source, target = source[:_LONGEST_CODE], target[:_LONGEST_CODE]
         for name, code in (("source", source), ("target", target)):
             check_code(name, code)
-        if source == AUTO:
-            found = self._detecting(target)
-        else:
-            found = self._find(target_label(source, list(self.by_source)), target)
-        if not found:
+        if not (found := self._detecting(target) if source == AUTO else self.find(source, target)):
             raise self.unsupported_error(source, target)
         return found
 
-    def _find(self, source: str | None, target: str) -> Direction | None:
-        own = self.by_source.get(source or "", {})
-        return own.get(target_label(target, list(own)) or "")
+    def find(self, source: str, target: str) -> Direction | None:
+        """The direction for two valid codes, if there is one."""
+        own = self.by_source.get(_label(source, self.by_source), {})
+        return own.get(_label(target, own))
 
     def _detecting(self, target: str) -> Direction | None:
-        label = target_label(target, list(dict.fromkeys(each.target for each in self))) or ""
+        label = _label(target, self._targets)
         own = {source: x[label] for source, x in self.by_source.items() if label in x}
         if not own:
             return None
@@ -106,3 +104,8 @@ class Directions(tuple[Direction, ...]):
         if len(self) > _MOST_DIRECTIONS_TO_LIST:
             return f"the {len(self):,} directions that /languages lists"
         return ", ".join(dict.fromkeys(f"{each.source} to {each.target}" for each in self))
+
+
+def _label(code: str, labels: Collection[str]) -> str:
+    """The server's own spelling of a code, or "" if it has none."""
+    return code if code in labels else target_label(code, list(labels)) or ""

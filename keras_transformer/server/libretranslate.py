@@ -1,4 +1,4 @@
-"""The routes of LibreTranslate's API, with our `problems` added to the replies."""
+"""The routes of LibreTranslate's API, with our `problems`, `sentences` and `/progress`."""
 
 import urllib.parse
 from pathlib import PureWindowsPath
@@ -6,12 +6,11 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import display_name, ordinary_code
-from keras_transformer.engines.scheduler import Client
 from keras_transformer.formats import document_formats
 from keras_transformer.server import reading, texts
 from keras_transformer.server.directions import Direction, Directions
@@ -22,15 +21,24 @@ from keras_transformer.text import detection
 from keras_transformer.text.detection import Detection
 from keras_transformer.text.tokenizer import check_sentences
 
+# Weblate accepts a server's settings only if this request succeeds, whatever its own languages
+# are. A server without English to German answers it too, with the German word.
+_WEBLATES_PROBE = {"q": ["test"], "source": "en", "target": "de"}
+_LONGEST_JOB_NAME = 64
 _SUFFIXES = [suffix for each in document_formats.FORMATS.values() for suffix in each.suffixes]
 
 
 async def _fields(request: Request, is_file: bool = False) -> tuple[Fields, int]:
-    """The fields of a request whose key is valid, and the request's size."""
-    body = await service_of(request).read_body(request, is_file)
-    fields = await reading.read_fields(request, body)
-    service_of(request).access.check_key(request, fields.get("api_key"))
-    return fields, len(body) + len(request.scope["query_string"])
+    """The fields of a request whose key is valid, and its size. It waits for the models to load."""
+    service = service_of(request)
+    body = await service.read_body(request, is_file)
+    fields, size = (
+        await reading.read_fields(request, body),
+        len(body) + len(request.scope["query_string"]),
+    )
+    service.access.check_key(request, fields.get("api_key"))
+    await service.loaded(request, size)
+    return fields, size
 
 
 def _required(fields: Fields, name: str, kind: Any = str, description: str = "a string") -> Any:
@@ -65,13 +73,16 @@ async def translate(request: Request) -> Response:
     reading.check_count(sources := given if isinstance(given, list) else [given])
     check_sentences(sources, "q")
     directions = service.directions
+    is_probe = {name: fields.get(name) for name in _WEBLATES_PROBE} == _WEBLATES_PROBE
+    if is_probe and not directions.find("en", "de"):
+        return JSONResponse({"translatedText": ["Test"], "problems": [[]]})
     direction, count = _direction(directions, fields), _count_of_alternatives(fields)
     if (format := fields.get("format") or "text") not in ("text", "html"):
         raise InputError("Invalid request: format must be text or html")
 
     detected: list[Detection] = []
 
-    def work(_: Client) -> list[texts.Translated]:
+    def work() -> list[texts.Translated]:
         if any_source := (pipeline := direction.pipeline).any_source:
             detected.extend(any_source.languages_of(list(map(texts.prose_of, sources))))
             if all(any_source.problem_with(each.language) for each in detected):
@@ -87,6 +98,10 @@ async def translate(request: Request) -> Response:
     }
     if count:
         reply["alternatives"] = [each.alternatives for each in found]
+    if fields.get("sentences") in (True, "true"):
+        reply["sentences"] = [
+            [{"source": x, "translation": y} for x, y in each.sentences] for each in found
+        ]
     if detected:
         reply["detectedLanguage"] = list(map(_detected, detected))
     for problem in (problem for each in found for problem in each.problems):
@@ -97,7 +112,7 @@ async def translate(request: Request) -> Response:
 async def translate_file(request: Request) -> Response:
     """Translate a document, and reply with the address from which to fetch the translation."""
     service = service_of(request)
-    fields, _ = await _fields(request, is_file=True)
+    fields, size = await _fields(request, is_file=True)
     file = _required(fields, "file", Upload, "a file in a multipart form")
     # The name only chooses the format and names the download. It never reaches the disk.
     path = PureWindowsPath(file.name)
@@ -106,12 +121,21 @@ async def translate_file(request: Request) -> Response:
     reading.check_file_size(file, is_archive=kind.name == "docx")
     direction = _direction(service.directions, fields)
 
-    def work(client: Client) -> tuple[bytes, dict[str, Any]]:
-        return texts.translate_file(
-            direction.pipeline, file._replace(name=path.name), kind, client.check
-        )
+    job = str(fields.get("job") or "")[:_LONGEST_JOB_NAME]
 
-    data, report = await service.run(request, work, is_file=True)
+    def note(done: int, total: int) -> None:
+        if job:
+            service.progress[job] = done, total
+
+    def work() -> tuple[bytes, dict[str, Any]]:
+        try:
+            return texts.translate_file(
+                direction.pipeline, file._replace(name=path.name), kind, note
+            )
+        finally:
+            service.progress.pop(job, None)
+
+    data, report = await service.run(request, work, size, is_file=True)
     for problem in report["problems"]:
         service.metrics.problems.labels(problem["kind"]).inc()
     name = document_formats.translated_name(f"{path.stem[:200]}.{direction.target}{path.suffix}")
@@ -120,10 +144,22 @@ async def translate_file(request: Request) -> Response:
     return JSONResponse({"translatedFileUrl": str(address), **report})
 
 
+async def progress(request: Request) -> Response:
+    """How many segments of a file are finished. Both numbers are 0 until its work begins."""
+    done, total = service_of(request).progress.get(request.path_params["job"], (0, 0))
+    return JSONResponse({"done": done, "total": total})
+
+
 async def download_file(request: Request) -> Response:
     """Send a translated file. Its token takes the place of an API key."""
     if not (file := service_of(request).downloads.get(request.path_params["token"])):
-        raise HTTPException(404, f"No such file. One is kept for {SECONDS_KEPT // 60} minutes.")
+        message = (
+            f"This link has expired, because a file is kept for only {SECONDS_KEPT // 60} minutes. "
+            "Translate the file again."
+        )
+        if "text/html" in request.headers.get("accept", ""):  # A person has followed the link.
+            return PlainTextResponse(message, 404)
+        raise HTTPException(404, message)
     disposition = f"attachment; filename*=UTF-8''{urllib.parse.quote(file.name)}"
     return Response(
         file.data, 200, {"Content-Disposition": disposition}, "application/octet-stream"
@@ -140,7 +176,7 @@ async def detect(request: Request) -> Response:
 
 async def languages(request: Request) -> Response:
     """List each language with its targets. Clients expect a target to be listed on its own too."""
-    directions = service_of(request).directions
+    directions = await service_of(request).loaded(request)
     targets: dict[str, dict[str, None]] = {ordinary_code(x): {} for x in directions.languages}
     for source, own in directions.by_source.items():
         targets[ordinary_code(source)] |= dict.fromkeys(map(ordinary_code, own))
@@ -152,7 +188,7 @@ async def languages(request: Request) -> Response:
 async def settings(request: Request) -> Response:
     """What a client needs to know in order to show its form."""
     service = service_of(request)
-    first, has_keys = service.directions[0], bool(service.access.keys)
+    first, has_keys = (await service.loaded(request))[0], bool(service.access.keys)
     codes = {"source": ordinary_code(first.source), "target": ordinary_code(first.target)}
     return JSONResponse(
         {
@@ -163,6 +199,11 @@ async def settings(request: Request) -> Response:
             "suggestions": False,
             "filesTranslation": True,
             "supportedFilesFormat": _SUFFIXES,
+            "bytesLimits": {
+                "text": reading.MAX_BODY_BYTES,
+                "file": reading.MAX_TEXT_FILE_BYTES,
+                ".docx": reading.MAX_FORM_BYTES,
+            },
             "language": {x: {"code": y, "name": display_name(y)} for x, y in codes.items()},
         }
     )
@@ -171,6 +212,7 @@ async def settings(request: Request) -> Response:
 ROUTES = [
     Route("/translate", translate, methods=["GET", "POST"]),
     Route("/translate_file", translate_file, methods=["POST"]),
+    Route("/progress/{job}", progress),
     Route("/download_file/{token}/{name}", download_file),
     Route("/detect", detect, methods=["POST"]),
     Route("/languages", languages, methods=["GET", "POST"]),

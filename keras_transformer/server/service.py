@@ -2,77 +2,48 @@
 
 import asyncio
 import contextlib
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from keras_transformer.engines.scheduler import CLIENT, Client
-from keras_transformer.server import reading
+from keras_transformer.core.clients import ClientGoneError
+from keras_transformer.server import bodies, reading
 from keras_transformer.server.access import Access
 from keras_transformer.server.directions import Directions
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.metrics import Metrics
+from keras_transformer.server.turns import Turns, Worker
 
 Result = TypeVar("Result")
 MAX_QUEUE, MAX_FILES_IN_QUEUE = 256, 4
-_SECONDS_TO_SEND = 60
-_MOST_BYTES_ARRIVING = 256_000_000  # In all bodies that are being received.
-# Python runs one thread at a time. If many long requests prepared their text at once, `/health` and
-# short requests would get almost no time. So two long texts and one file are prepared at a time.
+# Weblate stops for half an hour after one 429, so a request waits for its place in the queue. It
+# waits for longer than Weblate does, which only skips a request that has timed out.
+SECONDS_TO_WAIT, MOST_WAITING = 30, 1_024
 _BYTES_OF_A_LONG_TEXT = 2_000
-_SECONDS_BETWEEN_CHECKS = 0.5
-
-
-class _Request(Client):
-    """One request. If it has a `slot`, its thread prepares text only while it holds that."""
-
-    def __init__(self, slot: threading.Semaphore | None) -> None:
-        self._slot, self._has_slot = slot, False
-
-    def run(self, work: Callable[[Client], Result]) -> Result:
-        token = CLIENT.set(self)
-        try:
-            self._take_slot()
-            return work(self)
-        finally:
-            self._release_slot()
-            CLIENT.reset(token)
-
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        self._release_slot()
-        yield
-        self._take_slot()
-
-    def _take_slot(self) -> None:
-        self.check()
-        while self._slot and not self._slot.acquire(timeout=_SECONDS_BETWEEN_CHECKS):
-            self.check()
-        self._has_slot = True
-
-    def _release_slot(self) -> None:
-        if self._slot and self._has_slot:
-            self._slot.release()
-        self._has_slot = False
+_SECONDS_BETWEEN_CHECKS = 0.05
 
 
 class Service:
-    """The state of one server. `max_queue` limits the requests that are unanswered at one time."""
+    """The state of one server. `max_queue` limits the requests that it works on at one time.
+
+    Attributes:
+        progress: For each file whose client has named it, its finished and its total segments.
+        is_closing: Whether the server is stopping, so that its models may never be ready.
+    """
 
     def __init__(self, access: Access, max_queue: int = MAX_QUEUE) -> None:
         self.access, self.metrics, self.downloads = access, Metrics(), Downloads()
+        self.progress: dict[str, tuple[int, int]] = {}
+        self.is_closing = False
         self._directions: Directions | None = None
-        self._limits = {"requests": max_queue, "files": MAX_FILES_IN_QUEUE}
-        self._in_flight = Counter[str]()
-        self._threads = ThreadPoolExecutor(max_queue)
-        self._text_slot, self._file_slot = threading.Semaphore(2), threading.Semaphore(1)
-        self._bytes_arriving = 0
-        self.metrics.in_flight.set_function(lambda: self._in_flight["requests"])
+        self._bodies, self._threads = bodies.Bodies(), ThreadPoolExecutor(max_queue)
+        self._places = asyncio.Semaphore(max_queue)
+        self._places_for_files = asyncio.Semaphore(MAX_FILES_IN_QUEUE)
+        self._turns = Turns()
+        self._waiting = self._waiting_bytes = 0
 
     def open(self, directions: Directions) -> None:
         """Start to answer, with directions that have been warmed up."""
@@ -87,64 +58,69 @@ class Service:
             raise HTTPException(503, "The server is loading its models.", {"Retry-After": "5"})
         return self._directions
 
-    def _refuse_if_full(self, is_file: bool) -> None:
-        for kind in ("requests", "files") if is_file else ("requests",):
-            if self._in_flight[kind] >= self._limits[kind]:
-                raise _busy_error(f"{self._limits[kind]:,} {kind}")
+    async def loaded(self, request: Request, size: int = 0) -> Directions:
+        """Wait until the directions are ready. The request's body of `size` bytes has been read."""
+        if self._directions is None:
+            async with self._in_line(size):
+                while self._directions is None and not self.is_closing:
+                    if await request.is_disconnected():
+                        raise ClientGoneError
+                    await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+        return self.directions
 
     async def read_body(self, request: Request, is_file: bool = False) -> bytes:
-        """The request's body. It is not read if the queue is full or its declared size too large.
-
-        A request takes no place in the queue yet, because its key may be in its body.
-        """
-        self._refuse_if_full(is_file)
+        """The request's body. It takes no place in the queue yet, as its key may be in the body."""
         limit = reading.MAX_FORM_BYTES if is_file else reading.MAX_BODY_BYTES
-        reading.check_size(int(request.headers.get("content-length", 0)), limit)
-        body = bytearray()
-        try:
-            async with asyncio.timeout(_SECONDS_TO_SEND):
-                async for chunk in request.stream():
-                    body += chunk
-                    self._bytes_arriving += len(chunk)
-                    reading.check_size(len(body), limit)
-                    if self._bytes_arriving > _MOST_BYTES_ARRIVING:
-                        raise _busy_error("uploads")
-        except TimeoutError:
-            raise HTTPException(408, f"The body did not arrive in {_SECONDS_TO_SEND} s.") from None
-        finally:
-            self._bytes_arriving -= len(body)
-        return bytes(body)
+        has_key = self.access.has_key(request, request.query_params.get("api_key"))
+        return await self._bodies.read(request, limit, has_key)
 
     async def run(
-        self,
-        request: Request,
-        work: Callable[[Client], Result],
-        size: int = 0,
-        is_file: bool = False,
+        self, request: Request, work: Callable[[], Result], size: int, is_file: bool = False
     ) -> Result:
-        """Queue `work` for a text of `size` bytes or for a file. It stops if the client leaves."""
-        self._refuse_if_full(is_file)
-        text_slot = self._text_slot if size > _BYTES_OF_A_LONG_TEXT else None
-        client = _Request(self._file_slot if is_file else text_slot)
+        """Queue `work` for a text or a file of `size` bytes. It stops if the client leaves."""
+        worker = Worker(self._turns if is_file or size > _BYTES_OF_A_LONG_TEXT else None)
+        own, is_queued = asyncio.current_task(), False
 
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
-            client.is_gone = True
+            worker.is_gone = True
+            if own and not is_queued:
+                own.cancel()
 
-        watching, counts = asyncio.create_task(watch()), Counter(requests=1, files=int(is_file))
-        self._in_flight.update(counts)
+        async with contextlib.AsyncExitStack() as held:
+            held.callback(asyncio.create_task(watch()).cancel)
+            held.enter_context(self.metrics.in_flight.track_inprogress())
+            try:
+                async with self._in_line(size), asyncio.timeout(SECONDS_TO_WAIT):
+                    for places in [self._places_for_files] * is_file + [self._places]:
+                        await held.enter_async_context(places)
+            except TimeoutError:
+                raise _busy_error() from None
+            except asyncio.CancelledError:
+                if worker.is_gone:
+                    raise ClientGoneError from None
+                raise
+            is_queued = True
+            try:
+                return await asyncio.wrap_future(self._threads.submit(worker.run, work))
+            finally:
+                worker.is_gone = True  # This also stops the work if the server must quit at once.
+
+    @contextlib.asynccontextmanager
+    async def _in_line(self, size: int) -> AsyncIterator[None]:
+        """Count a request among those that wait, which are limited in number and in size."""
+        if self._waiting >= MOST_WAITING or self._waiting_bytes + size > bodies.MOST_BYTES:
+            raise _busy_error()
+        self._waiting, self._waiting_bytes = self._waiting + 1, self._waiting_bytes + size
         try:
-            return await asyncio.wrap_future(self._threads.submit(client.run, work))
+            yield
         finally:
-            client.is_gone = True  # This also stops the work if the server has been told to quit.
-            watching.cancel()
-            self._in_flight.subtract(counts)
+            self._waiting, self._waiting_bytes = self._waiting - 1, self._waiting_bytes - size
 
 
-def _busy_error(what: str) -> HTTPException:
-    message = f"Slowdown: the server is busy with {what}. Try again."
-    return HTTPException(429, message, {"Retry-After": "1"})
+def _busy_error() -> HTTPException:
+    return HTTPException(429, "Slowdown: the server is busy. Try again.", {"Retry-After": "5"})
 
 
 def service_of(request: Request) -> Service:

@@ -1,4 +1,4 @@
-"""The routes of TF Serving's REST API: a model's status, and `:predict` by rows or by columns."""
+"""The routes of TF Serving's REST API: a model's status and metadata, and `:predict`."""
 
 import base64
 from typing import Any
@@ -9,7 +9,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from keras_transformer.core.errors import InputError
-from keras_transformer.engines.scheduler import Client
 from keras_transformer.server import reading
 from keras_transformer.server.directions import Direction
 from keras_transformer.server.reading import Fields
@@ -17,6 +16,7 @@ from keras_transformer.server.service import service_of
 from keras_transformer.server.signatures import SIGNATURES, Row, Served
 
 _VERSION = "1"  # A served model has only this version.
+_LISTS = ("translations", "scores")  # These outputs have several values for each row.
 
 
 def _direction(request: Request) -> Direction:
@@ -39,19 +39,50 @@ async def model_status(request: Request) -> Response:
     return JSONResponse({"model_version_status": [version]})
 
 
+async def metadata(request: Request) -> Response:
+    """Describe the signatures, in the form in which TF Serving prints their protocol buffers."""
+
+    def described(signature: str, names: tuple[str, ...]) -> dict[str, Any]:
+        return {
+            name: {
+                "dtype": "DT_FLOAT" if name.startswith("score") else "DT_STRING",
+                "tensor_shape": {
+                    "dim": [{"size": "-1", "name": ""}] * (2 if name in _LISTS else 1),
+                    "unknown_rank": False,
+                },
+                "name": f"{signature}_{name}:0",
+            }
+            for name in names
+        }
+
+    _direction(request)
+    signatures = {
+        name: {
+            "inputs": described(name, each.inputs),
+            "outputs": described(name, each.outputs),
+            "method_name": "tensorflow/serving/predict",
+        }
+        for name, each in SIGNATURES.items()
+    }
+    spec = {"name": request.path_params["name"], "signature_name": "", "version": _VERSION}
+    return JSONResponse(
+        {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
+    )
+
+
 async def predict(request: Request) -> Response:
     """Run a signature. The reply is by rows for `instances`, and by columns for `inputs`."""
     service = service_of(request)
     service.access.check_key(request, request.query_params.get("api_key"))
-    direction, body = _direction(request), await service.read_body(request)
-    fields = reading.json_object(body)
+    await service.loaded(request, len(body := await service.read_body(request)))
+    direction, fields = _direction(request), reading.json_object(body)
     name = fields.get("signature_name") or "serving_default"
     if not isinstance(name, str) or name not in SIGNATURES:
         raise InputError(f"signature_name must be one of: {', '.join(SIGNATURES)}.")
     signature = SIGNATURES[name]
     columns = _columns(fields, signature.inputs)
 
-    def work(_: Client) -> list[Row]:
+    def work() -> list[Row]:
         return signature.run(Served(service.directions, direction), *columns)
 
     rows = await service.run(request, work, len(body))
@@ -98,5 +129,9 @@ def _bytes_of(value: Any) -> bytes:
 ROUTES = [
     Route(f"/v1/models/{{name}}{version}{verb}", endpoint, methods=[method])
     for version in ("/versions/{version}", "")
-    for verb, endpoint, method in ((":predict", predict, "POST"), ("", model_status, "GET"))
+    for verb, endpoint, method in (
+        (":predict", predict, "POST"),
+        ("/metadata", metadata, "GET"),
+        ("", model_status, "GET"),
+    )
 ]

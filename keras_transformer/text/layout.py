@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.text import wrapping
 from keras_transformer.text.grouping import group, grouped
 from keras_transformer.text.segment import LINK, Part, has_words, is_code, merged, partners, text_of
@@ -43,6 +44,7 @@ def split(given: Sequence[Part], at_breaks: bool, unwraps: bool) -> list[list[Pa
         if is_code(first, "close") and is_code(second, "open") and _touch(parts, index):
             cuts.add(index)
     for start, stop in itertools.pairwise(sorted(cuts | set(_around_cuts(parts, cuts)))):
+        check_client()
         pieces += stripped(parts[start:stop], with_codes=True)
     return [piece for piece in pieces if piece]
 
@@ -54,6 +56,8 @@ def _with_gaps(parts: Sequence[Part], unwraps: bool) -> list[Part]:
     for part in parts:
         first, *rest = at_gaps(part) if isinstance(part, str) else [part]
         lines[-1].append(first)
+        for _ in rest[::2]:
+            check_client("sentences")
         gaps += rest[::2]  # type: ignore[arg-type]
         lines += ([text] for text in rest[1::2])
     found = lines[0]

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import regex
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.text.segment import (
     MOST_CODES,
     Code,
@@ -49,6 +50,7 @@ def parse(
     text: Text, syntaxes: Syntaxes, place: str = "", *, context: str = "", is_prose: bool = False
 ) -> Segment:
     """The segment for a text that may have these syntaxes."""
+    check_client("segments")
     parts = [text] if isinstance(text, str) else merged(text)
     if len(inline := codes_in(parts)) > MOST_CODES:  # Such a segment is refused if it has words.
         return Segment(parts, place, context, is_prose)
@@ -70,6 +72,8 @@ def parse_line(line: str, keeps_markup: bool, place: str = "") -> Segment:
         syntaxes = dialects.ICU_LINE if choices.has_icu_choice(line) else dialects.LINE
         if (segment := parse(line, syntaxes, place)).parts != merged([line]):
             return segment
+    else:
+        check_client("segments")
     return Segment(merged([line]), place, spelling=line)
 
 

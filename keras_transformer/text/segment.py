@@ -136,6 +136,7 @@ class Translation:
         branches: The translated parts of each branch of the segment's choices, at any depth.
         is_draft: Whether to ask for a review even if there is no problem.
         near: A similar entry of the memory, which a format for reviewers shows.
+        sentences: Each sentence with its translation, without their formatting.
     """
 
     parts: Sequence[Part]
@@ -145,6 +146,7 @@ class Translation:
     branches: Mapping[Segment, Sequence[Part]] = field(default_factory=dict)
     is_draft: bool = False
     near: NearMatch | None = None
+    sentences: Sequence[tuple[str, str]] = ()
 
     def add(self, problem: Problem) -> None:
         """Note a problem that the format's writer has met."""

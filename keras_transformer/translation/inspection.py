@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.translation import checks
 from keras_transformer.translation.checks import Pair
 from keras_transformer.translation.copies import copied_labels
@@ -24,6 +25,7 @@ def inspected(
 
 def with_text_checked(model: SentenceModel, pair: Pair, hypothesis: Hypothesis) -> Hypothesis:
     """The hypothesis with the problems that its text shows, which takes no run of the model."""
+    check_client()
     pair = pair._replace(translation=hypothesis.text, length_ratio=model.length_ratio)
     own = checks.FOR_TRANSLATION if model.is_translation else checks.FOR_ANY_TASK
     known = hypothesis.kinds & {"loop"}

@@ -61,6 +61,16 @@ def review_lines(
     return finish
 
 
+def review_with_sentences(
+    pipeline: Pipeline, lines: Iterable[str]
+) -> list[tuple[Result, Sequence[tuple[str, str]]]]:
+    """Each line's result, and each of its sentences with that sentence's translation."""
+    segments = _segments(pipeline, lines, 1)
+    found = [best for best, *_ in translate_segments(pipeline, segments, itertools.count(1))]
+    found = with_distinct_labels(pipeline, segments, found)
+    return [(_result(x, own), own.sentences) for x, own in zip(segments, found, strict=True)]
+
+
 def _segments(pipeline: Pipeline, lines: Iterable[str], first_line: int) -> list[Segment]:
     texts = check_sentences(lines, "sentences")
     segments = [parsing.parse_line(text, pipeline.keeps_markup) for text in texts]

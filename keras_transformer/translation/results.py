@@ -47,7 +47,11 @@ def made_of(
     """The translation with these parts, and with the scores, problems and origins of its pieces."""
     origin = " and ".join(sorted({x for each in pieces for x in each.origin.split(" and ") if x}))
     found = dict.fromkeys([*(problem for each in pieces for problem in each.problems), *problems])
-    return Translation(merged(parts), sum((x.score for x in pieces), 0.0), tuple(found), origin)
+    sentences = [
+        pair for each in pieces if isinstance(each, Translation) for pair in each.sentences
+    ]
+    score = sum((x.score for x in pieces), 0.0)
+    return Translation(merged(parts), score, tuple(found), origin, sentences=sentences)
 
 
 def warnings_for(results: Iterable[Result], first_line: int = 1) -> Iterator[str]:

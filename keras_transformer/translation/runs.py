@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.engines.search_options import SearchOptions
 from keras_transformer.text import projection, sentences, wrapping
 from keras_transformer.text.grouping import ungrouped
@@ -113,6 +114,7 @@ class Pipeline:
         alignments, has_spaces = self.model.align(to_align), self._has_spaces
 
         def translation(work: _Work, choice: _Choice) -> Translation:
+            check_client()
             if not any(hypothesis.origin for hypothesis in choice):
                 return Translation(work.run.parts)
             translated = [
@@ -125,7 +127,12 @@ class Pipeline:
                 for index, (sentence, each) in enumerate(zip(work.sentences, choice, strict=True))
             ]
             parts = self._laid_out(work.run, projection.project(work.reading, translated))
-            return made_of(parts, list(map(_located, work.sentences, choice)), *work.problems)
+            texts = list(map(_with_placeholders, work.sentences, choice))
+            pieces = [
+                replace(x, problems=located(x.problems, *y)) if x.problems else x
+                for x, y in zip(choice, texts, strict=True)
+            ]
+            return replace(made_of(parts, pieces, *work.problems), sentences=texts)
 
         results = ([translation(x, y) for y in own] for x, own in zip(works, found, strict=True))
         return [[known] if known else next(results) for known in reused]
@@ -164,6 +171,7 @@ class Pipeline:
         reading = reading_of(run.parts, use_stand_ins)
 
         def sentence(text: str) -> _Sentence:
+            check_client()
             words = units(text) if reading.stand_ins else []
             own = {word: reading.stand_ins[word][1] for word in words if word in reading.stand_ins}
             return _Sentence(text, own, self._without_model(text, own, run.segment))
@@ -182,6 +190,7 @@ class Pipeline:
         """The texts that the model is to take, and whether one had to be cut to fit the model."""
 
         def fits(text: str) -> bool:
+            check_client()
             return not sentences.has_letters(text) or self.model.fits(text)
 
         if not self.splits_sentences and fits(text):
@@ -189,6 +198,8 @@ class Pipeline:
         # A mark after each stand-in keeps the splitter from taking "X." for an initial.
         marks = {word: word + BOUNDARY for word in units(text) if word in stand_ins}
         wanted = sentences.split_sentences(replace_units(text, marks), self.model.source_language)
+        for _ in wanted[1:]:
+            check_client("sentences")
         wanted = [each.replace(BOUNDARY, "") for each in wanted] if marks else wanted
         texts = [part for each in wanted for part in sentences.split_to_fit(each, fits)]
         return texts, len(texts) > (len(wanted) if self.splits_sentences else 1)
@@ -219,6 +230,7 @@ class Pipeline:
         languages = self.model.source_language, self.model.target_language
         for work in works:
             for text, stand_ins, known in work.sentences:
+                check_client()
                 if known is None:
                     terms = tuple(x for x in self.glossary.find(text) if x.source not in stand_ins)
                     pair = checks.Pair(text, "", *languages, terms, tuple(stand_ins))
@@ -268,13 +280,12 @@ class Pipeline:
         return wrapping.wrapped_like(run.parts, parts) if is_wrapped else parts
 
 
-def _located(sentence: _Sentence, hypothesis: Hypothesis) -> Hypothesis:
-    """The hypothesis with its sentence in each problem, and with placeholders for stand-ins."""
-    if not hypothesis.problems:
-        return hypothesis
+def _with_placeholders(sentence: _Sentence, hypothesis: Hypothesis) -> tuple[str, str]:
+    """The sentence and its translation, with the placeholders in the places of their stand-ins."""
+    if not sentence.stand_ins:
+        return sentence.text, hypothesis.text
     spellings = {word: plain(merged(ungrouped([x]))) for word, x in sentence.stand_ins.items()}
-    texts = (replace_units(text, spellings) for text in (sentence.text, hypothesis.text))
-    return replace(hypothesis, problems=located(hypothesis.problems, *texts))
+    return replace_units(sentence.text, spellings), replace_units(hypothesis.text, spellings)
 
 
 def _words(parts: Sequence[Part]) -> list[Part]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.core.config import penalty
 from keras_transformer.core.tokens import UNKNOWN_ID
 from keras_transformer.engines.engine import Engine, Hypotheses
@@ -75,6 +76,7 @@ class SentenceModel:
 
     def spelling(self, sentence: str) -> str:
         """The sentence as the tokenizer is to read it."""
+        check_client()
         return shielding.shield(ordinary_spelling(sentence, self.tokenizer), self.tokenizer)
 
     def encode(self, sentences: Sequence[str]) -> list[Ids]:

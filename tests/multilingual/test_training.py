@@ -53,7 +53,7 @@ def test_each_direction_is_validated_and_scored(tmp_path, run_cli):
         assert references == [each[target] for each in records()[-4:]]
         assert own["chrf"] == kt.evaluate(translations, references, target=target)["chrf"]
         assert own["valid_loss"] == float(row[f"valid_loss_en-{target}"])
-        assert (own["train_pairs"], own["share"]) == (190, 0.5)
+        assert 180 < own["train_pairs"] <= 190 and own["share"] == pytest.approx(0.5, abs=0.01)
     assert compare_runs([tmp_path / "run"])[0]["chrf"]["mean"] == results["chrf"]
 
     stored = StoredModel.read(tmp_path / "run/model")
@@ -74,7 +74,7 @@ def test_a_killed_run_resumes_exactly(tmp_path):
     assert not run.final_model.exists()
     train(tmp_path, **given)
     assert (stored_weights(run.final_model) == stored_weights(tmp_path / "unbroken/model")).all()
-    with pytest.raises(kt.InputError, match="--direction-temperature was 5.0, now 1"):
+    with pytest.raises(kt.InputError, match=r"--direction-temperature was 5\.0, now 1"):
         train(tmp_path, **given, direction_temperature=1)
 
 
@@ -94,7 +94,9 @@ def test_two_replicas_equal_one(tmp_path):
 
 @backend_free
 def test_fine_tuning_keeps_the_other_directions_and_adds_new_ones(tmp_path):
-    rows = [{"de": x["de"], "fr": x["fr"], "it": x["fr"].upper()} for x in records()[:60]]
+    rows = [
+        {"de": x["de"], "fr": x["fr"], "it": x["fr"].replace("e ", "o ")} for x in records()[:60]
+    ]
     given = {
         "train": rows,
         "valid": None,

@@ -90,7 +90,7 @@ def serving(directions, max_queue=256, **access):
     service = Service(Access(**access), max_queue)
     if directions:
         service.open(directions)
-    server = listening.build_server(service)
+    server = listening.Server(service)
     with listening.listen("127.0.0.1", 0) as listener:
         client = Client(listener.getsockname()[1])
         client.service = service
@@ -103,9 +103,20 @@ def serving(directions, max_queue=256, **access):
 
 
 @contextlib.contextmanager
-def command(*arguments):
-    """Yield a client of `keras-transformer serve`. `client.process` is that process."""
-    line = [sys.executable, "-m", "keras_transformer", "serve", *map(str, arguments), "--port=0"]
+def command(*arguments, before=()):
+    """Yield a client of `keras-transformer serve`. `client.process` is that process.
+
+    `before` is a command that starts it.
+    """
+    line = [
+        *before,
+        sys.executable,
+        "-m",
+        "keras_transformer",
+        "serve",
+        *map(str, arguments),
+        "--port=0",
+    ]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = []

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.helpers import backend_free
-from tests.server.running import multipart, scripted_directions, serving
+from tests.server.running import multipart, scripted_directions, serving, until
 
 pytestmark = backend_free
 FIELDS = {"q": "dog", "source": "en", "target": "de"}
@@ -41,11 +41,24 @@ def test_cors_is_off_unless_asked_for(origins, allowed):
         assert client.headers["Access-Control-Allow-Origin"] == allowed
 
 
-def test_the_server_is_not_ready_before_its_models():
+def test_a_request_waits_for_the_models_and_only_health_says_503():
     with serving(None) as client:
-        assert [client.call("/health")[0], client.translate("dog")[0]] == [503, 503]
+        waiting = [client.start("/translate", FIELDS), client.start("/languages")]
+        until(lambda: client.service._waiting == 2)
+        client.start("/translate", FIELDS).close()
+        assert client.call("/health")[0] == 503
+        until(
+            lambda: client.metric(
+                'keras_transformer_requests_total{route="translate",status="499"}'
+            )
+        )
         client.service.open(scripted_directions(str.title))
-        assert [client.call("/health")[0], client.translate("dog")[0]] == [200, 200]
+        assert [client.finish(each)[0] for each in waiting] == [200, 200]
+        assert client.call("/health")[0] == 200
+    with serving(None) as client:
+        waiting = client.start("/translate", FIELDS)
+        until(lambda: client.service._waiting)
+    assert client.finish(waiting)[0] == 503  # The server stopped before its models were ready.
 
 
 def test_a_request_that_has_shown_no_key_takes_no_place_in_the_queue():

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from keras_transformer.server import service
 from tests.helpers import backend_free
 from tests.server.running import multipart, scripted_directions, serving, until
 
@@ -93,21 +94,45 @@ def test_the_work_of_a_client_that_has_gone_is_dropped():
         assert gate.client.metric("keras_transformer_requests_in_flight") == 0
 
 
-@pytest.mark.parametrize("path", ["/translate", "/v1/models/toy:predict", "/translate_file"])
-def test_a_full_queue_gives_429_and_recovers(path):
+REQUESTS = {
+    "text": ("/translate", {"q": "dog", "source": "en", "target": "de"}),
+    "predict": ("/v1/models/toy:predict", {"instances": ["dog"]}),
+    "file": ("/translate_file", *multipart("a.txt", b"dog", source="en", target="de")),
+}
+
+
+@pytest.mark.parametrize("kind", REQUESTS)
+def test_a_burst_waits_its_turn_and_only_a_lasting_overload_gives_429(kind, monkeypatch):
     with Gate(max_queue=2) as gate:
-        connections = [gate.send(word, waiting) for waiting, word in enumerate(WORDS[:2])]
-        assert gate.client.call(path, b"")[0] == 429 and gate.client.headers["Retry-After"]
+        running = [gate.send(word, waiting) for waiting, word in enumerate(WORDS[:2])]
+        burst = [gate.client.start(*REQUESTS[kind]) for _ in range(9)]
+        until(lambda: gate.client.service._waiting == 9)
+        burst.pop().close()
+        until(lambda: gate.client.service._waiting == 8)
+        for limit, value in (("MOST_WAITING", 8), ("SECONDS_TO_WAIT", 0.05)):
+            with monkeypatch.context() as patch:
+                patch.setattr(service, limit, value)
+                assert (
+                    gate.client.call(*REQUESTS[kind])[0] == 429
+                    and gate.client.headers["Retry-After"]
+                )
         assert gate.client.call("/health")[0] == 200
         gate.allow.release(100)
-        assert all(map(gate.text, connections)) and gate.client.translate("dog")[0] == 200
+        assert [gate.client.finish(each)[0] for each in running + burst] == [200] * 10
 
 
-def test_only_a_few_files_are_taken_at_once():
+def test_only_a_few_files_are_worked_on_at_once_and_each_reports_its_progress():
     with Gate() as gate:
-        request = "/translate_file", *multipart("a.txt", b"dog", source="en", target="de")
-        connections = [gate.client.start(*request) for _ in range(4)]
-        until(lambda: gate.client.metric("keras_transformer_requests_in_flight") == 4)
-        assert gate.client.call(*request)[0] == 429
-        gate.allow.release(100)
-        assert [gate.client.finish(each)[0] for each in connections] == [200] * 4
+        text = "\n".join(WORDS).encode()
+        connections = [
+            gate.client.start(
+                "/translate_file", *multipart("a.txt", text, source="en", target="de", job=job)
+            )
+            for job in "abcde"
+        ]
+        until(lambda: len(gate.client.service.progress) == 4 and gate.client.service._waiting == 1)
+        found = [gate.client.call(f"/progress/{job}")[1] for job in "abcde"]
+        assert sorted((x["done"], x["total"]) for x in found) == [(0, 0)] + [(0, 100)] * 4
+        gate.allow.release(1_000)
+        assert [gate.client.finish(each)[0] for each in connections] == [200] * 5
+        assert not gate.client.service.progress

@@ -54,6 +54,33 @@ def test_text_keeps_placeholders_and_only_html_gets_entities(client):
     assert reply["translatedText"] == '<p title="Dog">du &amp; ich</p><p><code>ls</code></p>'
 
 
+def test_html_that_is_cut_anywhere_is_translated_up_to_the_cut(client):
+    page = '<p>a dog <a href="/x?a=1&amp;b">runs</a></p><!-- a <b>note</b> --><script>a<b</script>'
+    for length in range(len("<p>a dog"), len(page) + 1):
+        status, reply = client.translate(page[:length], format="html")
+        assert status == 200 and reply["translatedText"].startswith("<p>A Dog"), length
+        assert reply["translatedText"].lower().replace("&lt;", "<") == page[:length]
+
+
+def test_each_sentence_comes_with_its_translation_on_request(client):
+    _, reply = client.translate("A <b>dog</b> runs.\nSee {name}. It is.", sentences=True)
+    assert [tuple(x.values()) for x in reply["sentences"]] == [
+        ("A dog runs.", "A Dog Runs."),
+        ("See {name}.", "See {name}."),
+        ("It is.", "It Is."),
+    ]
+
+
+def test_weblates_probe_succeeds_without_english_to_german_and_nothing_else_does():
+    with serving(scripted_directions(str.upper, [("en", "fr")]), keys=["key"]) as client:
+        assert client.translate(["test"])[0] == 403
+        assert client.translate(["test"], api_key="key")[1]["translatedText"] == ["Test"]
+        assert [client.translate(q, api_key="key")[0] for q in ("test", ["dog"])] == [400, 400]
+        assert "de" not in [each["code"] for each in client.call("/languages")[1]]
+    with serving(scripted_directions(str.upper)) as client:
+        assert client.translate(["test"])[1]["translatedText"] == ["TEST"]
+
+
 def test_languages_and_their_varieties(client):
     assert client.call("/languages")[1] == [
         {"code": "en", "name": "English", "targets": ["de", "zh"]},
@@ -113,7 +140,7 @@ def test_languages_are_listed_by_libretranslates_codes():
         ({"target": "../\ud800"}, 400, "Give a language code"),
         ({"format": ["pdf"]}, 400, "text or html"),
         ({"alternatives": "x"}, 400, "not a number"),
-        ({"q": "<a href='", "format": "html"}, 400, "does not end"),
+        ({"q": "<a href='>dog</a><p>cat</p>", "format": "html"}, 400, "does not end"),
         ({"q": f"&#{'9' * 5_000};", "format": "html"}, 400, "does not end"),
         ({"q": "a {b} " * 2_001}, 400, "over 2,000 tags"),
         ({"q": ["a"] * 1_025}, 413, "over 1,024 texts"),
@@ -150,6 +177,8 @@ def test_a_file_is_translated_and_fetched(client):
         client.headers["Content-Disposition"] == "attachment; filename*=UTF-8''g%C3%BC%20de.de.md"
     )
     assert client.call("/download_file/other/a.md")[0] == 404
+    _, page = client.call("/download_file/other/a.md", headers={"Accept": "text/html"})
+    assert page.startswith(b"This link has expired")
 
 
 def test_a_files_warnings_go_to_its_client_and_not_to_the_log(client, recwarn):

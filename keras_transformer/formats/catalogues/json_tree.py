@@ -6,6 +6,7 @@ from typing import Any
 
 import regex
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.core.errors import InputError
 from keras_transformer.formats.catalogues.entries import Span
 from keras_transformer.formats.limits import MAX_NESTING
@@ -50,6 +51,7 @@ def parse(text: str, name: str) -> tuple[Node, Any, list[Span]]:
         raise too_deep from error
     opened, key = [Node("", "[", 0, 0, 0)], None
     for token in _TOKENS.finditer(text):
+        check_client("nodes")
         spelling, parent = token[0], opened[-1]
         if spelling in "]}":
             opened.pop().stop = token.end()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import regex
 import yaml
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.core.errors import InputError
 from keras_transformer.formats.catalogues.entries import Entry, Key, Span
 from keras_transformer.formats.catalogues.yaml_scalars import LOADER, Setting
@@ -57,6 +58,7 @@ class YamlEntries:
         self.top_keys: list[tuple[str, Span]] = []
         try:
             for event in yaml.parse(text, LOADER):
+                check_client("nodes")
                 self._read(event)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)

@@ -2,6 +2,8 @@
 
 import itertools
 
+import regex
+
 from keras_transformer.core.errors import InputError
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.html.fragment import HtmlFragment
@@ -41,10 +43,27 @@ class HtmlPage(TextDocument):
 
 
 class HtmlText(HtmlPage):
-    """A page or a fragment that is given as a string. Its translation is written in UTF-8."""
+    """A page or a fragment that is given as a string. Its translation is written in UTF-8.
+
+    A client may have cut it at a limit on characters. If it ends within a tag, a comment or a
+    script, that part is copied.
+    """
 
     def __init__(self, text: str, name: str) -> None:
-        super().__init__(text.encode(), name, "utf-8")
+        self._cut_off = b""
+        try:
+            super().__init__(text.encode(), name, "utf-8")
+        except InputError as error:
+            start, whole = getattr(error.__cause__, "start", None), self.source.text
+            # A tag that takes in later tags lacks a quote, and would hide their text.
+            if start is None or regex.match(r"</?[A-Za-z][^<]*+<", whole[start:]):
+                raise
+            self._cut_off = whole[start:].encode()
+            super().__init__(text.encode().removesuffix(self._cut_off), name, "utf-8")
+
+    def encode(self, text: str) -> bytes:
+        """The bytes of the translation, which ends as its source does."""
+        return super().encode(text) + self._cut_off
 
 
 def _declared_charset(data: bytes) -> str | None:

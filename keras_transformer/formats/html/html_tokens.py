@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from keras_transformer.core.clients import Nodes
 from keras_transformer.core.languages import base_language
 from keras_transformer.text.syntaxes.tags import BLOCKS, NOT_PROSE, VOID, is_an_icon
 
@@ -39,7 +40,15 @@ class Token(NamedTuple):
 
 
 class UnreadableError(ValueError):
-    """The HTML has a tag, a comment or a script that never ends. The argument is its line."""
+    """The HTML has a tag, a comment or a script that never ends. The argument is its line.
+
+    Attributes:
+        start: Where it starts in the text, or None if the fault is not that the text ends in it.
+    """
+
+    def __init__(self, line: int, start: int | None = None) -> None:
+        super().__init__(line)
+        self.start = start
 
 
 class _Tokenizer(html.parser.HTMLParser):
@@ -47,7 +56,7 @@ class _Tokenizer(html.parser.HTMLParser):
 
     def __init__(self) -> None:
         super().__init__()
-        self.found: list[tuple[tuple[int, int], Token]] = []
+        self.found: list[tuple[tuple[int, int], Token]] = Nodes()
 
     def _add(self, kind: Kind, name: str = "", attributes: _Attributes = ()) -> None:
         values = {key: value or "" for key, value in reversed(attributes)}
@@ -86,9 +95,8 @@ def tokenize(text: str) -> list[Token]:
     line_starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
     starts = [line_starts[line - 1] + column for (line, column), _ in parser.found]
     if starts[-1:] != [len(text)]:
-        raise UnreadableError(
-            parser.found[-1][1].line if not parser.rawdata else parser.getpos()[0]
-        )
+        line, column = parser.getpos() if parser.rawdata else parser.found[-1][0]
+        raise UnreadableError(line, line_starts[line - 1] + column)
     spans = itertools.pairwise([0, *starts[1:]])
     return [
         x._replace(spelling=text[a:b]) for (_, x), (a, b) in zip(parser.found, spans, strict=False)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import regex
 from markdown_it.token import Token
 
+from keras_transformer.core.clients import Nodes
 from keras_transformer.core.errors import InputError, warn
 from keras_transformer.formats.document import Direction
 from keras_transformer.formats.html.document import HtmlPage
@@ -73,7 +74,7 @@ class MarkdownPage(TextDocument):
     def _parse(self, is_mdx: bool) -> None:
         self._parser = make_parser(is_mdx)
         self._definitions: dict[str, Any] = {}
-        self._tokens: list[Token] = []
+        self._tokens: list[Token] = Nodes()
         text = "\n" * self._body + "\n".join(self._lines[self._body :])
         self._parser.block.parse(text, self._parser, self._definitions, self._tokens)
 

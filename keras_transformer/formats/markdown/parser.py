@@ -12,6 +12,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
+from keras_transformer.core.clients import check_client
 from keras_transformer.formats.limits import MAX_NESTING
 from keras_transformer.formats.markdown import jsx
 from keras_transformer.formats.markdown.site_blocks import site_blocks_plugin
@@ -57,7 +58,14 @@ def make_parser(is_mdx: bool) -> MarkdownIt:
     for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
         if name not in ("text", "emphasis", "strikethrough"):
             ruler.at(name, _noting_the_spelling(rule))
+    ruler.before("text", "count", _count)
     return parser.disable("text_join")
+
+
+def _count(state: StateInline, silent: bool) -> bool:
+    """A rule that matches nothing. It lets a server stop the parsing of a huge paragraph."""
+    check_client("nodes")
+    return False
 
 
 def _noting_the_spelling(rule: Rule) -> Rule:

@@ -2,9 +2,12 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const range = (count) => [...Array(count).keys()];
-const shade = (weight) => `rgba(8, 69, 148, ${weight})`;
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const shade = (weight) => `rgba(${dark.matches ? "140, 194, 255" : "8, 69, 148"}, ${weight})`;
+const named = (token) => (token.trim() ? `“${token.trim()}”` : "a space");
 const panel = () => data.panels[byId("kind").value];
 let chosen = 0;
+let isPinned = false; // After a click, the word stays chosen while the mouse crosses others.
 
 for (const each of Object.values(data.panels)) {
   const bytes = Uint8Array.from(atob(each.weights), (character) => character.charCodeAt(0));
@@ -30,10 +33,19 @@ function token(tag, text) {
 
 function queryButton(text, index) {
   const button = token("button", text);
-  for (const event of ["pointermove", "focus", "click"]) {
-    button.addEventListener(event, () => index !== chosen && show(index));
-  }
+  let wasPinned = false;
+  if (!text.trim()) button.ariaLabel = "a space";
+  button.addEventListener("pointermove", () => !isPinned && index !== chosen && show(index));
+  button.addEventListener("pointerdown", () => (wasPinned = isPinned && index === chosen));
+  button.addEventListener("focus", () => choose(index, true));
+  button.addEventListener("click", (event) => choose(index, !(event.detail && wasPinned)));
   return button;
+}
+
+function choose(query, pins) {
+  isPinned = pins;
+  byId("queries").classList.toggle("pinned", pins);
+  show(query);
 }
 
 function headButton(head) {
@@ -72,11 +84,11 @@ function show(query) {
     const element = token("span", text);
     element.append(make("small", `${(100 * row[key]).toFixed(1)}%`));
     element.style.background = shade(row[key]);
-    element.style.color = row[key] > 0.6 ? "#fff" : "#000";
+    element.style.color = row[key] > 0.55 === dark.matches ? "#000" : "#fff";
     return element;
   }));
   const strongest = keys[row.indexOf(Math.max(...row))];
-  byId("summary").textContent = `“${queries[query].trim()}” looks most at “${strongest.trim()}”`;
+  byId("summary").textContent = `${named(queries[query]).replace(/^a/, "A")} looks most at ${named(strongest)}`;
   [...byId("queries").children].forEach((button, index) => {
     button.setAttribute("aria-pressed", index === query);
     button.tabIndex = index === query ? 0 : -1;
@@ -111,4 +123,5 @@ byId("head").append(...range(data.heads).map((index) => new Option(index + 1, in
 byId("heads").append(...range(data.heads).map(headButton));
 byId("kind").addEventListener("change", showKind);
 for (const id of ["layer", "head"]) byId(id).addEventListener("change", () => show(chosen));
+dark.addEventListener("change", () => show(chosen));
 showKind();
