@@ -8,7 +8,7 @@ TORCH ?= torch==2.13.0
 PYTEST := -m pytest -q -p no:cacheprovider
 
 .PHONY: demo test test-slow test-published test-oldest test-alone test-gpu lint benchmark-gpu $(addprefix test-,tensorflow jax torch)
-.PHONY: oldest-tensorflow oldest-jax
+.PHONY: test-clients oldest-tensorflow oldest-jax
 
 demo: .venv/installed
 	$(BIN)/python recipes/wmt_en_de.py --demo
@@ -20,13 +20,17 @@ test: .venv/installed-for-tests
 test-tensorflow test-jax test-torch: test-%: .venv/installed-for-tests
 	KERAS_BACKEND=$* $(BIN)/python $(PYTEST) $(ARGS)
 
-SLOW ?= slow and not published
+SLOW ?= slow and not (published or clients)
 test-slow:
 	$(MAKE) --no-print-directory test ARGS="-m '$(SLOW)'"
 
 # One backend at a time, as the largest model is in memory twice.
 test-published: .venv/installed-for-tests
 	$(MAKE) --no-print-directory test-torch test-tensorflow test-jax ARGS="-m published -s tests/published tests/pretrained tests/test_docs.py"
+
+# A real Weblate and a real nginx, on loopback. docs/testing.md lists the programs that they need.
+test-clients: .venv/installed-for-tests .venv-weblate/installed
+	$(MAKE) --no-print-directory test-torch ARGS="-m clients tests/clients $(ARGS)"
 
 # The lowest supported releases, keras-nlp, and the TensorFlow of TF Serving 2.20.
 test-oldest: .venv/installed-for-tests .venv-oldest/installed
@@ -83,4 +87,9 @@ benchmark-gpu:
 .venv-alone/installed:
 	$(PYTHON) -m venv .venv-alone
 	$(ALONE)/pip install --quiet "keras<3.17" jax
+	touch $@
+
+.venv-weblate/installed:
+	$(PYTHON) -m venv .venv-weblate
+	.venv-weblate/bin/pip install --quiet "weblate[postgres]==5.14.3" "PyGObject<3.51"
 	touch $@

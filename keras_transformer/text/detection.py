@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import regex
 
+from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.languages import base_language, english_name
 
 AUTO = "auto"  # What a user gives as the source, to have it detected.
@@ -30,6 +31,10 @@ _COUNTS_AS = {
 # One sentence cannot tell the languages of such a group apart.
 _ALIKE = [{"bs", "hr", "sr"}, {"da", "nn", "no"}, {"id", "ms"}]
 _LOADING = threading.Lock()
+_CANNOT_UNPACK = (
+    "Languages cannot be detected or checked, because the detector could not unpack its model "
+    "({}). Free some space in the temporary folder, or name another one in TMPDIR."
+)
 
 
 class Detection(NamedTuple):
@@ -72,6 +77,8 @@ def other_language(text: str, language: str | None, beside: str = "") -> str | N
     own = _WORD.sub(lambda word: "" if word[0].casefold() in shared else word[0], text)
     if not language or _letters(own) < _FEWEST_LETTERS:
         return None
+    if isinstance(_identifier(), OSError):
+        return None  # The user has had a warning, and the translation itself can go on.
     for sample in (text, own):
         found, confidence = detect(sample, [language])
         if found == language or confidence < CERTAIN:
@@ -106,16 +113,27 @@ def _share(odds: Counter[str], code: str) -> float:
 
 
 def _probabilities(text: str) -> Counter[str]:
-    with _LOADING:
-        identifier = _identifier()
+    identifier = _identifier()
+    if isinstance(identifier, OSError):
+        raise InputError(_CANNOT_UNPACK.format(identifier))
     odds: Counter[str] = Counter()
     for language, probability in identifier.rank(text[:_LONGEST_SAMPLE]):
         odds[_COUNTS_AS.get(language, language)] += probability
     return odds
 
 
-@functools.cache
 def _identifier() -> Any:
+    with _LOADING:
+        return _load()
+
+
+@functools.cache
+def _load() -> Any:
+    """The detector, or the error that kept it from unpacking its model into a temporary file."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    try:
+        return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    except OSError as error:
+        warn(_CANNOT_UNPACK.format(error))
+        return error

@@ -69,8 +69,8 @@ class Tokenizer:
     """
 
     def __init__(self, model: bytes) -> None:
-        self._model, self._stored_extension = model, vocabulary.Extension.read(model)
         self._processor = ours = _processor_for(model)
+        self._model, self._stored_extension = model, vocabulary.Extension.read(model)
         self._adopt(self._stored_extension)
         table = self.extension.directions
         self.directions = Directions.from_json(table) if table else None

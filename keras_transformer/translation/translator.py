@@ -307,9 +307,8 @@ class Translator:
         targets = None if translation is None else [translation]
         options = SearchOptions(self.beam_size, self.length_penalty)
         (source,), (target,) = pairs.encode_unsplit(model, [sentence], targets, options)
-        ((encoder, decoder, cross),) = model.engine.on_keras("").attention(
-            [(source.ids, *model.tagged([target.ids]))]
-        )
+        (labels,) = model.tagged([target.ids])
+        ((encoder, decoder, cross),) = model.engine.on_keras("").attention([(source.ids, labels)])
         texts = clean(sentence), self.tokenizer.join(target.pieces).strip()
         tokens = source.pieces, target.pieces
         return Attention(*texts, *tokens, encoder, decoder, cross, self.synthetic)

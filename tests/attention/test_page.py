@@ -1,5 +1,7 @@
 """The page in a real browser, against the arrays that it was made from."""
 
+import re
+
 import pytest
 
 from tests.helpers import CHROMIUM, MODEL, backend_free
@@ -72,6 +74,36 @@ def test_the_keyboard_works_and_sentences_stay_text(open_page, attention):
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     assert_shows(page, attention.cross[-1, 1, 1])
+
+
+def test_a_clicked_word_stays_chosen_on_the_way_to_a_head(open_page, attention):
+    page = open_page()
+    words = page.locator("#queries button")
+    words.nth(1).click()
+    words.nth(4).hover()
+    page.locator("#heads button").nth(1).click()
+    assert_shows(page, attention.cross[-1, 1, 1])
+    words.nth(1).click()  # A second click lets the word go.
+    words.nth(4).hover()
+    assert_shows(page, attention.cross[-1, 1, 4])
+
+
+def test_it_follows_dark_mode(open_page):
+    page = open_page()
+
+    def lightness_of_text():
+        colour = page.evaluate("getComputedStyle(document.body).color")
+        return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+    assert lightness_of_text() < 80
+    page.emulate_media(color_scheme="dark")
+    assert lightness_of_text() > 180
+
+
+def test_a_space_is_named(open_page):
+    page = open_page()
+    page.get_by_role("button", name="a space").first.click()
+    assert page.text_content("#summary").startswith("A space looks most at")
 
 
 def test_it_fits_a_phone_and_answers_a_tap(open_page, attention):

@@ -100,6 +100,7 @@ def test_a_full_disk_loses_no_finished_line(name, source, run_cli, tmp_path):
     program = start + "from keras_transformer.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-Bc", program, *command], capture_output=True)
     assert done.returncode == 2 and b"The first 64 lines are in" in done.stderr
+    assert done.stderr.count(b"Languages cannot be detected or checked") == 1
     assert "Resuming after the 64 lines" in run_cli(*command)[2]
     assert (tmp_path / name).read_text() == whole
     assert set(tmp_path.iterdir()) == {source, tmp_path / name}

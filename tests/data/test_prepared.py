@@ -74,9 +74,8 @@ def test_a_damaged_corpus_is_made_again(tmp_path):
         assert (prepare_corpus(synthetic().valid, TOKENIZER, 48, tmp_path).rows == rows).all()
 
 
-def test_the_vocabulary_sample_is_bounded_and_spans_the_corpus(monkeypatch):
-    monkeypatch.setattr(prepared, "VOCABULARY_SAMPLE_PAIRS", 400)
-    sample = prepared._sample(ListCorpus("numbers", [(str(n), "x") for n in range(10_000)]))
+def test_the_vocabulary_sample_is_bounded_and_spans_the_corpus():
+    sample = prepared._sample(ListCorpus("numbers", [(str(n), "x") for n in range(10_000)]), 400)
     counts, _ = np.histogram([int(source) for source, _ in sample], bins=4, range=(0, 10_000))
     assert counts.sum() == 400 and counts.min() > 70
 

@@ -263,6 +263,9 @@ def test_paragraphs_capitals_and_lines_without_letters_are_as_in_translator(serv
 
 
 def test_our_server_answers_as_the_saved_model_does(serve):
+    from google.protobuf import json_format
+    from tensorflow.core.protobuf import meta_graph_pb2
+
     rows = [*SOURCES[:3], " ".join(SOURCES[:3]), " 12 ", "", " \t", "dog " * 500, "a" * 100_001]
     rows = [*(row.encode() for row in rows), b"\xff"]
     requests = {"serving_default": {"text": rows}, "n_best": {"text": rows}}
@@ -281,6 +284,14 @@ def test_our_server_answers_as_the_saved_model_does(serve):
                 serve(name, **inputs),
             )
             assert found.keys() == expected.keys()
+            _, metadata = client.call("/v1/models/model/versions/1/metadata")
+            # The reply is what TF Serving prints for a map of `SignatureDef` messages.
+            printed = metadata["metadata"]["signature_def"]["signature_def"][name]
+            signature = json_format.ParseDict(printed, meta_graph_pb2.SignatureDef())
+            assert set(signature.inputs) == set(inputs) and set(signature.outputs) == set(found)
+            for key, output in signature.outputs.items():
+                assert len(output.tensor_shape.dim) == np.ndim(found[key])
+                assert (output.dtype == 1) == (np.asarray(found[key]).dtype == float)
             for key, values in found.items():
                 if key in ("translations", "scores"):  # The export has a list of only three.
                     values = [row[:3] for row in values]

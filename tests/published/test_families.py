@@ -116,8 +116,9 @@ def test_a_saved_folder_and_a_keras_file_hold_all_of_it(name, tmp_path):
     assert (again.source, again.target, again.length_penalty) == ("en", "de", 1.2)
     assert again.candidates(SOURCES[:1]) == ours.candidates(SOURCES[:1])
     assert json.loads((tmp_path / "ours/config.json").read_text())["format_version"] == 3
-    with pytest.raises(kt.InputError, match="only en to de"):
-        load(tmp_path / "ours", target="fr")
+    assert load(tmp_path / "ours", target="fr").target == "fr"
+    with pytest.raises(kt.InputError, match="en to ja"):
+        load(tmp_path / "ours", target="ja")
 
     ours.model.save(tmp_path / "model.keras")
     ours.tokenizer.save(tmp_path / "tokenizer.model")

@@ -68,10 +68,12 @@ def test_the_keyboard_is_enough_and_text_stays_text(open_page):
     expect(status).to_have_text("This server needs an API key. Enter it above.")
     for _ in range(4):
         keys.press("Shift+Tab")
-    keys.type("ke\t")
+    keys.type("ke")
+    keys.press("Tab")
     expect(status).to_contain_text("does not accept this API key")
     keys.press("Shift+Tab")
-    keys.type("key\t")
+    keys.type("key")
+    keys.press("Tab")
     expect(page.locator("#translation")).to_have_text(f"{MARKUP} A Dog Runs. Wait Days.")
     expect(page.locator("#translation")).to_have_attribute("lang", "de")
     for side, text in (("#source-marks", "Wait 50 days."), ("#translation", "Wait Days.")):
@@ -81,7 +83,7 @@ def test_the_keyboard_is_enough_and_text_stays_text(open_page):
     for _ in range(7):
         keys.press("Tab")
     keys.press("Enter")
-    expect(page.locator("#alternatives p")).to_contain_text("The number 50")
+    expect(page.locator("#alternatives p").first).to_contain_text("The number 50")
     expect(page.get_by_role("menuitem")).to_have_text(["WAIT 50 DAYS.", "wAIT 50 DAYS."])
     keys.press("ArrowDown")
     keys.press("Enter")

@@ -136,7 +136,7 @@ def test_best_follows_bleu_on_request(tmp_path, monkeypatch):
     ]
     assert [Measure.parse(by).validations_since_best(rows) for by in ("loss", "bleu")] == [1, 2]
     scores = iter([10.0, 20.0, 30.0, 25.0, 15.0])  # Before the first step, then after each.
-    monkeypatch.setattr(Validator, "bleu", lambda *_: (next(scores), []))
+    monkeypatch.setattr(Validator, "bleu", lambda *_: ({"valid_bleu": next(scores)}, []))
     results = fine_tune(tmp_path, best_by="bleu", steps=9, checkpoint_every=1, patience=2)
     log = list(csv.DictReader((tmp_path / "run/log.csv").read_text().splitlines()))
     losses = [float(row["valid_loss"]) for row in log]

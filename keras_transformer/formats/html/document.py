@@ -12,6 +12,9 @@ from keras_transformer.formats.source_text import SourceText
 from keras_transformer.formats.units import TextDocument, Unit
 from keras_transformer.formats.xml.xml_stream import declared_encoding
 
+# A tag that takes in later tags was not cut off, but lacks a quote. It would hide their text.
+_TAKES_IN_TAGS = regex.compile(r"(?i)(?!<script|<style)</?[a-z][^<]*+<")
+
 
 class HtmlPage(TextDocument):
     """An HTML file, which keeps its encoding. Without `encoding`, the file may declare one."""
@@ -55,8 +58,7 @@ class HtmlText(HtmlPage):
             super().__init__(text.encode(), name, "utf-8")
         except InputError as error:
             start, whole = getattr(error.__cause__, "start", None), self.source.text
-            # A tag that takes in later tags lacks a quote, and would hide their text.
-            if start is None or regex.match(r"</?[A-Za-z][^<]*+<", whole[start:]):
+            if start is None or _TAKES_IN_TAGS.match(whole, start):
                 raise
             self._cut_off = whole[start:].encode()
             super().__init__(text.encode().removesuffix(self._cut_off), name, "utf-8")

@@ -95,7 +95,12 @@ def tokenize(text: str) -> list[Token]:
     line_starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
     starts = [line_starts[line - 1] + column for (line, column), _ in parser.found]
     if starts[-1:] != [len(text)]:
-        line, column = parser.getpos() if parser.rawdata else parser.found[-1][0]
+        # A script that does not end begins at its start tag, which the parser has reported.
+        is_unreported = parser.rawdata and not parser.cdata_elem
+        opening = (
+            x for x, y in reversed(parser.found) if y.kind == "start" or not parser.cdata_elem
+        )
+        line, column = parser.getpos() if is_unreported else next(opening)
         raise UnreadableError(line, line_starts[line - 1] + column)
     spans = itertools.pairwise([0, *starts[1:]])
     return [
