@@ -91,5 +91,5 @@ benchmark-gpu:
 
 .venv-weblate/installed:
 	$(PYTHON) -m venv .venv-weblate
-	.venv-weblate/bin/pip install --quiet "weblate[postgres]==5.14.3" "PyGObject<3.51"
+	.venv-weblate/bin/pip install --quiet "weblate[postgres]==5.14.3" "PyGObject<3.51" "django-otp<1.7"
 	touch $@

@@ -2,14 +2,16 @@
 
 Many clients each send one line at a time. The peer gets all lines in one call, sorts them into
 batches, and runs one batch on each core. It neither splits nor checks anything. A second peer gets
-the lines as a server does: in their order, and only one for each client at a time. All compute in
-int8. The contestants take turns, and the clients run on the same cores as the server.
+the lines as a server does: in their order, and only one for each client at a time. The peers
+run in float32 and in int8, and the server chooses its precision as it does for any user.
+The contestants take turns, and the clients run on the same cores as the server.
 """
 
 import argparse
 import contextlib
 import functools
 import http.client
+import itertools
 import json
 import statistics
 import subprocess
@@ -28,6 +30,8 @@ from benchmarks import harness
 from keras_transformer.core import allocator, cpus
 from keras_transformer.formats.lines import read_lines
 
+_PRECISIONS = ("float32", "int8")
+
 
 @contextlib.contextmanager
 def _server(
@@ -35,7 +39,7 @@ def _server(
 ) -> Iterator[Callable[[str], float]]:
     """Start a server. Yield a function that has a line translated, and returns the seconds."""
     command = [sys.executable, "-m", "keras_transformer", "serve", model, "--port", "0", *flags]
-    command += ["--source", source, "--target", target, "--precision", "int8"]
+    command += ["--source", source, "--target", target]
     own = threading.local()
 
     def send(line: str) -> None:
@@ -57,21 +61,24 @@ def _server(
 
 
 def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[..., object]:
-    """A function that translates the lines with bare CTranslate2, in batches of the given size."""
+    """A function that translates the lines with bare CTranslate2, in a precision and batch size."""
     with tempfile.TemporaryDirectory() as scratch:
         languages = ["--source", str(translator.source), "--target", str(translator.target)]
         command = [sys.executable, "-m", "keras_transformer", "export", model, f"{scratch}/model"]
         subprocess.run(
             [*command, *languages, "--format=ctranslate2"], check=True, capture_output=True
         )
-        engine = ctranslate2.Translator(
-            f"{scratch}/model", compute_type="int8", inter_threads=cpus.count(), intra_threads=1
-        )
+        threads = {"inter_threads": cpus.count(), "intra_threads": 1}
+        engines = {
+            precision: ctranslate2.Translator(f"{scratch}/model", compute_type=precision, **threads)
+            for precision in _PRECISIONS
+        }
     tokenizer = translator.tokenizer
     sources = [tokenizer.pieces(ids[:-1]) for ids in tokenizer.encode_sources(lines)]
-    translate = functools.partial(engine.translate_batch, beam_size=translator.beam_size)
 
-    def run(size: int, sorts: bool = True) -> object:
+    def run(precision: str, size: int, sorts: bool = True) -> object:
+        engine = engines[precision]
+        translate = functools.partial(engine.translate_batch, beam_size=translator.beam_size)
         if sorts:
             return translate(sources, max_batch_size=size)
         batches = (sources[start : start + size] for start in range(0, len(sources), size))
@@ -103,9 +110,7 @@ def main() -> None:
     allocator.keep_freed_memory()  # The server does this too.
     lines = list(read_lines(options.text))[: options.lines]
     languages = {"source": options.source, "target": options.target}
-    translator = kt.Translator.load(
-        options.model, **languages, engine="ctranslate2", precision="int8"
-    )
+    translator = kt.Translator.load(options.model, **languages, engine="auto")
     peer, waits = _peer(options.model, translator, lines), list[float]()
     with _server(options.model, options.source, options.target, flags) as send:
 
@@ -114,10 +119,10 @@ def main() -> None:
                 waits.extend(clients.map(send, lines))
 
         works: dict[str, Callable[[], object]] = {f"serve, {options.clients} clients": crowd}
-        for size in options.batch_sizes:
-            works[f"ctranslate2, batches of {size}"] = functools.partial(peer, size)
+        for precision, size in itertools.product(_PRECISIONS, options.batch_sizes):
+            works[f"bare {precision}, batches of {size}"] = functools.partial(peer, precision, size)
         share = max(1, options.clients // cpus.count())
-        works[f"ctranslate2, {share} unsorted"] = functools.partial(peer, share, sorts=False)
+        works[f"bare int8, {share} unsorted"] = functools.partial(peer, "int8", share, sorts=False)
         rounds = [[harness.seconds(x) for x in works.values()] for _ in range(options.repeats)]
         for name, *times in zip(works, *rounds, strict=True):
             each = " ".join(f"{time:.1f}" for time in times)

@@ -1,11 +1,12 @@
 import argparse
+import json
 import runpy
 
 import pytest
 
 from keras_transformer.cli.recipe import compare_with_paper, plan_recipe, recipe_parser
 from keras_transformer.cli.train import given_settings
-from tests.helpers import ROOT, backend_free, training_options
+from tests.helpers import ROOT, backend_free, synthetic, training_options
 
 pytestmark = backend_free
 PAPER = {"tokens_per_step": 25_000, "warmup_steps": 4_000, "label_smoothing": 0.1, "beam_size": 4}
@@ -73,7 +74,7 @@ def test_a_rescued_run_or_a_smaller_average_is_not_set_beside_the_paper():
 
 
 def test_a_row_of_table_3_is_compared_on_the_validation_set(monkeypatch):
-    from tests.helpers import MODEL, synthetic
+    from tests.helpers import MODEL
 
     recipe, options, plan = planned("wmt_en_de.py", "--preset", "a-heads-1")
     plan.data = synthetic()
@@ -106,3 +107,21 @@ def test_the_demo_learns_its_grammar(run_script, tmp_path):
     output, _ = run_script("multi30k.py", "--target", "fr", "--demo", "--output", tmp_path)
     assert "synthetic test set" in output
     assert float(output.split("sacreBLEU")[1].split()[0]) >= 90
+
+
+@pytest.mark.slow
+def test_the_multilingual_recipe_trains_and_reports_zero_shot(run_script, tmp_path):
+    splits = {"train": synthetic().train, "val": synthetic().valid}
+    splits["test_2016_flickr"] = synthetic().test
+    for split, pairs in splits.items():
+        english, german = zip(*list(pairs)[: 300 if split == "train" else 4], strict=True)
+        french = [line[::-1] for line in english]
+        for language, lines in {"en": english, "de": german, "fr": french}.items():
+            (tmp_path / f"{split}.{language}").write_text("\n".join(lines))
+    output, _ = run_script(
+        *("multilingual.py", "--zero-shot", "--data-dir", tmp_path, "--output", tmp_path / "run"),
+        *("--steps", 2, "--vocabulary-size", 400, "--valid-bleu-sentences", 0, "--beam-size", 1),
+    )
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert set(results["directions"]) == {"en-de", "en-fr", "de-en", "fr-en"}
+    assert "de-fr zero-shot" in output and "fr-de by way of English" in output

@@ -82,7 +82,6 @@ def test_suggestions_keep_their_placeholders_and_tags(in_weblate, tmp_path, monk
         assert b"Service installed: LibreTranslate" in said
         found = json.loads(in_weblate(f"python {HERE}/weblate_editor.py app.pot fr"))["fr"]
 
-    print(found)
     assert found.keys() == MESSAGES.keys()
     for source, suggestion in found.items():
         assert PROTECTED.findall(suggestion) == PROTECTED.findall(source)

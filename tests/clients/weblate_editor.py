@@ -3,9 +3,10 @@
 The arguments are the file and the codes of the target languages.
 """
 
+import io
 import json
 import sys
-from pathlib import Path
+import zipfile
 
 import django
 
@@ -26,10 +27,14 @@ def post(route, **fields):
     return reply.json()
 
 
-post("/api/projects/", name="Shop", slug="shop", web="https://example.com/")
-with Path(path).open("rb") as file:
-    fields = {"name": "App", "slug": "app", "file_format": "po", "new_lang": "add"}
-    post("/api/projects/shop/components/", docfile=file, **fields)
+post("/api/projects/", name="Shop", slug="shop")
+archive = io.BytesIO()
+with zipfile.ZipFile(archive, "w") as files:
+    files.write(path, "app.pot")
+archive.seek(0)
+archive.name = "app.zip"
+layout = {"file_format": "po", "filemask": "*.po", "new_base": "app.pot", "new_lang": "add"}
+post("/api/projects/shop/components/", name="App", slug="app", zipfile=archive, **layout)
 found = {}
 for target in targets:
     post("/api/components/shop/app/translations/", language_code=target)

@@ -17,9 +17,9 @@ CELERY_RESULT_BACKEND = CACHES["default"]["LOCATION"] = CELERY_BROKER_URL
 CACHES["avatar"]["LOCATION"] = f"{CACHE_DIR}/avatar"
 
 # Weblate's periodic tasks ask outside hosts for new versions and for the status of its support.
-# No scheduler runs them here. Avatars would come from an outside host too.
+# No scheduler runs them here. Weblate would also fetch avatars, and visit a project's website.
 CELERY_TASK_ALWAYS_EAGER = True
-ENABLE_AVATARS = False
+ENABLE_AVATARS = WEBSITE_REQUIRED = False
 EMAIL_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
 
 

@@ -59,6 +59,7 @@ function show(items) {
   const room = document.documentElement.clientWidth - menu.offsetWidth - 8;
   menu.style.left = `${scrollX + Math.max(8, Math.min(left, room))}px`;
   menu.style.top = `${scrollY + Math.min(bottom, lowest) + 4}px`;
+  menu.scrollIntoView({ block: "nearest" });
 }
 
 document.addEventListener("keydown", (event) => {
