@@ -16,7 +16,7 @@ def inspected(
 ) -> list[Hypothesis]:
     """Each hypothesis with all its problems. `pairs` describe their sources."""
     found = [with_text_checked(model, *each) for each in zip(pairs, hypotheses, strict=True)]
-    if not model.is_translation:
+    if not found or not model.is_translation:
         return found
     pairs = [x._replace(translation=y.text) for x, y in zip(pairs, found, strict=True)]
     found = list(map(Hypothesis.with_new_kinds, found, copied_labels(model, pairs)))

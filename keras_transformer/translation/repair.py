@@ -33,6 +33,8 @@ def repair(
         return [values[index] for index in indices]
 
     flagged = [index for index, first in enumerate(firsts) if first.problems]
+    if not flagged:
+        return best
     labels = [
         i for i in flagged if is_short(pairs[i].source) and firsts[i].kinds & _PROBLEMS_OF_LABELS
     ]
