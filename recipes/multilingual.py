@@ -29,11 +29,8 @@ def experiment(options: argparse.Namespace) -> kt.TrainingSettings:
     """All six directions, the four with English, or a bilingual model to compare with."""
     if options.only:
         source, target = options.only
-        name, directions, data = (
-            f"{source}-{target}",
-            1,
-            captions(options, source, target)._asdict(),
-        )
+        name, directions = f"{source}-{target}", 1
+        data = captions(options, source, target)._asdict()
     else:
         source = target = LANGUAGES
         pairs = [pair for pair in PAIRS if "en" in pair or not options.zero_shot]
@@ -67,7 +64,8 @@ def report_zero_shot(options: argparse.Namespace) -> None:
         for way, (texts, language) in ways.items():
             results = translate(texts, language, target)
             bleu = kt.evaluate([each.text for each in results], references, target=target)["bleu"]
-            print(f"{source}-{target} {way:<18} sacreBLEU {bleu:5.2f}")
+            wrong = sum(any(x.kind == "language" for x in each.problems) for each in results)
+            print(f"{source}-{target} {way:<18} sacreBLEU {bleu:5.2f}, {wrong} in another language")
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def test_the_reference_names_every_argument_in_the_section_of_its_owner(name):
         functions += filter(inspect.isfunction, [member.__init__])
     for method in METHODS.get(name, "").split():
         assert method in words
-        functions.append(getattr(member, method))
+        functions += filter(callable, [getattr(member, method)])  # A property has no arguments.
     arguments = {x for each in functions for x in inspect.signature(each).parameters}
     if name == "Generator":
         arguments |= vars(GenerationOptions()).keys()

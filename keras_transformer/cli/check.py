@@ -18,8 +18,9 @@ from keras_transformer.formats.corpus_formats import read_sentences
 from keras_transformer.formats.document import Bitext, Direction
 from keras_transformer.formats.file_corpus import FileCorpus
 from keras_transformer.formats.lines import aligned_lines
+from keras_transformer.text.detection import AUTO
 from keras_transformer.text.segment import Segment, plain
-from keras_transformer.translation.assembly import pipeline_of
+from keras_transformer.translation.assembly import ONLY_TO_TRANSLATE, pipeline_of
 from keras_transformer.translation.document_job import Flagged
 from keras_transformer.translation.duplicates import Labels
 from keras_transformer.translation.file_job import parse_file
@@ -70,6 +71,8 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("Give either --input FILE, or --sources FILE with --targets FILE.")
     for path in (x for x in options.input or (options.sources, options.targets) if not x.is_file()):
         raise InputError(f"{path} does not exist, or is not a file. Give the path of a file.")
+    if options.source == AUTO:
+        raise InputError(ONLY_TO_TRANSLATE)
     how = search_flags.translation_options(options)
     engine = {name: vars(options)[name] for name in ("precision", "prefix", "engine", "zero_shot")}
     translator = opening.load_translator(options.model, options.source, options.target, **engine)

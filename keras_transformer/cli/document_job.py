@@ -12,7 +12,7 @@ from keras_transformer.core.errors import InputError, warn
 from keras_transformer.core.progress import say
 from keras_transformer.formats import document_formats
 from keras_transformer.formats.document import Direction
-from keras_transformer.storage.loading import any_direction_into, described
+from keras_transformer.storage.loading import any_direction_into, open_description
 from keras_transformer.text.detection import AUTO
 from keras_transformer.text.segment import Segment, Translation
 from keras_transformer.translation.document_job import Job, Translate
@@ -74,7 +74,7 @@ def _direction(options: argparse.Namespace) -> Direction:
     how = options.prefix, options.zero_shot
     if options.source == AUTO:
         return Direction(None, any_direction_into(options.model, options.target, *how)[1])
-    model, _ = described(options.model, *asked, *how)
+    model, _ = open_description(options.model, *asked, *how)
     return Direction(model.source, model.target)
 
 

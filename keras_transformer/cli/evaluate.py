@@ -12,7 +12,7 @@ from keras_transformer.core.progress import announce
 from keras_transformer.formats.corpus import whole_pairs
 from keras_transformer.formats.corpus_formats import read_sentences
 from keras_transformer.formats.file_corpus import FileCorpus
-from keras_transformer.storage.loading import described, is_published
+from keras_transformer.storage.loading import is_published, open_description
 from keras_transformer.translation.results import warn_briefly
 
 # Each system's name and translations, each list of references, and the target language.
@@ -109,7 +109,7 @@ def _translate(options: argparse.Namespace) -> Texts:
     search = vars(search_flags.translation_options(options))
     # For a bilingual model in this package's format, --source and --target only select the test
     # set's columns.
-    has_choice = is_published(options.model) or described(options.model)[1].directions
+    has_choice = is_published(options.model) or open_description(options.model)[1].directions
     pair = (options.source, options.target) if has_choice else ()
     names = ("precision", "ensemble", "prefix", "engine", "zero_shot")
     how = {name: vars(options)[name] for name in names}

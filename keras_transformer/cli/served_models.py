@@ -14,8 +14,8 @@ from keras_transformer.core.errors import InputError, collecting_warnings
 from keras_transformer.core.languages import Languages, base_language, check_code, target_label
 from keras_transformer.engines.opening import Opened
 from keras_transformer.server import glossaries
-from keras_transformer.server.directions import Direction, Directions
-from keras_transformer.storage.loading import described, is_published, language_pairs
+from keras_transformer.server.directions import Direction, ServedDirections
+from keras_transformer.storage.loading import is_published, language_pairs, open_description
 from keras_transformer.storage.published.repository import HUB
 from keras_transformer.translation.assembly import in_direction, pipeline_of
 from keras_transformer.translation.options import TranslationOptions
@@ -27,7 +27,7 @@ _MOST_DIRECTIONS_TO_READ, _MOST_DIRECTIONS_TO_WARM = 200, 12
 
 def load(
     options: argparse.Namespace, how: TranslationOptions, on_batch: Callable[[int], object]
-) -> Directions:
+) -> ServedDirections:
     """The directions, warmed up. `on_batch` is told the size of each batch."""
     for flag, codes in (("--source", options.source), ("--target", options.target)):
         for code in codes:
@@ -72,17 +72,17 @@ def load(
         # The directions share one engine, so only the first runs a batch of each size.
         for index, direction in enumerate(directions[-len(own) :][:_MOST_DIRECTIONS_TO_WARM]):
             direction.warm_up([] if index else [1, min(8, options.batch_size), options.batch_size])
-    return Directions(directions)
+    return ServedDirections(directions)
 
 
 def _has_a_default(model: str) -> bool:
     """Whether the model was fine-tuned or saved for one of its directions."""
-    return not is_published(model) and bool(described(model)[0].target)
+    return not is_published(model) and bool(open_description(model)[0].target)
 
 
 def _reopened(first: Translator, model: str, languages: Languages, zero_shot: bool) -> Translator:
     """The model with the engine of `first`, and with the prefix and search of another direction."""
-    stored, tokenizer = described(model, *languages, zero_shot=zero_shot)
+    stored, tokenizer = open_description(model, *languages, zero_shot=zero_shot)
     return translator_of(Opened(first.engine, tokenizer, stored))
 
 
@@ -112,7 +112,7 @@ def _pairs(model: str, options: argparse.Namespace) -> list[Languages]:
         offered = ", ".join(map(" to ".join, own[:_MOST_DIRECTIONS_TO_READ])) or "no languages"
         raise InputError(f"{model} names {offered}. Pass a --source and a --target that it has.")
     with collecting_warnings():  # The model is opened again later, and warns then.
-        directions = described(model, *asked[0], zero_shot=options.zero_shot)[1].directions
+        directions = open_description(model, *asked[0], zero_shot=options.zero_shot)[1].directions
     if directions:
         for languages in asked:
             directions.route(*languages, model)

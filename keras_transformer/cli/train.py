@@ -127,7 +127,7 @@ def _table(results: dict[str, Any]) -> str:
     """The test scores of each direction, and their means."""
     rows = {name: own for name, own in results["directions"].items() if "bleu" in own}
     wrong = sum(own["wrong_language"] for own in rows.values())
-    rows["all"] = results | {"wrong_language": wrong}
+    rows["mean"] = results | {"wrong_language": wrong}
     width = max(map(len, rows))
     lines = [f"{'':<{width}}  sacreBLEU    chrF  in another language"]
     for name, own in rows.items():

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +51,12 @@ class Runtime:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.shared, self._second)))
 
     def _load(self, device: str, **threads: int) -> Any:
-        return self._library.Translator(
-            str(self._folder), device, compute_type=self._compute_type, **threads
-        )
+        # Loading leaves OpenMP threads behind for as long as its own thread lives. With more such
+        # threads than cores, OpenMP sleeps between operations, and a lone sentence is far slower.
+        with ThreadPoolExecutor(1) as loader:
+            options = {"compute_type": self._compute_type, **threads}
+            loading = loader.submit(self._library.Translator, str(self._folder), device, **options)
+            return loading.result()
 
     def _load_on_gpu(self) -> Any:
         """A translator on the GPU, or None if there is no GPU that CTranslate2 can use."""

@@ -57,7 +57,9 @@ def _of_files(paths: list[Path], directions: Sequence[Languages]) -> list[ByDire
             continue
         code, rest = file_pairs.language_and_rest(path, codes)
         if (other := groups.setdefault(rest, {}).setdefault(code, path)) != path:
-            raise InputError(f"{other} and {path} are both {code}. Give each set its own name.")
+            raise InputError(
+                f"{other} and {path} are both {code} in one corpus. Rename one of them."
+            )
     return [
         _of_one_file(group[None], codes, directions)
         if None in group
@@ -80,7 +82,7 @@ def _of_aligned_files(
     for path in (path for code, path in group.items() if not any(code in each for each in own)):
         raise InputError(
             f"{path} holds one language, and no file holds its translation in a direction of "
-            "--source and --target. Give that file too, with the same name but for the language."
+            "--source and --target. Give that file too, named like this one except for its code."
         )
     return {each: FileCorpus([group[code] for code in each], *each) for each in own}
 

@@ -45,6 +45,7 @@ class Access:
     def check_key(self, request: Request, field: object) -> None:
         """Refuse a request without a valid key, if the server needs one."""
         if self.keys and not self.has_key(request, field):
+            # The page knows this error by its words, in page/server.js.
             raise HTTPException(
                 403, "Invalid API key. Send it as api_key, or in the header Authorization: Bearer."
             )

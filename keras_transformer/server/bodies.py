@@ -21,15 +21,15 @@ class _Arriving:
     data: bytearray = field(default_factory=bytearray)
 
     def burden(self) -> tuple[bool, float]:
-        """A key that is highest for the body that should make room first."""
+        """The body with the highest burden is dropped first."""
         return not self.has_key, len(self.data) * (time.monotonic() - self.began)
 
 
 class Bodies:
     """The bodies that are arriving. Only the event loop's thread may use this.
 
-    A key may come at the end of a body, so a client without one can fill the budget. The body that
-    has held the most memory for the longest time then makes room, and the newcomer goes on.
+    The API key may come at the end of a body, so a client without one can fill the budget. The
+    request that has held the most memory for the longest time then gets a 408.
     """
 
     def __init__(self) -> None:

@@ -46,7 +46,7 @@ class Direction:
             model.translate([sentence] * size, self.pipeline.search)
 
 
-class Directions(tuple[Direction, ...]):
+class ServedDirections(tuple[Direction, ...]):
     """All directions, in the order given. Of two with the same languages, the first is used.
 
     Attributes:
@@ -66,6 +66,13 @@ class Directions(tuple[Direction, ...]):
         self.by_name = {f"{x.model}-{x.source}-{x.target}": x for x in self} | firsts
         self._targets = dict.fromkeys(each.target for each in self)
         self.languages = list(self.by_source | self._targets)
+        self._by_model: dict[str, ServedDirections] = {}
+
+    def of_model(self, model: str) -> "ServedDirections":
+        """The directions of one model."""
+        if model not in self._by_model:
+            self._by_model[model] = ServedDirections([x for x in self if x.model == model])
+        return self._by_model[model]
 
     def between(self, source: str, target: str) -> Direction:
         """The direction for two language codes. A variety such as `de-AT` finds `de`.

@@ -63,9 +63,9 @@ def _read(
         if not (own := {languages: pairs for languages, pairs in own.items() if pairs}):
             raise errors[0] if errors else InputError(f"{name} has no pair with both texts.")
         # A file that names no languages is for the direction that its model was fine-tuned in.
-        if _twin(own) and own.keys() & defaults:
+        if _ambiguous_direction(own) and own.keys() & defaults:
             own = {languages: own[languages] for languages in defaults if languages in own}
-        if twin := _twin(own):
+        if twin := _ambiguous_direction(own):
             raise InputError(
                 f"{name} does not say whether it is for {' to '.join(next(iter(own)))} or for "
                 f"{' to '.join(twin)}. Name its languages, as in a table's header row."
@@ -77,8 +77,8 @@ def _read(
     return found
 
 
-def _twin(own: dict[Languages, Pairs]) -> Languages | None:
-    """A direction in which a file reads as in the first, as a table without a header does."""
+def _ambiguous_direction(own: dict[Languages, Pairs]) -> Languages | None:
+    """Another direction in which the file has the same pairs, as a table without a header does."""
     (first, pairs), *others = own.items()
     for languages, other_pairs in others:
         is_other = list(map(base_language, first)) != list(map(base_language, languages))

@@ -13,7 +13,7 @@ from keras_transformer.core.errors import InputError
 from keras_transformer.core.languages import display_name, ordinary_code
 from keras_transformer.formats import document_formats
 from keras_transformer.server import reading, texts
-from keras_transformer.server.directions import Direction, Directions
+from keras_transformer.server.directions import Direction, ServedDirections
 from keras_transformer.server.downloads import SECONDS_KEPT
 from keras_transformer.server.reading import Fields, Upload
 from keras_transformer.server.service import service_of
@@ -49,7 +49,7 @@ def _required(fields: Fields, name: str, kind: Any = str, description: str = "a 
     return fields[name]
 
 
-def _direction(directions: Directions, fields: Fields) -> Direction:
+def _direction(directions: ServedDirections, fields: Fields) -> Direction:
     return directions.between(_required(fields, "source"), _required(fields, "target"))
 
 

@@ -12,15 +12,15 @@ from starlette.requests import Request
 from keras_transformer.core.clients import ClientGoneError
 from keras_transformer.server import bodies, reading
 from keras_transformer.server.access import Access
-from keras_transformer.server.directions import Directions
+from keras_transformer.server.directions import ServedDirections
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.metrics import Metrics
 from keras_transformer.server.turns import Turns, Worker
 
 Result = TypeVar("Result")
 MAX_QUEUE, MAX_FILES_IN_QUEUE = 256, 4
-# Weblate stops for half an hour after one 429, so a request waits for its place in the queue. It
-# waits for longer than Weblate does, which only skips a request that has timed out.
+# Weblate stops for half an hour after one 429, so a request waits for a free worker. The wait is
+# longer than Weblate's own timeout, which costs Weblate only that one request.
 SECONDS_TO_WAIT, MOST_WAITING = 30, 1_024
 _BYTES_OF_A_LONG_TEXT = 2_000
 _SECONDS_BETWEEN_CHECKS = 0.05
@@ -38,27 +38,27 @@ class Service:
         self.access, self.metrics, self.downloads = access, Metrics(), Downloads()
         self.progress: dict[str, tuple[int, int]] = {}
         self.is_closing = False
-        self._directions: Directions | None = None
+        self._directions: ServedDirections | None = None
         self._bodies, self._threads = bodies.Bodies(), ThreadPoolExecutor(max_queue)
         self._places = asyncio.Semaphore(max_queue)
         self._places_for_files = asyncio.Semaphore(MAX_FILES_IN_QUEUE)
         self._turns = Turns()
         self._waiting = self._waiting_bytes = 0
 
-    def open(self, directions: Directions) -> None:
+    def open(self, directions: ServedDirections) -> None:
         """Start to answer, with directions that have been warmed up."""
         schedulers = {direction.pipeline.model.engine.scheduler for direction in directions.firsts}
         self.metrics.waiting.set_function(lambda: sum(each.waiting for each in schedulers))
         self._directions = directions
 
     @property
-    def directions(self) -> Directions:
+    def directions(self) -> ServedDirections:
         """The directions. Until they are ready, asking for them answers the request with 503."""
         if self._directions is None:
             raise HTTPException(503, "The server is loading its models.", {"Retry-After": "5"})
         return self._directions
 
-    async def loaded(self, request: Request, size: int = 0) -> Directions:
+    async def loaded(self, request: Request, size: int = 0) -> ServedDirections:
         """Wait until the directions are ready. The request's body of `size` bytes has been read."""
         if self._directions is None:
             async with self._in_line(size):
@@ -69,7 +69,7 @@ class Service:
         return self.directions
 
     async def read_body(self, request: Request, is_file: bool = False) -> bytes:
-        """The request's body. It takes no place in the queue yet, as its key may be in the body."""
+        """The request's body. It takes no worker yet, because its key may be in the body."""
         limit = reading.MAX_FORM_BYTES if is_file else reading.MAX_BODY_BYTES
         has_key = self.access.has_key(request, request.query_params.get("api_key"))
         return await self._bodies.read(request, limit, has_key)
@@ -79,13 +79,13 @@ class Service:
     ) -> Result:
         """Queue `work` for a text or a file of `size` bytes. It stops if the client leaves."""
         worker = Worker(self._turns if is_file or size > _BYTES_OF_A_LONG_TEXT else None)
-        own, is_queued = asyncio.current_task(), False
+        own, is_running = asyncio.current_task(), False
 
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
             worker.is_gone = True
-            if own and not is_queued:
+            if own and not is_running:
                 own.cancel()
 
         async with contextlib.AsyncExitStack() as held:
@@ -101,7 +101,7 @@ class Service:
                 if worker.is_gone:
                     raise ClientGoneError from None
                 raise
-            is_queued = True
+            is_running = True
             try:
                 return await asyncio.wrap_future(self._threads.submit(worker.run, work))
             finally:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from keras_transformer.core.errors import InputError, collecting_warnings
 from keras_transformer.export import statuses
 from keras_transformer.export.statuses import NO_SCORE, OK
-from keras_transformer.server.directions import Direction, Directions
+from keras_transformer.server.directions import Direction, ServedDirections
 from keras_transformer.text import sentences, shielding
+from keras_transformer.text.detection import AUTO
 from keras_transformer.translation import pairs
 from keras_transformer.translation.memory import Memory
 from keras_transformer.translation.pipeline import translate_lines
@@ -22,7 +23,7 @@ Row = dict[str, Any]  # The outputs for one row of a request.
 class Served(NamedTuple):
     """The server's directions, and the one that a request's address names."""
 
-    directions: Directions
+    directions: ServedDirections
     own: Direction
 
     def pipeline(self, direction: Direction | None = None) -> Pipeline:
@@ -94,13 +95,14 @@ def _between(
     groups = defaultdict(list)
     for index, codes in enumerate(zip(source, target, strict=True)):
         groups[codes].append(index)
-    rows = [{"translation": "", "score": NO_SCORE, "status": statuses.UNKNOWN_DIRECTION}] * len(
-        text
-    )
+    unknown = {"translation": "", "score": NO_SCORE, "status": statuses.UNKNOWN_DIRECTION}
+    rows, directions = [unknown] * len(text), served.directions.of_model(served.own.model)
     for codes, indices in groups.items():
         try:
-            direction = served.directions.between(*(x.decode(errors="replace") for x in codes))
+            direction = directions.between(*(x.decode(errors="replace") for x in codes))
         except InputError:
+            continue
+        if direction.source == AUTO:  # The SavedModel detects no language.
             continue
         found = _best(served.pipeline(direction), [text[index] for index in indices])
         for index, row in zip(indices, found, strict=True):

@@ -33,7 +33,7 @@ class Turns:
         self._began, self._changed = 0.0, threading.Condition()
 
     def begin(self, client: Client) -> None:
-        """Wait for the client's turn. A thread that cannot be interrupted in time loses its own."""
+        """Wait for the client's turn. A thread that holds the turn for too long loses it."""
         with self._changed:
             if not self._line:
                 self._began = time.monotonic()

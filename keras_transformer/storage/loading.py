@@ -116,7 +116,7 @@ def _check_codes(source: str | None, target: str | None) -> None:
     for option, code in (("--source", source), ("--target", target)):
         if code == AUTO:
             raise InputError(
-                f"Only the source of a translation can be {AUTO}. Give {option} a code."
+                f"{AUTO} works only as the source when translating. Give {option} a code."
             )
         if code is not None:
             check_code(option, code)
@@ -182,14 +182,14 @@ def _with_languages(
 def language_pairs(name: files.PathLike, zero_shot: bool = False) -> list[tuple[str, str]]:
     """The (source, target) pairs that a model declares. Any default direction comes first."""
     if is_published(name := located(name)):
-        return published_pairs(os.fspath(name))
-    model, tokenizer = described(name, zero_shot=zero_shot)
+        return published_pairs(os.fspath(name), zero_shot)
+    model, tokenizer = open_description(name, zero_shot=zero_shot)
     own = [(model.source, model.target)] if model.source and model.target else []
     offered = tokenizer.directions.offered() if tokenizer.directions else []
     return [*own, *(x for x in offered if [x] != [tuple(map(ordinary_code, y)) for y in own])]
 
 
-def described(
+def open_description(
     name: files.PathLike,
     source: str | None = None,
     target: str | None = None,
@@ -210,7 +210,7 @@ def any_direction_into(
     pairs = language_pairs(name, zero_shot)
     label = target and target_label(target, list(dict.fromkeys(own for _, own in pairs)))
     source = next((source for source, own in pairs if own == label), None)
-    model, _ = described(name, source, target, prefix, zero_shot)
+    model, _ = open_description(name, source, target, prefix, zero_shot)
     return model.source, model.target
 
 

@@ -49,17 +49,18 @@ def detect(text: str, expected: Sequence[str] = ()) -> Detection:
 
     The result for a text that is too short to tell is a guess.
     """
-    odds = _probabilities(text)
-    best = odds.most_common(1)[0][0]
+    probabilities = _probabilities(text)
+    best = probabilities.most_common(1)[0][0]
     is_long = _letters(text) >= _FEWEST_LETTERS and best != _NO_LANGUAGE
     if not expected:
-        return Detection(best, odds[best] if is_long else 0.0)
-    own = _likeliest(odds, expected)
-    # The detector would take a language that it does not know for another one.
-    knows_all = all(_class_of(code) in odds for code in expected)
-    if is_long and knows_all and _share(odds, own) < _RULED_OUT:
-        return Detection(best, odds[best])
-    return Detection(own, _share(odds, own) if is_long else 0.0)
+        return Detection(best, probabilities[best] if is_long else 0.0)
+    own = _likeliest(probabilities, expected)
+    # The detector would mistake a language that it does not know for another. So it overrules
+    # `expected` only if it knows them all.
+    knows_all = all(_class_of(code) in probabilities for code in expected)
+    if is_long and knows_all and _share(probabilities, own) < _RULED_OUT:
+        return Detection(best, probabilities[best])
+    return Detection(own, _share(probabilities, own) if is_long else 0.0)
 
 
 def guess(text: str, codes: Sequence[str]) -> str:
@@ -86,12 +87,12 @@ def other_language(text: str, language: str | None, beside: str = "") -> str | N
     return english_name(found)
 
 
-def _likeliest(odds: Counter[str], codes: Sequence[str]) -> str:
+def _likeliest(probabilities: Counter[str], codes: Sequence[str]) -> str:
     def rank(code: str) -> tuple[float, float, bool]:
         is_standard = base_language(code) not in _COUNTS_AS
-        return _share(odds, code), odds[_class_of(code)], is_standard
+        return _share(probabilities, code), probabilities[_class_of(code)], is_standard
 
-    return max(codes, key=rank) if max(odds.values()) > _NO_EVIDENCE else codes[0]
+    return max(codes, key=rank) if max(probabilities.values()) > _NO_EVIDENCE else codes[0]
 
 
 def _letters(text: str) -> int:
@@ -106,20 +107,20 @@ def _class_of(code: str) -> str:
     return _COUNTS_AS.get(language, language)
 
 
-def _share(odds: Counter[str], code: str) -> float:
+def _share(probabilities: Counter[str], code: str) -> float:
     """The probability of a language, together with those that cannot be told from it."""
     own = _class_of(code)
-    return sum(odds[x] for x in next((group for group in _ALIKE if own in group), {own}))
+    return sum(probabilities[x] for x in next((group for group in _ALIKE if own in group), {own}))
 
 
 def _probabilities(text: str) -> Counter[str]:
     identifier = _identifier()
     if isinstance(identifier, OSError):
         raise InputError(_CANNOT_UNPACK.format(identifier))
-    odds: Counter[str] = Counter()
+    probabilities: Counter[str] = Counter()
     for language, probability in identifier.rank(text[:_LONGEST_SAMPLE]):
-        odds[_COUNTS_AS.get(language, language)] += probability
-    return odds
+        probabilities[_COUNTS_AS.get(language, language)] += probability
+    return probabilities
 
 
 def _identifier() -> Any:

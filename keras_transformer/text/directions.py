@@ -74,11 +74,16 @@ class Directions:
         """Maps the code that users give for each target to its label."""
         return _by_code(self.targets)
 
-    def offered(self) -> list[Languages]:
-        """The allowed directions, by ordinary codes. A model that reads any language has none."""
+    def offered(self, first: tuple[str | None, str | None] = (None, None)) -> list[Languages]:
+        """The allowed directions, by ordinary codes. A model that reads any language has none.
+
+        The direction `first` is put at the start, if it is among them.
+        """
         sources, targets = self.source_codes, self.target_codes
         every = itertools.starmap(Languages, itertools.product(sources, targets))
-        return [x for x in every if self._allows(sources[x.source], targets[x.target])]
+        allowed = [x for x in every if self._allows(sources[x.source], targets[x.target])]
+        codes = tuple(code and ordinary_code(code) for code in first)
+        return sorted(allowed, key=lambda each: each != codes)
 
     def tokens_by_codes(self) -> dict[Languages, tuple[str, str]]:
         """The prefix and the target's tag for each of the `offered` directions."""
@@ -86,7 +91,7 @@ class Directions:
         return {x: self._tokens(sources[x.source], targets[x.target]) for x in self.offered()}
 
     def sources_into(self, target: str) -> list[str]:
-        """The codes of the sources that the model translates into a target, or none if any will."""
+        """The codes of a target's sources. The list is empty if the model reads any language."""
         if (label := _label(target, self.target_codes)) is None:
             self.route(None, target)  # This raises the error that lists the directions.
         return [x for x, own in self.source_codes.items() if label and self._allows(own, label)]
@@ -116,12 +121,13 @@ class Directions:
                 "Translate by way of another language, or pass --zero-shot to try it anyway."
             )
         if not found:
+            asked = f"{source} to {target}" if source and target else f"from {source}"
             raise InputError(
-                f"{name} does not translate {source or 'any'} to {target or 'any'}, only "
+                f"{name} does not translate {asked if source else f'into {target}'}. It translates "
                 f"{self.describe()}. Change --source and --target, or choose another model."
             )
-        # Without its source, a text must be in a direction that the model has learned, whichever
-        # of the model's other languages it is in.
+        # A user may omit the source only if the model has learned this target from all of its other
+        # languages.
         is_partial = 1 < len(found) < sum(x != y for x, y in every)
         if is_partial or any(self._tokens(*x) != self._tokens(*found[0]) for x in found):
             flags = ["--source"] * (not source) + ["--target"] * (not target)

@@ -94,8 +94,8 @@ def renumbered(model: Model, pieces: Sequence[str], controls: Sequence[str] = ()
             result.pieces.add(
                 piece=piece, type=_TYPES.CONTROL if is_control(piece) else _TYPES.UNUSED
             )
-            # BPE merges into an unused piece too, and undoes that at the end. If the merge came
-            # first, it would take characters from the merges that should happen.
+            # SentencePiece's BPE merges into unused pieces too, and splits them afterwards. The
+            # lowest score keeps them from blocking real merges.
             if model.trainer_spec.model_type == model.trainer_spec.BPE and not is_control(piece):
                 result.pieces[-1].score = _LOWEST_SCORE
     return result.SerializeToString()

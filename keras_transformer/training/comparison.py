@@ -39,8 +39,6 @@ class FinishedRun:
         model = StoredModel.read(folder.final_model)
         self.parameters = sum(values.size for values in model.weights.values())
         self.vocabulary = bytes(model.tokenizer)
-        target = record["options"]["target"]
-        self.target = target if isinstance(target, str) else target[0]
         self.seeds = [record["options"].get(name) for name in SEEDS]
         self.settings = self._settings(record, model)
         self.valid_fingerprint = record["fixed"]["valid"]
@@ -48,14 +46,16 @@ class FinishedRun:
         self.scores = {name: results[name] for name in SCORES if name in results}
         # The test of significance takes the sentences of all directions as one test set.
         tested = [x for x, own in results.get("directions", {"": results}).items() if "bleu" in own]
-        self.sources, self.references, self.translations = (
-            [
-                line
-                for name in tested
-                for line in folder.read_test_file(folder.test_files(name)[side])
-            ]
-            for side in range(3)
-        )
+        self.sources: list[str] = []
+        self.references: list[str] = []
+        self.translations: list[str] = []
+        self.targets: list[str] = []  # The language of each reference.
+        for name in tested:
+            sources, references, translations = map(folder.read_test_file, folder.test_files(name))
+            self.sources += sources
+            self.references += references
+            self.translations += translations
+            self.targets += [_target_of(name, record["options"]["target"])] * len(sources)
         self.names = {**record["data"], "initial_model": record["options"].get("initial_model")}
 
     def _settings(self, record: dict[str, Any], model: StoredModel) -> dict[str, Any]:
@@ -71,6 +71,12 @@ class FinishedRun:
         settings["changed"] = ", ".join(f"{x['setting']} at {x['step']}" for x in changes) or None
         # A preset only stands for other settings.
         return {n: x for n, x in settings.items() if n not in (*SEEDS, *INCIDENTAL, "preset")}
+
+
+def _target_of(direction: str, targets: str | list[str]) -> str:
+    """Which of a run's targets a direction has. Codes such as pt-BR have hyphens of their own."""
+    codes = [targets] if isinstance(targets, str) else targets
+    return max(codes, key=lambda code: (direction.endswith(f"-{code}"), len(code)))
 
 
 def compare_runs(paths: Sequence[files.PathLike]) -> list[dict[str, Any]]:
@@ -135,6 +141,6 @@ def _p_values(groups: list[list[FinishedRun]]) -> list[float | None]:
     found = {}
     if baseline.references and len(paired) > 1:
         systems = [[run.translations for run in groups[index]] for index in paired]
-        p_values = p_values_over_seeds(systems, baseline.references, baseline.target)
+        p_values = p_values_over_seeds(systems, baseline.references, baseline.targets)
         found = dict(zip(paired[1:], p_values, strict=True))
     return [found.get(index) for index in range(len(groups))]

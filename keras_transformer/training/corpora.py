@@ -17,7 +17,7 @@ from keras_transformer.training.settings import TrainingSettings
 class Part(NamedTuple):
     """A training corpus in one direction.
 
-    `group` is the index of its number in `--train-weights`, or 0 without that flag.
+    `group` is the index of its weight in `--train-weights`, or 0 without that flag.
     """
 
     languages: Languages

@@ -11,7 +11,7 @@ from keras_transformer.core.languages import Languages, base_language
 from keras_transformer.core.presets import Regime
 from keras_transformer.core.tokens import UNKNOWN_ID
 from keras_transformer.formats.python_corpus import as_corpus
-from keras_transformer.storage.loading import described, is_published, language_pairs
+from keras_transformer.storage.loading import is_published, language_pairs, open_description
 from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.settings import TrainingSettings
@@ -39,7 +39,7 @@ def with_languages(settings: TrainingSettings) -> TrainingSettings:
         )
     ]
     if len(pairs) > 1 and not is_published(settings.initial_model):
-        model, _ = described(settings.initial_model)
+        model, _ = open_description(settings.initial_model)
         pairs = pairs[:1] if pairs[0] == offered[0] and model.target else pairs  # Its default.
     if 1 < len(pairs) <= _MOST_PAIRS_TO_TRY:
         pairs = _those_in_the_text(pairs, settings)

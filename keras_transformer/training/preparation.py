@@ -89,7 +89,7 @@ def _report(plan: Plan, prepared: Prepared) -> None:
         say(f"Validation  {named(languages, plan.corpora.valid[languages])}: {own.describe()}")
     untested = [each.name for each in plan.corpora.directions if each not in plan.corpora.test]
     if untested and plan.settings.test is not None:
-        warn(f"--test has no pairs for {', '.join(untested)}, so there will be no test score.")
+        warn(f"--test has no pairs for {', '.join(untested)}, so those get no test score.")
 
 
 def _changes(plan: Plan, newest: checkpoints.Checkpoint) -> list[record.Change]:

@@ -34,7 +34,7 @@ class AnySource:
         whole = "\n".join(texts)
         together = found[0] if len(found) == 1 else detect(whole, expected)
         if together.confidence < CERTAIN and self.sources and together.language not in self.sources:
-            # A user who asks for a translation most probably gives a text that can have one.
+            # When unsure, assume a language that the model can translate.
             together = Detection(guess(whole, self.sources), 0.0)
         return [each if each.confidence >= CERTAIN else together for each in found]
 

@@ -21,7 +21,7 @@ from keras_transformer.translation.sentence_model import SentenceModel
 if TYPE_CHECKING:
     from keras_transformer.translation.translator import Translator
 
-ONLY_TO_TRANSLATE = f"Only the source of a translation can be {AUTO}. Give --source a code."
+ONLY_TO_TRANSLATE = f"--source {AUTO} works only for translating. Give a code, such as en."
 
 
 def in_direction(translator: "Translator", source: str | None, target: str | None) -> "Translator":

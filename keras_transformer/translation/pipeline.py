@@ -99,7 +99,7 @@ def with_distinct_labels(
     own = [labels.label(x.parts, y.parts) for x, y in zip(segments, found, strict=True)]
     # The user's own wording keeps its translation. Otherwise the likeliest label does.
     ranks = [each.score if each.origin == MODEL else math.inf for each in found]
-    # Apart from their file, labels are too short for their language to be detected again.
+    # A label on its own is too short for detecting its language, so `auto` skips this repair.
     repairs = pipeline.repairs and not pipeline.any_source
     losers = [i for i in labels.losers(own, ranks) if found[i].origin == MODEL and repairs]
     taken = {label.words: label.translated for index in losers if (label := own[index])}

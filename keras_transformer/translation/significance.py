@@ -32,13 +32,14 @@ def compare(
 
 
 def p_values_over_seeds(
-    systems: Sequence[Sequence[Sequence[str]]], references: Sequence[str], target: str
+    systems: Sequence[Sequence[Sequence[str]]], references: Sequence[str], targets: Sequence[str]
 ) -> list[float]:
     """For each system but the first, the p-value of its mean BLEU against the first's.
 
     A system is the translations of each of its seeds. The bootstrap draws sentences, the same for
     all systems, and also draws among each system's seeds (Sellam et al. 2021, arXiv 2106.16163).
-    With one seed for each system, this is the test of `compare`.
+    With one seed for each system, this is the test of `compare`. `targets` has the language of
+    each reference, which chooses its tokeniser.
     """
     chance = np.random.default_rng(_BOOTSTRAP_SEED)
     size = len(references)
@@ -47,7 +48,7 @@ def p_values_over_seeds(
     counts = np.stack([np.ones(size, int), *(np.bincount(each, minlength=size) for each in drawn)])
     means = []
     for seeds in systems:
-        scores = np.stack([_bleu_of_samples(x, references, counts, target) for x in seeds], axis=1)
+        scores = np.stack([_bleu_of_samples(x, references, counts, targets) for x in seeds], axis=1)
         chosen = chance.choice(len(seeds), scores.shape)
         chosen[0] = range(len(seeds))
         means.append(np.take_along_axis(scores, chosen, axis=1).mean(axis=1))
@@ -59,10 +60,14 @@ def p_values_over_seeds(
 
 
 def _bleu_of_samples(
-    translations: Sequence[str], references: Sequence[str], counts: np.ndarray, target: str
+    translations: Sequence[str],
+    references: Sequence[str],
+    counts: np.ndarray,
+    targets: Sequence[str],
 ) -> np.ndarray:
-    bleu = sacrebleu_for(target)
-    scores = (bleu.corpus_score([x], [[y]]) for x, y in zip(translations, references, strict=True))
+    metrics = {target: sacrebleu_for(target) for target in set(targets)}
+    bleu, lines = metrics[targets[0]], zip(translations, references, targets, strict=True)
+    scores = (metrics[target].corpus_score([x], [[y]]) for x, y, target in lines)
     statistics = np.array([[x.sys_len, x.ref_len, *x.counts, *x.totals] for x in scores])
     orders = bleu.max_ngram_order
     return np.array(

@@ -66,6 +66,8 @@ def test_the_other_commands_take_a_direction(run_cli, tmp_path):
     assert run_cli("translate", *model, "--input", tmp_path / "a.md")[1] == f"# {PARAGRAPH['en']}\n"
     assert all(float(x) > -2 for x in run_cli("score", *model, *pair, tmp_path / "en")[1].split())
     assert [run_cli("check", *model, *pair, tmp_path / x)[0] for x in ("en", "de")] == [0, 1]
+    detecting = run_cli("check", MANY, "--source=auto", "--target=en", *pair, tmp_path / "en")
+    assert detecting[0] == 2 and "works only for translating" in detecting[2]
     test = write_records(tmp_path / "test.jsonl", records()[:8])
     assert json.loads(run_cli("evaluate", *model, "--test", test, "--json")[1])["bleu"] > 80
     shown = run_cli("attention", *model, "Le chien voit un chat.", "--output", tmp_path / "a.html")
@@ -146,6 +148,17 @@ def test_the_server_has_all_directions_from_one_copy(tmp_path):
     )
     assert own.target == "fr" and own.pipeline.glossary.find("dog") and len(others) == 3
     assert not any(x.pipeline.glossary.find("dog") for x in others)
+
+
+@backend_free
+def test_a_row_is_translated_by_the_model_in_its_address(tmp_path):
+    (tmp_path / "many").symlink_to(MANY)
+    rows = {"text": [PARAGRAPH["en"]] * 3, "source": ["en", "en", "auto"]}
+    request = {"signature_name": "between", "inputs": rows | {"target": ["de", "fr", "de"]}}
+    with serving(load_directions(MODEL, tmp_path / "many", "--batch-size=1")) as client:
+        one, many = (client.call(f"/v1/models/{x}:predict", request)[1] for x in ("model", "many"))
+    assert one["outputs"]["status"] == ["ok", "unknown_direction", "unknown_direction"]
+    assert many["outputs"]["translation"] == [PARAGRAPH["de"], PARAGRAPH["fr"], ""]
 
 
 @backend_free

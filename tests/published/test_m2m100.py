@@ -11,6 +11,7 @@ import keras_transformer as kt
 from keras_transformer.core.languages import ordinary_code
 from keras_transformer.export.transformers_tokenizers import rows_of
 from keras_transformer.formats.lines import read_lines
+from keras_transformer.storage.loading import language_pairs
 from keras_transformer.text.directions import Directions
 from tests.helpers import array, backend_free, shared_data, slow_if_compiled, synthetic
 from tests.published.checkpoints import SOURCES, TARGETS, torch, transformers, write_m2m100
@@ -175,6 +176,7 @@ def test_a_fine_tuned_model_keeps_its_directions_and_is_exported(family, tmp_pat
             scores = kt.Translator.load(tmp_path / name, **languages).score(*texts)
             np.testing.assert_allclose(scores, expected, atol=1e-3)
     assert kt.Translator.load(tmp_path / "transformers").target == "de"
+    assert language_pairs(tmp_path / "transformers")[0] == ("en", "de")  # The server's default.
 
 
 @pytest.mark.slow

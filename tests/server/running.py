@@ -13,7 +13,7 @@ from functools import partial
 from keras_transformer.cli import serve, served_models
 from keras_transformer.server import listening
 from keras_transformer.server.access import Access
-from keras_transformer.server.directions import Direction, Directions
+from keras_transformer.server.directions import Direction, ServedDirections
 from keras_transformer.server.service import Service
 from keras_transformer.translation.assembly import pipeline_of
 from keras_transformer.translation.options import TranslationOptions
@@ -81,7 +81,7 @@ def scripted_directions(script, pairs=(("en", "de"),), batch_size=32, **options)
         translator = scripted(tokenizer(), script, source, target)
         how = TranslationOptions(**{"repair": False, "batch_size": batch_size, **options})
         directions.append(Direction("toy", source, target, partial(pipeline_of, translator, how)))
-    return Directions(directions)
+    return ServedDirections(directions)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@ import urllib.parse
 
 import pytest
 
-from keras_transformer.server.directions import Directions
+from keras_transformer.server.directions import ServedDirections
 from tests.helpers import backend_free
 from tests.server.running import multipart, scripted_directions, serving
 
@@ -105,7 +105,7 @@ def test_detect_names_any_language_and_is_not_sure_of_a_short_text(client):
 def test_auto_gives_each_text_to_the_model_of_its_language():
     english = scripted_directions(lambda _: "aus dem Englischen übersetzt", [("en", "de")])
     french = scripted_directions(lambda _: "aus dem Französischen übersetzt", [("fr", "de")])
-    with serving(Directions([*english, *french])) as client:
+    with serving(ServedDirections([*english, *french])) as client:
         _, reply = client.translate([ENGLISH, FRENCH, GERMAN, SPANISH], source="auto")
         assert [x["language"] for x in reply["detectedLanguage"]] == ["en", "fr", "de", "es"]
         assert [x.split()[2] for x in reply["translatedText"][:2]] == [

@@ -27,14 +27,18 @@ def bleu(lines):
 def test_one_seed_each_gives_sacrebleus_paired_bootstrap():
     systems = [damaged(0.2, 0), damaged(0.22, 1), damaged(0.3, 2)]
     theirs = compare(list(zip("abc", systems, strict=True)), [REFERENCES], "de")["systems"]
-    ours = p_values_over_seeds([[each] for each in (*systems, systems[0])], REFERENCES, "de")
+    ours = p_values_over_seeds(
+        [[each] for each in (*systems, systems[0])], REFERENCES, ["de"] * len(REFERENCES)
+    )
     assert ours == pytest.approx([*(row["bleu_p_value"] for row in theirs[1:]), 1], abs=0.003)
 
 
 def test_a_difference_within_the_spread_of_seeds_is_not_significant():
     baseline, other = [damaged(0.05, 0), damaged(0.4, 1)], [damaged(0.3, 2)]
-    assert p_values_over_seeds([baseline[:1], other], REFERENCES, "de")[0] < 0.01
-    assert p_values_over_seeds([baseline, other], REFERENCES, "de")[0] > 0.05
+    assert (
+        p_values_over_seeds([baseline[:1], other], REFERENCES, ["de"] * len(REFERENCES))[0] < 0.01
+    )
+    assert p_values_over_seeds([baseline, other], REFERENCES, ["de"] * len(REFERENCES))[0] > 0.05
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +80,12 @@ def test_other_test_sets_and_unfinished_runs_are_named(trained, tmp_path, run_cl
     (scored / "results.json").unlink()
     status, _, errors = run_cli("compare", trained, scored)
     assert status == 2 and f"Finish the run {scored}" in errors
+
+
+def test_each_line_is_split_into_words_by_the_rules_of_its_language():
+    # Without the Chinese tokeniser, each of these lines would be one word that matches nothing.
+    references = [f"{number}只狗在草地上跑步" for number in range(40)]
+    near, far = [x[:-1] for x in references], [x[:4] + "看见一只猫" for x in references]
+    english = ["A dog runs on the grass."]
+    systems, targets = [[english + near], [english + far]], ["en"] + ["zh"] * 40
+    assert p_values_over_seeds(systems, english + references, targets)[0] < 0.01

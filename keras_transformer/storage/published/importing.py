@@ -64,11 +64,11 @@ def _with_weights(model: StoredModel, family: Family) -> StoredModel:
     return dataclasses.replace(model, config=config, weights=weights)
 
 
-def published_pairs(name: str) -> list[tuple[str, str]]:
+def published_pairs(name: str, zero_shot: bool = False) -> list[tuple[str, str]]:
     """The (source, target) pairs that the model declares. No weights are fetched."""
     with _blaming_the_config(name):
         family = _open(name, to_train=False)
-        return our_exports.pairs(family) if family.is_our_export else family.pairs()
+        return our_exports.pairs(family, zero_shot) if family.is_our_export else family.pairs()
 
 
 def published_prefixes(name: str, pairs: Sequence[Languages]) -> dict[Languages, str]:

@@ -19,7 +19,7 @@ from keras_transformer.text.directions import Directions
 
 SENTENCEPIECE = "sentencepiece.bpe.model"
 RESERVED = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq's first ids.
-# No file of M2M100 must list its languages. Their tags follow the ids of vocab.json, in this order.
+# M2M100's files do not always list its languages. Their tags follow vocab.json, in this order.
 _LANGUAGES = """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga
     gd gl gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn
     mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk
@@ -34,7 +34,8 @@ class M2M100(Marian):
     """
 
     architecture = "M2M100ForConditionalGeneration"
-    exports_our_ids = False  # In transformers, the positions count from the id of padding.
+    # transformers starts the positions at the padding id plus 1, so an export keeps fairseq's ids.
+    exports_our_ids = False
     defaults: ClassVar[dict[str, Any]] = {
         "activation_function": "relu",
         "attention_dropout": 0.1,
@@ -91,8 +92,9 @@ class M2M100(Marian):
         return Directions(tags, tags, tags_the_decoder=True)
 
     def pairs(self) -> list[tuple[str, str]]:
-        """The (source, target) pairs, by ordinary codes."""
-        return list(self.directions().offered())
+        """The (source, target) pairs, by ordinary codes. Any default comes first."""
+        default = self.task(None, None)
+        return list(self.directions().offered(first=(default.source, default.target)))
 
     def task(self, source: str | None, target: str | None) -> Task:
         """The direction that the checkpoint was saved for, if any. The table has all others."""

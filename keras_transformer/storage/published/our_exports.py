@@ -25,11 +25,12 @@ def record_of(model: StoredModel) -> dict[str, Any]:
     return {KEY: {"version": VERSION, **{x: getattr(model, x) for x in names}, **facts}}
 
 
-def pairs(family: Family) -> list[tuple[str, str]]:
-    """The export's (source, target) pairs, as far as it names both languages."""
-    if directions := _tokenizer(family).directions:
-        return list(directions.offered())
+def pairs(family: Family, zero_shot: bool) -> list[tuple[str, str]]:
+    """The export's (source, target) pairs, as far as it names them. Any default comes first."""
     pair = family.settings[KEY]["source"], family.settings[KEY]["target"]
+    tokenizer = _tokenizer(family)
+    if directions := (tokenizer.with_zero_shot() if zero_shot else tokenizer).directions:
+        return list(directions.offered(first=pair))
     return [pair] if all(pair) else []
 
 

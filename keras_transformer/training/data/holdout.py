@@ -77,7 +77,7 @@ def hold_out_of_all(
         held = {sentence_key(x) for corpus in apart for pair in filter(all, corpus) for x in pair}
         found = {}
         for languages, corpus in lacking.items():
-            found[languages] = _lowest(corpus, held, seed)
+            found[languages] = _validation_pairs(corpus, held, seed)
             held.update(sentence_key(sentence) for pair in found[languages] for sentence in pair)
         return found, held
 
@@ -118,7 +118,7 @@ def hold_out_of_all(
     return {languages: given.get(languages) or Held(languages) for languages in train}, Rest
 
 
-def _lowest(corpus: Corpus, held: set[str], seed: int) -> list[Pair]:
+def _validation_pairs(corpus: Corpus, held: set[str], seed: int) -> list[Pair]:
     """A direction's validation pairs.
 
     Pairs with a sentence that is already held out come first, because no direction trains on them

@@ -38,6 +38,7 @@ function queryButton(text, index) {
   button.addEventListener("pointermove", () => !isPinned && index !== chosen && show(index));
   button.addEventListener("pointerdown", () => (wasPinned = isPinned && index === chosen));
   button.addEventListener("focus", () => choose(index, true));
+  // A second click with the mouse lets the word go. For a key, `detail` is 0.
   button.addEventListener("click", (event) => choose(index, !(event.detail && wasPinned)));
   return button;
 }
@@ -84,7 +85,8 @@ function show(query) {
     const element = token("span", text);
     element.append(make("small", `${(100 * row[key]).toFixed(1)}%`));
     element.style.background = shade(row[key]);
-    element.style.color = row[key] > 0.55 === dark.matches ? "#000" : "#fff";
+    // A strong shade is the opposite of the page's colour, so its text must be too.
+    element.style.color = (row[key] > 0.55) === dark.matches ? "#000" : "#fff";
     return element;
   }));
   const strongest = keys[row.indexOf(Math.max(...row))];
