@@ -22,12 +22,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import ctranslate2
 import numpy as np
 
 import keras_transformer as kt
 from benchmarks import harness
 from keras_transformer.core import allocator, cpus
+from keras_transformer.engines.ctranslate2_library import import_ctranslate2
 from keras_transformer.formats.lines import read_lines
 
 _PRECISIONS = ("float32", "int8")
@@ -68,6 +68,7 @@ def _peer(model: str, translator: kt.Translator, lines: list[str]) -> Callable[.
         subprocess.run(
             [*command, *languages, "--format=ctranslate2"], check=True, capture_output=True
         )
+        ctranslate2 = import_ctranslate2("The peer")
         threads = {"inter_threads": cpus.count(), "intra_threads": 1}
         engines = {
             precision: ctranslate2.Translator(f"{scratch}/model", compute_type=precision, **threads)

@@ -10,9 +10,10 @@ import numpy as np
 
 from keras_transformer.core import files
 from keras_transformer.core.config import TransformerConfig
-from keras_transformer.core.errors import InputError, require
+from keras_transformer.core.errors import InputError
 from keras_transformer.core.sinusoids import sinusoid_table
 from keras_transformer.core.tokens import END_ID
+from keras_transformer.engines.ctranslate2_library import import_ctranslate2
 from keras_transformer.engines.search_options import EXTRA_TOKENS
 from keras_transformer.storage.converted_folder import (
     KEY,
@@ -32,7 +33,7 @@ def export_ctranslate2(
     model: StoredModel, destination: Path, quantization: str | None, overwrite: bool
 ) -> None:
     """Write the model with its tokenizer, or refuse what CTranslate2 cannot compute."""
-    ctranslate2 = require("ctranslate2", "This format")
+    ctranslate2 = import_ctranslate2("This format")
     config = model.config
     if feature := inexpressible(model):
         raise InputError(

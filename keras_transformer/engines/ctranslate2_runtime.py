@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.core import cpus
-from keras_transformer.core.errors import require, warn
+from keras_transformer.core.errors import warn
 from keras_transformer.engines import forks
+from keras_transformer.engines.ctranslate2_library import import_ctranslate2
 from keras_transformer.storage.converted_folder import WEIGHTS, ConvertedModel
 
 # A larger model is loaded only once, because one batch of it already keeps all cores busy.
@@ -32,7 +33,7 @@ class Runtime:
     def __init__(self, folder: Path, in_int8: bool = False) -> None:
         # CTranslate2's "default" is the type in which the weights are stored.
         self._compute_type = "int8" if in_int8 else "default"
-        self._library = require("ctranslate2", str(folder))
+        self._library = import_ctranslate2(str(folder))
         forks.check_not_forked("ctranslate2")
         self._folder, self._version = folder.resolve(), _version_of(folder)
         try:

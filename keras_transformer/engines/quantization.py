@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 from keras_transformer.core import cpus
-from keras_transformer.core.errors import require
+from keras_transformer.engines.ctranslate2_library import import_ctranslate2
 from keras_transformer.storage.model_folder import StoredModel
 
 # The mean change of a token's log-probability, in nats, above which int8 counts as harmful.
@@ -25,7 +25,7 @@ _ENGLISH = (
 
 def is_supported() -> bool:
     """Whether CTranslate2 can compute in int8 on this processor."""
-    return "int8" in require("ctranslate2", "int8").get_supported_compute_types("cpu")
+    return "int8" in import_ctranslate2("int8").get_supported_compute_types("cpu")
 
 
 def is_harmless(folder: Path, model: StoredModel) -> bool:
@@ -35,7 +35,7 @@ def is_harmless(folder: Path, model: StoredModel) -> bool:
 
 def mean_change(folder: Path, model: StoredModel) -> float:
     """How far int8 moves the log-probability of a token of float32's translations, on average."""
-    library, tokenizer = require("ctranslate2", "int8"), model.tokenizer
+    library, tokenizer = import_ctranslate2("int8"), model.tokenizer
     longest = min(_MOST_TOKENS, model.config.max_length - 1)
     sources = [tokenizer.pieces(ids[:-1][:longest]) for ids in tokenizer.encode_sources(_ENGLISH)]
     tags = [tokenizer.pieces(tokenizer.target_tag_ids)] * len(sources)
