@@ -179,4 +179,4 @@ def test_auto_translates_each_line_from_its_own_language(run_cli, tmp_path):
     assert output.strip() == PARAGRAPH["fr"] and "in French, which the model does not" in errors
     for command in (("export", MANY, tmp_path / "export"), ("attention", MANY, "A dog.")):
         status, _, errors = run_cli(*command, "--source=auto", "--target=de")
-        assert status == 2 and "Give --source a code" in errors
+        assert status == 2 and "auto works only" in errors

@@ -133,7 +133,7 @@ def test_users_give_ordinary_codes(folder):
     for asked, message in (
         ({}, "Pass --source and --target"),
         ({"target": "de"}, r"Pass --source\."),
-        ({"source": "en", "target": "es"}, "does not translate en to es, only between"),
+        ({"source": "en", "target": "es"}, "en to es. It translates between"),
         ({"source": "en", "target": "de", "prefix": "a"}, "no task prefix"),
     ):
         with pytest.raises(kt.InputError, match=message):
