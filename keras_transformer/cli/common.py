@@ -121,7 +121,9 @@ def import_modules(names: Sequence[str]) -> None:
 def add_language_options(parser: argparse.ArgumentParser) -> None:
     """Add `--source` and `--target`, which a model with several directions needs."""
     parser.add_argument(
-        "--source", metavar="LANG", help="source language, or auto in translate (the model's)"
+        "--source",
+        metavar="LANG",
+        help="source language (the model's); translate detects it if you give auto",
     )
     parser.add_argument("--target", metavar="LANG", help="target language (the model's)")
 

@@ -15,7 +15,11 @@ from keras_transformer.core.languages import Languages, base_language, check_cod
 from keras_transformer.engines.opening import Opened
 from keras_transformer.server import glossaries
 from keras_transformer.server.directions import Direction, ServedDirections
-from keras_transformer.storage.loading import is_published, language_pairs, open_description
+from keras_transformer.storage.loading import (
+    has_default_direction,
+    language_pairs,
+    open_description,
+)
 from keras_transformer.storage.published.repository import HUB
 from keras_transformer.translation.assembly import in_direction, pipeline_of
 from keras_transformer.translation.options import TranslationOptions
@@ -46,7 +50,7 @@ def load(
             f"Choose at most {_MOST_DIRECTIONS_TO_READ} with --source and --target."
         )
     # With --source or --target, the user has chosen each direction, and none is the default.
-    is_chosen = options.source or options.target or not all(map(_has_a_default, pairs))
+    is_chosen = options.source or options.target or not all(map(has_default_direction, pairs))
     defaults = [] if is_chosen else [own[0] for own in pairs.values()]
     terms = glossaries.glossaries(options.glossary or [], wanted, defaults)
     memories = glossaries.memories(options.memory or [], wanted, defaults)
@@ -73,11 +77,6 @@ def load(
         for index, direction in enumerate(directions[-len(own) :][:_MOST_DIRECTIONS_TO_WARM]):
             direction.warm_up([] if index else [1, min(8, options.batch_size), options.batch_size])
     return ServedDirections(directions)
-
-
-def _has_a_default(model: str) -> bool:
-    """Whether the model was fine-tuned or saved for one of its directions."""
-    return not is_published(model) and bool(open_description(model)[0].target)
 
 
 def _reopened(first: Translator, model: str, languages: Languages, zero_shot: bool) -> Translator:

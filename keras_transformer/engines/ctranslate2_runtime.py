@@ -52,8 +52,8 @@ class Runtime:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object((self.shared, self._second)))
 
     def _load(self, device: str, **threads: int) -> Any:
-        # Loading leaves OpenMP threads behind for as long as its own thread lives. With more such
-        # threads than cores, OpenMP sleeps between operations, and a lone sentence is far slower.
+        # Load in a temporary thread, because the OpenMP threads that loading starts live as long as
+        # their caller. If OpenMP has more threads than cores, a single sentence is far slower.
         with ThreadPoolExecutor(1) as loader:
             options = {"compute_type": self._compute_type, **threads}
             loading = loader.submit(self._library.Translator, str(self._folder), device, **options)

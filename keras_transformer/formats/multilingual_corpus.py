@@ -58,7 +58,7 @@ def _of_files(paths: list[Path], directions: Sequence[Languages]) -> list[ByDire
         code, rest = file_pairs.language_and_rest(path, codes)
         if (other := groups.setdefault(rest, {}).setdefault(code, path)) != path:
             raise InputError(
-                f"{other} and {path} are both {code} in one corpus. Rename one of them."
+                f"{other} and {path} are both the {code} side of one corpus. Rename one of them."
             )
     return [
         _of_one_file(group[None], codes, directions)

@@ -78,7 +78,10 @@ def _read(
 
 
 def _ambiguous_direction(own: dict[Languages, Pairs]) -> Languages | None:
-    """Another direction in which the file has the same pairs, as a table without a header does."""
+    """A second direction for which the file gives the same pairs as for the first, or None.
+
+    That happens if the file names no languages, as in a table without a header.
+    """
     (first, pairs), *others = own.items()
     for languages, other_pairs in others:
         is_other = list(map(base_language, first)) != list(map(base_language, languages))

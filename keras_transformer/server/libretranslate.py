@@ -32,10 +32,8 @@ async def _fields(request: Request, is_file: bool = False) -> tuple[Fields, int]
     """The fields of a request whose key is valid, and its size. It waits for the models to load."""
     service = service_of(request)
     body = await service.read_body(request, is_file)
-    fields, size = (
-        await reading.read_fields(request, body),
-        len(body) + len(request.scope["query_string"]),
-    )
+    fields = await reading.read_fields(request, body)
+    size = len(body) + len(request.scope["query_string"])
     service.access.check_key(request, fields.get("api_key"))
     await service.loaded(request, size)
     return fields, size

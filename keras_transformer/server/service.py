@@ -20,7 +20,7 @@ from keras_transformer.server.turns import Turns, Worker
 Result = TypeVar("Result")
 MAX_QUEUE, MAX_FILES_IN_QUEUE = 256, 4
 # Weblate stops for half an hour after one 429, so a request waits for a free worker. The wait is
-# longer than Weblate's own timeout, which costs Weblate only that one request.
+# longer than Weblate's timeout, so Weblate gives up first. That fails only the one request.
 SECONDS_TO_WAIT, MOST_WAITING = 30, 1_024
 _BYTES_OF_A_LONG_TEXT = 2_000
 _SECONDS_BETWEEN_CHECKS = 0.05

@@ -186,7 +186,13 @@ def language_pairs(name: files.PathLike, zero_shot: bool = False) -> list[tuple[
     model, tokenizer = open_description(name, zero_shot=zero_shot)
     own = [(model.source, model.target)] if model.source and model.target else []
     offered = tokenizer.directions.offered() if tokenizer.directions else []
-    return [*own, *(x for x in offered if [x] != [tuple(map(ordinary_code, y)) for y in own])]
+    default = [tuple(map(ordinary_code, pair)) for pair in own]
+    return [*own, *(pair for pair in offered if pair not in default)]
+
+
+def has_default_direction(name: files.PathLike) -> bool:
+    """Whether a model in our own format was trained or saved for one direction."""
+    return not is_published(name) and bool(open_description(name)[0].target)
 
 
 def open_description(

@@ -74,9 +74,11 @@ def other_language(text: str, language: str | None, beside: str = "") -> str | N
     Words that also occur in the text `beside` do not count, because a translation keeps the names
     and quotations of its source.
     """
+    if not language:
+        return None
     shared = set(_WORD.findall(beside.casefold()))
     own = _WORD.sub(lambda word: "" if word[0].casefold() in shared else word[0], text)
-    if not language or _letters(own) < _FEWEST_LETTERS:
+    if _letters(own) < _FEWEST_LETTERS:
         return None
     if isinstance(_identifier(), OSError):
         return None  # The user has had a warning, and the translation itself can go on.

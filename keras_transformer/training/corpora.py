@@ -42,11 +42,8 @@ class Corpora:
     def __init__(
         self, settings: TrainingSettings, holdout_seed: int, cleans_languages: bool
     ) -> None:
-        self._settings, self._seed, self._cleans_languages = (
-            settings,
-            holdout_seed,
-            cleans_languages,
-        )
+        self._settings, self._seed = settings, holdout_seed
+        self._cleans_languages = cleans_languages
         self._weights = list(settings.train_weights or [1.0])
         self.parts: list[Part]
         self.valid: ByDirection
@@ -142,6 +139,11 @@ class Corpora:
         totals = [sum(x for group, x in own if group == i) or 1 for i in range(len(self._weights))]
         # Rounding keeps the batches the same on a machine whose powers differ in the last bit.
         return [float(f"{self._weights[group] * x / totals[group]:.6g}") for group, x in own]
+
+    def fractions_of_a_step(self, sizes: Sequence[int]) -> dict[Languages, float]:
+        """The fraction of a step that each direction gets, given each part's number of pairs."""
+        shares = self.by_direction(self.shares(sizes))
+        return {x: share / (sum(shares.values()) or 1) for x, share in shares.items()}
 
     def by_direction(self, values: Sequence[float]) -> dict[Languages, float]:
         """The sum of the parts' values for each direction."""

@@ -11,7 +11,7 @@ from keras_transformer.core.languages import Languages, base_language
 from keras_transformer.core.presets import Regime
 from keras_transformer.core.tokens import UNKNOWN_ID
 from keras_transformer.formats.python_corpus import as_corpus
-from keras_transformer.storage.loading import is_published, language_pairs, open_description
+from keras_transformer.storage.loading import has_default_direction, language_pairs
 from keras_transformer.storage.model_folder import Arrays, StoredModel
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.settings import TrainingSettings
@@ -38,9 +38,8 @@ def with_languages(settings: TrainingSettings) -> TrainingSettings:
             not x or base_language(x) == base_language(y) for x, y in zip(asked, pair, strict=True)
         )
     ]
-    if len(pairs) > 1 and not is_published(settings.initial_model):
-        model, _ = open_description(settings.initial_model)
-        pairs = pairs[:1] if pairs[0] == offered[0] and model.target else pairs  # Its default.
+    if len(pairs) > 1 and pairs[0] == offered[0] and has_default_direction(settings.initial_model):
+        pairs = pairs[:1]
     if 1 < len(pairs) <= _MOST_PAIRS_TO_TRY:
         pairs = _those_in_the_text(pairs, settings)
     if len(pairs) != 1:

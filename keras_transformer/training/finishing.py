@@ -69,10 +69,10 @@ def figures_by_direction(
     corpora: Corpora, sizes: list[int], final: Figures, initial: Figures
 ) -> dict[str, dict[str, Any]]:
     """Each direction's size, its share of a step and its validation figures."""
-    pairs, shares = corpora.by_direction(sizes), corpora.by_direction(corpora.shares(sizes))
+    pairs, shares = corpora.by_direction(sizes), corpora.fractions_of_a_step(sizes)
     found = {}
     for languages in corpora.directions:
-        own = {"train_pairs": pairs[languages], "share": shares[languages] / sum(shares.values())}
+        own = {"train_pairs": pairs[languages], "share": shares[languages]}
         for prefix, figures, name in (
             ("", final, "valid_loss"),
             ("", final if initial else {}, "valid_bleu"),

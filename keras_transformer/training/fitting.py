@@ -50,7 +50,7 @@ class Fitter:
         settings, regime = plan.settings, plan.regime
         shares = plan.corpora.shares([corpus.pairs for corpus in corpora])
         if plan.is_multilingual:
-            # Shares count target tokens, but `Mixture` draws rows, which differ in their tokens.
+            # `Mixture` draws rows, so convert the shares of target tokens into shares of rows.
             rows_per_token = (len(corpus.rows) / corpus.target_tokens for corpus in corpora)
             shares = [x * y for x, y in zip(shares, rows_per_token, strict=True)]
         data_seed = settings.seed if settings.data_seed is None else settings.data_seed

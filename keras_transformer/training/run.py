@@ -109,11 +109,8 @@ def dry_run(plan: Plan) -> str:
 def _direction_facts(corpora: Corpora) -> dict[str, str]:
     """The dry run's line on each direction. Only these lines need the text to be read."""
     pairs = corpora.by_direction(corpora.sizes)
-    shares = corpora.by_direction(corpora.shares(corpora.sizes))
-    return {
-        x.name: f"{pairs[x]:,} pairs, {shares[x] / (sum(shares.values()) or 1):.1%} of a step"
-        for x in corpora.directions
-    }
+    shares = corpora.fractions_of_a_step(corpora.sizes)
+    return {x.name: f"{pairs[x]:,} pairs, {shares[x]:.1%} of a step" for x in corpora.directions}
 
 
 def _recipe_facts(plan: Plan, parameters: int) -> dict[str, str]:

@@ -90,8 +90,8 @@ def read_initial(folder: RunFolder, sentences: int) -> Figures | None:
     record = files.read_json(folder.initial_validation, FORMAT_VERSION, "Delete it.")
     if record.get("valid_bleu_sentences") != sentences:
         return None
-    figures = record.keys() - {"format_version", "valid_bleu_sentences"}
-    return {name: value for name, value in record.items() if name in figures}
+    others = ("format_version", "valid_bleu_sentences")
+    return {name: value for name, value in record.items() if name not in others}
 
 
 def write_initial(folder: RunFolder, sentences: int, figures: Figures) -> None:

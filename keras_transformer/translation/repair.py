@@ -33,7 +33,7 @@ def repair(
         return [values[index] for index in indices]
 
     flagged = [index for index, first in enumerate(firsts) if first.problems]
-    if not flagged:
+    if not flagged:  # Even with nothing to do, the steps below take milliseconds.
         return best
     labels = [
         i for i in flagged if is_short(pairs[i].source) and firsts[i].kinds & _PROBLEMS_OF_LABELS

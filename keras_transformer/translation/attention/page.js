@@ -38,7 +38,7 @@ function queryButton(text, index) {
   button.addEventListener("pointermove", () => !isPinned && index !== chosen && show(index));
   button.addEventListener("pointerdown", () => (wasPinned = isPinned && index === chosen));
   button.addEventListener("focus", () => choose(index, true));
-  // A second click with the mouse lets the word go. For a key, `detail` is 0.
+  // A second mouse click unpins the word. A click made with the keyboard has `detail` 0.
   button.addEventListener("click", (event) => choose(index, !(event.detail && wasPinned)));
   return button;
 }
